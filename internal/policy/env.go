@@ -1,0 +1,65 @@
+package policy
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// EnvRule reads NAME, which passes a variable on, or NAME=VALUE, which sets it.
+func EnvRule(entry, source string) Rule {
+	name, value, set := strings.Cut(entry, "=")
+	r := Rule{Kind: Env, Target: name, Source: source}
+	if set {
+		r.Value = &value
+	}
+	return r
+}
+
+// CheckEnvName reports whether name can be the target of an Env or DenyEnv rule.
+func CheckEnvName(name string) error {
+	stem := strings.TrimSuffix(name, "*")
+	if stem == "" || strings.ContainsFunc(stem, func(r rune) bool { return r <= ' ' || r == '=' || r == '*' || r == '$' }) {
+		return fmt.Errorf("%q is not a variable's name; write NAME, PREFIX_* or NAME=VALUE", name)
+	}
+	return nil
+}
+
+func envMatch(pattern, name string) bool {
+	if prefix, wild := strings.CutSuffix(pattern, "*"); wild {
+		return strings.HasPrefix(name, prefix)
+	}
+	return pattern == name
+}
+
+func (p *Policy) settleEnv() {
+	for _, deny := range p.Active(DenyEnv) {
+		for i, r := range p.rules {
+			if r.Kind == Env && r.Active() && envMatch(deny.Target, r.Target) {
+				p.overrule(i, fmt.Sprintf("%s is denied (%s)", deny.Target, deny.Source))
+			}
+		}
+	}
+}
+
+// Environ returns the variables that the policy lets through from outside, or
+// sets, as sorted NAME=VALUE entries. Of two values, the later layer's wins.
+func (p *Policy) Environ(outside []string) []string {
+	vars := make(map[string]string)
+	for _, r := range p.Active(Env) {
+		if r.Value != nil {
+			vars[r.Target] = r.Target + "=" + *r.Value
+			continue
+		}
+		for _, entry := range outside {
+			if name, _, _ := strings.Cut(entry, "="); envMatch(r.Target, name) {
+				vars[name] = entry
+			}
+		}
+	}
+	for _, deny := range p.Active(DenyEnv) {
+		maps.DeleteFunc(vars, func(name, _ string) bool { return envMatch(deny.Target, name) })
+	}
+	return slices.Sorted(maps.Values(vars))
+}

@@ -1,0 +1,114 @@
+package policy
+
+import (
+	"fmt"
+	"net/netip"
+	"strconv"
+	"strings"
+)
+
+type hostRule struct {
+	HostPattern
+	index int // into Policy.rules
+}
+
+func (p *Policy) settleHosts() {
+	var allows, denies []hostRule
+	for i, r := range p.rules {
+		if !r.Active() || r.Kind != Host && r.Kind != DenyHost {
+			continue
+		}
+		pattern, _ := parseHost(r.Target) // normalise has checked it
+		if r.Kind == Host {
+			allows = append(allows, hostRule{pattern, i})
+		} else {
+			denies = append(denies, hostRule{pattern, i})
+		}
+	}
+	p.hosts = denies // first, since they always win
+next:
+	for _, allow := range allows {
+		for _, deny := range denies {
+			if deny.Match(allow.Host, allow.Port) {
+				p.overrule(allow.index, fmt.Sprintf("%s is denied (%s)", deny.HostPattern, p.rules[deny.index].Source))
+				continue next
+			}
+		}
+		p.hosts = append(p.hosts, allow)
+	}
+}
+
+// CanConnect decides by name alone whether the sandbox may reach a host.
+// The proxy still has to judge the address that the name resolves to.
+func (p *Policy) CanConnect(host string, port int) Decision {
+	name, err := NormalHost(host)
+	if err != nil {
+		return Decision{Reason: fmt.Sprintf("%q is not a host: %v", host, err)}
+	}
+	for _, h := range p.hosts {
+		if !h.Match(name, port) {
+			continue
+		}
+		rule := p.rules[h.index]
+		if rule.Kind == DenyHost {
+			return Decision{Rule: &rule, Reason: rule.Target + " is denied (" + rule.Source + ")", Hint: "to allow it, remove the rule at " + rule.Source}
+		}
+		return Decision{Allowed: true, Rule: &rule, Reason: rule.Target + " is allowed (" + rule.Source + ")", Hint: "to deny it, list it under sandbox.network.deniedDomains"}
+	}
+	return Decision{Reason: "no rule allows it", Hint: AllowHostHint(name, port)}
+}
+
+// AllowHostHint names the command that allows a normalised host.
+func AllowHostHint(host string, port int) string {
+	return "to allow it, run: usher allow-host " + Quote(HostPattern{host, port}.String())
+}
+
+// AddressRule returns the rule that names this very address, a DenyHost rule
+// before a Host rule, or nil. "localhost" names 127.0.0.1 and ::1.
+func (p *Policy) AddressRule(addr netip.AddrPort) *Rule {
+	text := addr.Addr().Unmap().String()
+	local := text == "127.0.0.1" || text == "::1"
+	for _, h := range p.hosts {
+		if (h.Host == text || local && h.Host == "localhost") && (h.Port == 0 || h.Port == int(addr.Port())) {
+			rule := p.rules[h.index]
+			return &rule
+		}
+	}
+	return nil
+}
+
+// A Direction says which way a loopback port crosses the jail's wall.
+type Direction string
+
+// The directions of a Port rule.
+const (
+	Publish Direction = "publish" // a server inside, reachable on the machine's loopback
+	Forward Direction = "forward" // a server on the machine's loopback, reachable inside
+)
+
+// PortRule returns the rule that opens a port in one direction.
+func PortRule(dir Direction, port int, source string) Rule {
+	return Rule{Kind: Port, Target: fmt.Sprintf("%s:%d", dir, port), Source: source}
+}
+
+func parsePort(target string) (Direction, int, error) {
+	dir, number, _ := strings.Cut(target, ":")
+	port, err := strconv.ParseUint(number, 10, 16)
+	if err != nil || port == 0 || Direction(dir) != Publish && Direction(dir) != Forward {
+		return "", 0, fmt.Errorf("%q is not a port; write a number from 1 to 65535", number)
+	}
+	return Direction(dir), int(port), nil
+}
+
+// Ports returns the ports that are open in one direction, each once.
+func (p *Policy) Ports(want Direction) []int {
+	var ports []int
+	seen := make(map[int]bool)
+	for _, r := range p.Active(Port) {
+		if dir, port, _ := parsePort(r.Target); dir == want && !seen[port] {
+			seen[port] = true
+			ports = append(ports, port)
+		}
+	}
+	return ports
+}

@@ -1,0 +1,157 @@
+package policy
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// An Access is what a sandbox finds at a path.
+type Access int
+
+// Only Readable and Writable show the real file.
+const (
+	Absent  Access = iota // no rule brings it in
+	Hidden                // a rule covers it
+	Private               // the sandbox's own home or temporary directory
+	Readable
+	Writable
+)
+
+// Real reports whether the sandbox sees the machine's own file.
+func (a Access) Real() bool { return a >= Readable }
+
+// settlePaths applies the exceptions to "deeper wins, then deny wins", by
+// taking the losing rules out of force. What is left needs no exceptions.
+func (p *Policy) settlePaths() {
+	for i, r := range p.rules {
+		if r.Active() && r.Kind.IsPath() && r.Kind.IsGrant() {
+			p.settleGrant(i)
+		}
+	}
+	for i, r := range p.rules {
+		if !r.Active() || r.Origin != Builtin || r.Fixed || r.Glob || (r.Kind != Hide && r.Kind != Protect) {
+			continue
+		}
+		for _, j := range p.byPath[r.Target] {
+			if grant := p.rules[j]; grant.Active() && grant.Origin == User && opposes(r, grant) {
+				p.rules[i] = r.Ignore("granted by name in " + grant.Source)
+			}
+		}
+	}
+}
+
+func (p *Policy) settleGrant(i int) {
+	grant := p.rules[i]
+	var kept []string
+	var reason string
+	for _, at := range grant.Paths() {
+		deny := p.blocker(grant, at)
+		if deny == nil {
+			kept = append(kept, at)
+			continue
+		}
+		reason = fmt.Sprintf("%s is %s (%s)", deny.Target, deny.Kind.participle(), deny.Source)
+		p.byPath[at] = slices.DeleteFunc(p.byPath[at], func(j int) bool { return j == i })
+	}
+	switch {
+	case reason != "" && len(kept) == 0:
+		p.overrule(i, reason)
+	case grant.Glob:
+		p.rules[i].Matches = kept
+	}
+}
+
+// blocker returns the deny that the grant at this path may not override.
+func (p *Policy) blocker(grant Rule, at string) *Rule {
+	for _, dir := range Lineage(at) {
+		for _, j := range p.byPath[dir] {
+			if deny := &p.rules[j]; opposes(*deny, grant) && !p.reopens(grant, *deny, dir, dir == at) {
+				return deny
+			}
+		}
+	}
+	return nil
+}
+
+func opposes(deny, grant Rule) bool {
+	return grant.Kind.IsGrant() && (deny.Kind == Hide || deny.Kind == Protect && grant.Kind == Write)
+}
+
+// reopens reports whether a grant at or below the denied dir holds.
+func (p *Policy) reopens(grant, deny Rule, dir string, same bool) bool {
+	switch {
+	case deny.Fixed:
+		return grant.Origin == Builtin && !same
+	case same && deny.Kind == Protect && deny.Origin != Builtin:
+		return true // both stand, and together they mean read-only
+	case same:
+		return deny.Origin == Builtin && grant.Origin == User
+	case grant.Origin == User || grant.Origin == deny.Origin:
+		return true
+	default:
+		// The home is private anyway, so hiding it all takes nothing away.
+		return deny.Kind == Hide && Within(p.frame.Home, dir)
+	}
+}
+
+func (k Kind) participle() string {
+	if k == Hide {
+		return "hidden"
+	}
+	return "protected"
+}
+
+// Boundaries returns, in sorted order, every path at which Access can differ
+// from that of the parent directory.
+func (p *Policy) Boundaries() []string {
+	all := slices.AppendSeq([]string{p.frame.Home, TempDir}, maps.Keys(p.byPath))
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+// Access returns what the sandbox finds at a clean absolute path with no
+// links in it, and the rule that decides so, if any does.
+func (p *Policy) Access(at string) (Access, *Rule) {
+	access, by := Absent, -1
+	for _, dir := range Lineage(at) {
+		private := dir == p.frame.Home || dir == TempDir
+		if private {
+			access, by = Private, -1
+		}
+		if len(p.byPath[dir]) == 0 {
+			continue
+		}
+		// At one path, each kind overrides those before it.
+		for _, kind := range []Kind{Socket, Device, Read, Write, Protect, Hide} {
+			for _, i := range p.byPath[dir] {
+				if r := &p.rules[i]; r.Kind == kind && r.Active() {
+					if next, applies := r.apply(access, private); applies {
+						access, by = next, i
+					}
+				}
+			}
+		}
+	}
+	if by < 0 {
+		return access, nil
+	}
+	rule := p.rules[by]
+	rule.Matches, rule.Except = slices.Clone(rule.Matches), slices.Clone(rule.Except)
+	return access, &rule
+}
+
+func (r *Rule) apply(outer Access, privateRoot bool) (Access, bool) {
+	switch r.Kind {
+	case Write:
+		return Writable, true
+	case Read:
+		return Readable, outer != Writable || !r.Additive && r.Origin != Builtin
+	case Protect:
+		return Readable, outer == Writable
+	case Hide:
+		return Hidden, outer.Real() || !privateRoot && !r.Latent
+	default:
+		return Readable, !outer.Real()
+	}
+}

@@ -1,0 +1,134 @@
+// Package policy resolves layers of rules into one immutable Policy, and
+// answers why an access is allowed or denied. It does no I/O: paths arrive
+// absolute and with their links already followed.
+package policy
+
+// A Kind says what a rule does, and so what its Target means.
+type Kind string
+
+// The kinds of rule. Their names appear in JSON output.
+const (
+	Write      Kind = "write"      // a path that can be read and changed
+	Read       Kind = "read"       // a path that can be read
+	Protect    Kind = "protect"    // a path that cannot be changed; grants nothing
+	Hide       Kind = "hide"       // a path that cannot be read or changed
+	Socket     Kind = "socket"     // the path of a Unix socket outside
+	Device     Kind = "device"     // the path of a device node, or a directory of them
+	Host       Kind = "host"       // a HostPattern that the proxy lets through
+	DenyHost   Kind = "deny-host"  // a HostPattern that it never does
+	Env        Kind = "env"        // a variable's name; a final * matches a prefix
+	DenyEnv    Kind = "deny-env"   // a variable that is never passed
+	Port       Kind = "port"       // see PortRule
+	Credential Kind = "credential" // a model key or login; Detail says where it is kept
+	Limit      Kind = "limit"      // see LimitRule
+	// Setting is a key that was read and has no effect. It is always Ignored.
+	Setting Kind = "setting"
+)
+
+// IsPath reports whether the kind's target is a path.
+func (k Kind) IsPath() bool {
+	switch k {
+	case Write, Read, Protect, Hide, Socket, Device:
+		return true
+	default:
+		return false
+	}
+}
+
+// IsGrant reports whether the kind widens what a sandbox can do.
+func (k Kind) IsGrant() bool {
+	switch k {
+	case Write, Read, Socket, Device, Host, Env, Port:
+		return true
+	default:
+		return false
+	}
+}
+
+// A Status says how far a rule holds.
+type Status string
+
+// A rule is enforced, or watched, or ignored. There is no other state.
+const (
+	Enforced Status = "enforced"
+	Watched  Status = "watched" // not coverable yet; reported if it appears
+	Ignored  Status = "ignored" // Reason says why
+)
+
+// An Origin says on whose authority a rule stands.
+type Origin int
+
+// Only User may reopen what usher or the user has closed.
+const (
+	Project Origin = iota // a repository's files, or a seat's environment
+	Builtin               // usher's defaults, and an agent's needs
+	User                  // user settings, named files, flags and saved grants
+)
+
+// A Rule is one statement about what a sandbox may do.
+type Rule struct {
+	Kind   Kind   `json:"kind"`
+	Target string `json:"target"`
+	Source string `json:"source"` // a flag, file:line:column, or a built-in's name
+	Status Status `json:"status"` // Resolve fills in an empty one
+	Reason string `json:"reason,omitempty"`
+	Detail string `json:"detail,omitempty"` // anything else that the user should know
+
+	// Via is the path as it was written, when links lead from it to Target.
+	Via string `json:"via,omitempty"`
+	// Glob marks Target as an absolute doublestar pattern. Only its Matches
+	// are enforced, and paths that fit a pattern in Except are left out.
+	Glob    bool     `json:"glob,omitempty"`
+	Except  []string `json:"except,omitempty"`
+	Matches []string `json:"matches,omitempty"`
+
+	Origin Origin `json:"-"`
+	// Value is what an Env rule sets. Nil passes on the value from outside.
+	Value *string `json:"-"`
+	// Required makes a missing path an error and not a note.
+	Required bool `json:"-"`
+	// Pinned marks Target as resolved when it was granted. If it now leads
+	// elsewhere, the rule is dropped.
+	Pinned bool `json:"-"`
+	// Additive marks a Read rule that never takes away write access from a
+	// wider rule. Built-in Read rules always behave so.
+	Additive bool `json:"-"`
+	// Fixed marks a Hide rule that only a built-in grant can reach into.
+	Fixed bool `json:"-"`
+	// Latent marks a Hide rule that applies only where a grant would expose
+	// the path, so the private home can keep a file of its own by that name.
+	Latent bool `json:"-"`
+}
+
+// Ignore returns the rule with no effect, and the reason to show for that.
+func (r Rule) Ignore(reason string) Rule {
+	r.Status, r.Reason = Ignored, reason
+	return r
+}
+
+// Active reports whether the rule has any effect.
+func (r Rule) Active() bool { return r.Status != Ignored }
+
+// Paths returns the concrete paths that a path rule is about.
+func (r Rule) Paths() []string {
+	if r.Glob {
+		return r.Matches
+	}
+	return []string{r.Target}
+}
+
+// A Level says how much a Note matters.
+type Level string
+
+// A launch counts warnings on stderr; only explain shows the rest.
+const (
+	Info    Level = "info"
+	Warning Level = "warning"
+)
+
+// A Note tells the user of something that does not work as it was written.
+type Note struct {
+	Level   Level  `json:"level"`
+	Source  string `json:"source"`
+	Message string `json:"message"`
+}
