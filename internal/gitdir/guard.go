@@ -1,0 +1,200 @@
+package gitdir
+
+import (
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/survey"
+)
+
+// A list that outgrows its bound is protected whole, so flooding one can never
+// push a real entry out of sight.
+const (
+	maxEntries = 1000 // in one of git's directories
+	maxVisits  = 5000 // directories in one survey
+)
+
+// protect adds a rule for each path that a sandbox could otherwise change.
+func (s *surveyor) protect(paths ...string) {
+	for _, path := range paths {
+		if _, safe := s.view.Follow(path); !safe {
+			s.layer.Add(policy.Protect, source, path)
+		}
+	}
+}
+
+func (s *surveyor) inform(format string, args ...any) {
+	s.layer.Notes = append(s.layer.Notes, policy.Note{Level: policy.Info, Source: source, Message: fmt.Sprintf(format, args...)})
+}
+
+// first reports whether this is the first visit to a path in the given role.
+func (s *surveyor) first(role, path string) bool {
+	known := s.seen[role+path]
+	s.seen[role+path] = true
+	return !known
+}
+
+// guardTree protects the repository, if any, whose work tree starts at top.
+func (s *surveyor) guardTree(top string) {
+	dotGit := filepath.Join(top, ".git")
+	if !survey.Exists(dotGit) || !s.first("tree", top) {
+		return
+	}
+	repo := s.open(top)
+	if !isDir(dotGit) {
+		s.protect(dotGit)
+	} else if repo.git != dotGit {
+		s.protect(dotGit + "/config") // by this name too, so that the link is accounted for
+	}
+	if !isDir(repo.common) {
+		return
+	}
+	settings := slices.Concat(s.global, s.guardGitDir(repo.common))
+	if repo.git != repo.common {
+		settings = append(settings, s.guardConfig(filepath.Join(repo.git, "config.worktree"), false)...)
+	}
+	for _, e := range settings {
+		if e.key == "core.hookspath" && e.value != "" {
+			s.guardHooksPath(s.Dirs.Abs(e.value, top), top)
+		}
+	}
+	// A submodule that was cloned in place keeps its git directory there.
+	modules, _ := readConfig(filepath.Join(top, ".gitmodules"))
+	for _, e := range modules {
+		if strings.HasSuffix(e.key, ".path") && filepath.IsLocal(e.value) && len(s.seen) < maxVisits {
+			s.guardTree(s.resolve(top, e.value))
+		}
+	}
+}
+
+// guardGitDir protects a main git directory with its worktrees and submodules,
+// and returns its settings.
+func (s *surveyor) guardGitDir(git string) config {
+	settings, done := s.configs[git]
+	if done {
+		return settings
+	}
+	settings = s.guardConfig(filepath.Join(git, "config"), true)
+	perTree := settings.enabled("extensions.worktreeconfig")
+	if perTree {
+		settings = append(settings, s.guardConfig(filepath.Join(git, "config.worktree"), true)...)
+	}
+	s.configs[git] = settings
+	if !s.view.Writable(git) {
+		return settings
+	}
+	s.protect(filepath.Join(git, "commondir"))
+	s.guardHooks(filepath.Join(git, "hooks"))
+	s.guardWorktrees(git, perTree)
+	s.guardModules(filepath.Join(git, "modules"))
+	if tree := s.configuredTree(git, settings); tree != "" {
+		s.guardTree(tree)
+	}
+	return settings
+}
+
+// guardConfig protects a config file and all that it includes, whatever the
+// condition. A missing file is watched only if git would read it.
+func (s *surveyor) guardConfig(file string, read bool) config {
+	if !read && !survey.Exists(file) {
+		return nil
+	}
+	l := loader{dirs: s.Dirs, applies: func(string, string) bool { return true }}
+	l.load(file, 0)
+	s.protect(l.files...)
+	for _, err := range l.errs {
+		s.layer.Warn(source, "%v; hooks and files that it names may not be protected", err)
+	}
+	return l.config
+}
+
+func (s *surveyor) guardHooksPath(dir, top string) {
+	if policy.Within(top, s.view.Real(dir)) {
+		s.layer.Warn(source, "core.hooksPath is %s, which holds the whole work tree, so its hooks are not protected; move them to a directory of their own", dir)
+		return
+	}
+	if parent := filepath.Dir(dir); filepath.Base(dir) == "_" && parent != top {
+		dir = parent // husky's stubs run the scripts one level up
+	}
+	s.guardHooks(dir)
+}
+
+// guardHooks protects a directory of hooks and the scripts that they link to.
+func (s *surveyor) guardHooks(dir string) {
+	s.protect(dir)
+	hooks, _ := survey.ReadDir(dir, maxEntries)
+	for _, hook := range hooks {
+		if hook.Type() == fs.ModeSymlink {
+			s.protect(filepath.Join(dir, hook.Name()))
+		}
+	}
+}
+
+// list returns the directories in dir. If it cannot see them all, it protects
+// dir itself.
+func (s *surveyor) list(dir string) (subdirs []string, complete bool) {
+	entries, err := survey.ReadDir(dir, maxEntries)
+	if survey.Missing(err) {
+		return nil, true
+	}
+	if err == nil && len(s.seen) >= maxVisits {
+		err = survey.ErrTooMany
+	}
+	if err != nil {
+		s.protect(dir)
+		s.layer.Warn(source, "%s is read-only because it cannot be examined: %v (the limits are %d entries, and %d directories in all)", dir, err, maxEntries, maxVisits)
+		return nil, false
+	}
+	for _, e := range entries {
+		if e.IsDir() || e.Type() == fs.ModeSymlink {
+			subdirs = append(subdirs, filepath.Join(dir, e.Name()))
+		}
+	}
+	return subdirs, true
+}
+
+func (s *surveyor) guardWorktrees(common string, perTree bool) {
+	all, complete := s.list(filepath.Join(common, "worktrees"))
+	if !complete && s.repo.common == common && s.repo.git != common {
+		s.layer.Add(policy.Write, source, s.repo.git)
+		all = []string{s.repo.git}
+	}
+	for _, git := range all {
+		tree := s.linkedTree(git)
+		if git != s.repo.git && !s.view.Writable(tree) {
+			// Its files are out of sight, so git would take it for deleted and prune it.
+			s.protect(git)
+			continue
+		}
+		s.protect(filepath.Join(git, "commondir"), filepath.Join(git, "gitdir"))
+		s.guardConfig(filepath.Join(git, "config.worktree"), perTree)
+		if tree != "" {
+			s.guardTree(tree)
+		}
+	}
+}
+
+// guardModules finds the git directories of submodules, whose names may hold
+// slashes. It looks inside each as well, since a planted config file could
+// make a directory on the way pass for one.
+func (s *surveyor) guardModules(dir string) {
+	if !s.first("modules", s.view.Real(dir)) {
+		return
+	}
+	inGitDir := survey.Exists(dir + "/config")
+	subdirs, _ := s.list(dir)
+	for _, sub := range subdirs {
+		name := filepath.Base(sub)
+		gits := inGitDir && slices.Contains([]string{"objects", "refs", "logs", "lfs", "rr-cache", "annex", "worktrees"}, name)
+		if config := sub + "/config"; survey.Exists(config) && !isDir(config) {
+			s.guardGitDir(s.view.Real(sub))
+		}
+		if !gits {
+			s.guardModules(sub)
+		}
+	}
+}

@@ -1,0 +1,168 @@
+// Package survey looks at the machine's files before a launch, knowing that a
+// sandbox may have written some of them: every read is bounded, none blocks,
+// and a path says whether a sandbox could have steered it.
+package survey
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/policy"
+)
+
+const (
+	maxLinks    = 40 // as the kernel
+	maxFileSize = 1 << 20
+)
+
+// ErrTooMany means that a directory holds more entries than were asked for.
+var ErrTooMany = errors.New("too many entries")
+
+// A View answers questions about paths for one launch.
+type View struct {
+	home     string
+	own      []string // usher's settings and state
+	writable map[string]bool
+	links    map[string]string // each path examined, and "" or its link's text
+}
+
+// New returns a view in which a sandbox can write the given real paths.
+func New(d dirs.Dirs, roots []string) *View {
+	v := &View{writable: make(map[string]bool, len(roots)), links: make(map[string]string)}
+	for _, root := range roots {
+		v.AddRoot(root)
+	}
+	v.home = v.Real(d.Home)
+	for _, dir := range []string{d.Config, d.State} {
+		if dir != "" {
+			v.own = append(v.own, v.Real(dir))
+		}
+	}
+	return v
+}
+
+// AddRoot records one more real path that a sandbox can write.
+func (v *View) AddRoot(root string) { v.writable[root] = true }
+
+// Writable reports whether the real path lies in a writable root.
+func (v *View) Writable(path string) bool {
+	for ; path != ""; path = path[:max(strings.LastIndexByte(path, '/'), 0)] {
+		if v.writable[path] {
+			return true
+		}
+	}
+	return false
+}
+
+// Broad reports whether the real path is a place where unrelated things are
+// kept side by side, which only the user may grant.
+func (v *View) Broad(path string) bool {
+	if rest, ok := strings.CutPrefix(path, v.home+"/"); ok {
+		return slices.Contains([]string{".cache", ".config", ".local", ".local/share", ".local/state"}, rest)
+	}
+	return policy.Within(v.home, path) || policy.Within(path, "/proc") || policy.Within(path, "/dev") ||
+		slices.Contains([]string{policy.TempDir, "/var", "/var/tmp", "/run", "/home", "/mnt", "/private/tmp"}, path)
+}
+
+// Own reports whether the real path lies in usher's settings or state.
+func (v *View) Own(path string) bool {
+	return slices.ContainsFunc(v.own, func(dir string) bool { return policy.Within(path, dir) })
+}
+
+// Real returns an absolute path with its links followed, as far as it exists.
+func (v *View) Real(path string) string {
+	resolved, _ := v.Follow(path)
+	return resolved
+}
+
+// Follow is Real, and also reports whether the result is beyond a sandbox's
+// influence: neither it nor a link on the way lies in a writable root.
+func (v *View) Follow(path string) (resolved string, trusted bool) {
+	resolved, trusted = "/", true
+	for hops := 0; path != ""; {
+		var name string
+		name, path, _ = strings.Cut(path, "/")
+		if name == ".." && v.Writable(resolved) {
+			trusted = false
+		}
+		next := filepath.Join(resolved, name)
+		link, known := v.links[next]
+		if !known {
+			link, _ = os.Readlink(next) // fails for all but links
+			v.links[next] = link
+		}
+		if link == "" {
+			resolved = next
+			continue
+		}
+		if hops++; hops > maxLinks {
+			return next, false
+		}
+		trusted = trusted && !v.Writable(resolved)
+		if path = link + "/" + path; filepath.IsAbs(link) {
+			resolved = "/"
+		}
+	}
+	return resolved, trusted && !v.Writable(resolved)
+}
+
+// Exists reports whether anything, even a dangling link, is at path.
+func Exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// Missing reports whether err says only that a path is not there.
+func Missing(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
+
+// Head returns up to n bytes from the start of a regular file.
+func Head(path string, n int64) ([]byte, error) {
+	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // a FIFO must not stall the launch
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is not a regular file", path)
+	}
+	return io.ReadAll(io.LimitReader(f, n))
+}
+
+// ReadFile returns the content of a regular file of at most 1 MiB.
+func ReadFile(path string) ([]byte, error) {
+	data, err := Head(path, maxFileSize+1)
+	if len(data) > maxFileSize {
+		return nil, fmt.Errorf("%s is larger than the limit of 1 MiB", path)
+	}
+	return data, err
+}
+
+// ReadDir returns a directory's entries in order. If there are more than
+// limit, it returns that many and ErrTooMany.
+func ReadDir(path string, limit int) ([]fs.DirEntry, error) {
+	f, err := os.Open(path + "/") // the slash refuses a FIFO before it can block
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	entries, err := f.ReadDir(limit + 1)
+	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
+	switch {
+	case len(entries) > limit:
+		return entries[:limit], ErrTooMany
+	case errors.Is(err, io.EOF):
+		return nil, nil
+	default:
+		return entries, err
+	}
+}
