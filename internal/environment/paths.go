@@ -1,0 +1,190 @@
+package environment
+
+import (
+	"fmt"
+	"path"
+	"slices"
+
+	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/policy"
+)
+
+// A Site is the machine on which a declaration's paths are read.
+type Site struct {
+	Home      string // what ~ stands for
+	Workspace string // the seat's own, used when none is declared
+	// Real follows the links in an absolute path. Where the path does not
+	// exist yet, it follows those in the part that does.
+	Real func(path string) (string, error)
+}
+
+// Paths are a declaration's paths with their links followed.
+type Paths struct {
+	Workspace    string
+	Seed, Skills []string
+	Read, Write  []string
+	KeyFile      string
+	Warnings     []Problem // relative paths, which are left out
+}
+
+// A use is one path in a declaration.
+type use struct {
+	field         string // without an index
+	written, real string // real is empty for a relative path
+}
+
+const (
+	fieldWorkspace = "workspace.path"
+	fieldSeed      = "workspace.seed"
+	fieldSkills    = "skills.claude"
+	fieldRead      = "sandbox.filesystem.read-outside"
+	fieldWrite     = "sandbox.filesystem.write-outside"
+	fieldKeyFile   = "provider.keyFile"
+)
+
+// mapPaths returns a copy in which change has been applied to every path.
+func (e *Environment) mapPaths(change func(field, written string) string) *Environment {
+	e = e.shallow()
+	each := func(field string, list []string) []string {
+		list = slices.Clone(list)
+		for i := range list {
+			list[i] = change(field, list[i])
+		}
+		return list
+	}
+	if e.Workspace.Path != "" {
+		e.Workspace.Path = change(fieldWorkspace, e.Workspace.Path)
+	}
+	files := &e.Sandbox.Filesystem
+	e.Workspace.Seed, e.Skills.Claude = each(fieldSeed, e.Workspace.Seed), each(fieldSkills, e.Skills.Claude)
+	files.ReadOutside, files.WriteOutside = each(fieldRead, files.ReadOutside), each(fieldWrite, files.WriteOutside)
+	if e.Provider != nil {
+		e.Provider = new(*e.Provider)
+		e.Provider.KeyFile = change(fieldKeyFile, e.Provider.KeyFile)
+	}
+	return e
+}
+
+func (e *Environment) uses() []use {
+	var all []use
+	e.mapPaths(func(field, written string) string {
+		all = append(all, use{field: field, written: written})
+		return written
+	})
+	return all
+}
+
+// Anchor returns the environment with its relative paths joined to dir, the
+// directory of its file. A record does not remember that directory.
+func (e *Environment) Anchor(dir string) *Environment {
+	return e.mapPaths(func(_, written string) string {
+		if anchored(written) {
+			return written
+		}
+		return path.Join(dir, written)
+	})
+}
+
+// Locate follows the links in an environment that the operator wrote. For one
+// that a server declared, use the Paths of the guard's Verdict. Its error is
+// Problems.
+func (e *Environment) Locate(site Site) (Paths, error) {
+	paths, _, problems := e.locate(site)
+	if problems != nil {
+		return Paths{}, problems
+	}
+	return paths, nil
+}
+
+func (e *Environment) locate(site Site) (p Paths, uses []use, problems Problems) {
+	uses = e.uses()
+	if e == nil || e.Workspace.Path == "" {
+		uses = append(uses, use{field: fieldWorkspace, written: site.Workspace})
+	}
+	lists := map[string]*[]string{fieldSeed: &p.Seed, fieldSkills: &p.Skills, fieldRead: &p.Read, fieldWrite: &p.Write}
+	for i := range uses {
+		u := &uses[i]
+		var err error
+		if anchored(u.written) {
+			u.real, err = site.Real(site.abs(u.written))
+		}
+		relative := Problem{Field: u.field, Message: quote(u.written) + " is relative and has no directory to start from; write an absolute path"}
+		switch {
+		case err != nil:
+			problems = append(problems, Problem{Field: u.field, Message: fmt.Sprintf("cannot follow %s: %v", quote(u.written), err)})
+		case u.real == "" && lists[u.field] == nil:
+			problems = append(problems, relative)
+		case u.real == "":
+			p.Warnings = append(p.Warnings, relative)
+		case u.field == fieldWorkspace:
+			p.Workspace = u.real
+		case u.field == fieldKeyFile:
+			p.KeyFile = u.real
+		default:
+			*lists[u.field] = append(*lists[u.field], u.real)
+		}
+	}
+	if problems != nil {
+		return p, uses, problems
+	}
+	writable := map[string]bool{p.Workspace: true}
+	for _, root := range p.Write {
+		writable[root] = true
+	}
+	for _, u := range uses {
+		if root := site.escape(u, writable); root != "" {
+			problems = append(problems, Problem{Field: u.field, Message: fmt.Sprintf(
+				"%s leads to %s through a link in %s, which the seat can write; name the target itself", quote(u.written), quote(u.real), quote(root))})
+		}
+	}
+	return p, uses, problems
+}
+
+func (s Site) abs(written string) string { return dirs.Dirs{Home: s.Home}.Abs(written, "/") }
+
+// escape returns the writable root that a path enters and then leaves by a
+// link, or "". The seat could have made that link to widen its next turn.
+func (s Site) escape(u use, writable map[string]bool) string {
+	if u.real == "" || u.real == s.abs(u.written) {
+		return ""
+	}
+	for _, parent := range policy.Lineage(path.Dir(s.abs(u.written))) {
+		at, _ := s.Real(parent) // the whole path was followed, so its parents can be
+		for _, root := range policy.Lineage(at) {
+			if writable[root] && !policy.Within(u.real, root) {
+				return root
+			}
+		}
+	}
+	return ""
+}
+
+// Layer returns the rules that the environment adds to a seat's policy. Paths
+// are pinned, so a link that changes after they were judged grants nothing.
+// Seeds and skills are copied and the workspace is the sandbox's own, so they
+// are not among the rules.
+func (e *Environment) Layer(paths Paths, derived bool) policy.Layer {
+	const source = "environment: "
+	layer := policy.Layer{Origin: policy.User}
+	if derived {
+		layer.Origin = policy.Project
+	}
+	for _, at := range paths.Read {
+		layer.Rules = append(layer.Rules, policy.Rule{Kind: policy.Read, Target: at, Source: source + fieldRead, Pinned: true})
+	}
+	for _, at := range paths.Write {
+		layer.Rules = append(layer.Rules, policy.Rule{Kind: policy.Write, Target: at, Source: source + fieldWrite, Pinned: true})
+	}
+	if paths.KeyFile != "" {
+		layer.Rules = append(layer.Rules, policy.Rule{Kind: policy.Hide, Target: paths.KeyFile, Source: source + fieldKeyFile, Latent: true})
+	}
+	e = e.shallow()
+	if e.Sandbox.Network.Policy == Unrestricted {
+		layer.Add(policy.Host, source+"sandbox.network.policy", "*")
+	}
+	layer.Add(policy.Host, source+"sandbox.network.allow-hosts", e.Sandbox.Network.AllowHosts...)
+	for _, warning := range slices.Concat(e.Warnings, paths.Warnings) {
+		layer.Warn(source+warning.Field, "%s", warning.Message)
+	}
+	return layer
+}
