@@ -1,0 +1,65 @@
+package egress
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+
+	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/reexec"
+)
+
+// Connect is ssh's ProxyCommand inside the jail. Given HOST and PORT, it joins
+// its standard input and output to that server through the proxy.
+const Connect reexec.Helper = "connect"
+
+func init() {
+	Connect.Handle(func(args []string) int {
+		if err := connectStdio(args, os.Environ(), os.Stdin, os.Stdout); err != nil {
+			fmt.Fprintln(os.Stderr, "usher:", err)
+			return 1
+		}
+		return 0
+	})
+}
+
+func connectStdio(args []string, env dirs.Environ, stdin io.Reader, stdout io.Writer) error {
+	if len(args) != 2 {
+		return fmt.Errorf("usage: usher %s HOST PORT", Connect.Arg())
+	}
+	t, err := newTarget(args[0], args[1])
+	if err != nil {
+		return err
+	}
+	// Seen from inside, the sandbox's proxy is the one in the variables.
+	via := readCompany(env).https
+	if via == nil || via.err != nil || via.scheme != "http" {
+		return errors.New("HTTPS_PROXY does not name the sandbox's proxy; run this in a sandbox, and leave that variable as it is")
+	}
+	conn, err := net.DialTimeout("tcp", via.server.String(), connectTimeout)
+	if err != nil {
+		return fmt.Errorf("reaching the sandbox's proxy: %w", err)
+	}
+	defer conn.Close()
+	status, header, err := requestTunnel(conn, t, make(http.Header))
+	if err == nil && status != http.StatusOK {
+		if err := proxyError(header); err != nil {
+			return err
+		}
+		err = hopRefusal(status)
+	}
+	if err != nil {
+		return fmt.Errorf("the sandbox's proxy: %w", err)
+	}
+	go func() {
+		_, _ = io.Copy(conn, stdin) // a broken connection shows in the other direction
+		closeWrite(conn)
+	}()
+	if _, err := io.Copy(stdout, conn); err != nil {
+		return fmt.Errorf("the connection to %s was cut: %w", t, err)
+	}
+	return nil
+}

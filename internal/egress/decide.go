@@ -1,0 +1,177 @@
+package egress
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/net/publicsuffix"
+
+	"github.com/usher/usher/internal/policy"
+)
+
+// A target is where a client wants to go.
+type target struct {
+	host  string // normalised
+	port  int
+	plain bool // for HTTP requests that usher forwards, not for a tunnel
+	route bool // a credential route's upstream: the user chose it, so only a deny stops it
+}
+
+func newTarget(host, port string) (target, error) {
+	name, err := policy.NormalHost(host)
+	if err != nil {
+		return target{}, fmt.Errorf("%.100q is not a host: %w", host, err)
+	}
+	number, err := strconv.ParseUint(port, 10, 16)
+	if err != nil || number == 0 {
+		return target{}, errors.New("the port must be a number from 1 to 65535")
+	}
+	return target{host: name, port: int(number)}, nil
+}
+
+// urlTarget returns the server of a URL, whose scheme gives the default port.
+func urlTarget(u *url.URL) (target, error) {
+	port := u.Port()
+	if port == "" {
+		switch u.Scheme {
+		case "http", "ws":
+			port = "80"
+		case "https":
+			port = "443"
+		case "socks5", "socks5h":
+			port = "1080"
+		}
+	}
+	return newTarget(u.Hostname(), port)
+}
+
+func (t target) String() string { return net.JoinHostPort(t.host, strconv.Itoa(t.port)) }
+
+// judgeName is the first half of every decision. It comes before any lookup,
+// so a refused name cannot carry data out through DNS.
+func judgeName(pol *policy.Policy, t target) (policy.Decision, *failure) {
+	d := pol.CanConnect(t.host, t.port)
+	if t.route && (d.Allowed || d.Rule == nil) {
+		return policy.Decision{Allowed: true, Reason: "it is the model's provider"}, nil
+	}
+	if !d.Allowed {
+		return d, blocked(t, d.Reason, d.Hint)
+	}
+	return d, nil
+}
+
+// judgeAddress is the second half, for one address that the name leads to.
+func (p *Proxy) judgeAddress(pol *policy.Policy, t target, addr netip.Addr) *failure {
+	rule := pol.AddressRule(netip.AddrPortFrom(addr, uint16(t.port)))
+	if rule != nil && rule.Kind == policy.DenyHost {
+		return blocked(t, fmt.Sprintf("it leads to %s, which is denied (%s)", addr, rule.Source), "to allow it, remove the rule at "+rule.Source)
+	}
+	if rule != nil || t.route {
+		return nil
+	}
+	class := classify(addr)
+	if class == "" {
+		own, err := p.own.contains(addr)
+		if err != nil {
+			return unreachable(t, err)
+		}
+		if !own {
+			return nil
+		}
+		class = "an address of this machine"
+	}
+	reason := "it is " + class
+	if addr.String() != t.host {
+		reason = fmt.Sprintf("it resolves to %s, %s", addr, class)
+	}
+	return blocked(t, reason+", and no rule lists that address", policy.AllowHostHint(addr.String(), t.port))
+}
+
+// judgeUnresolved decides on a name that only the company proxy can look up.
+// A rule that names it is enough; "*" covers only what could be a public name.
+func judgeUnresolved(pol *policy.Policy, t target) *failure {
+	dot := strings.LastIndexByte(t.host, '.')
+	// The label before it makes wildcard entries of the list match too.
+	if _, public := publicsuffix.PublicSuffix("x." + t.host[dot+1:]); t.route || public && dot > 0 && !strings.HasSuffix(t.host, ".arpa") {
+		return nil
+	}
+	for _, rule := range pol.Active(policy.Host) {
+		if h, err := policy.ParseHost(rule.Target); err == nil && h.Host != "*" && h.Match(t.host, t.port) {
+			return nil
+		}
+	}
+	return blocked(t, "it is not a public name, and * covers only public hosts", policy.AllowHostHint(t.host, t.port))
+}
+
+// permitted resolves t once and returns the addresses that may be dialled.
+func (p *Proxy) permitted(ctx context.Context, pol *policy.Policy, t target) ([]netip.Addr, *failure) {
+	addrs, err := p.lookup(ctx, t.host, lookupTimeout)
+	if err != nil {
+		return nil, unreachable(t, err)
+	}
+	var good []netip.Addr
+	var first *failure
+	for _, addr := range addrs {
+		if no := p.judgeAddress(pol, t, addr); no == nil {
+			good = append(good, addr)
+		} else if first == nil {
+			first = no
+		}
+	}
+	if len(good) == 0 {
+		return nil, first
+	}
+	return good, nil
+}
+
+// judgeAll is for when usher does not choose among addrs, so all must pass.
+func (p *Proxy) judgeAll(pol *policy.Policy, t target, addrs []netip.Addr) *failure {
+	if len(addrs) == 0 {
+		return judgeUnresolved(pol, t)
+	}
+	for _, addr := range addrs {
+		if no := p.judgeAddress(pol, t, addr); no != nil {
+			return no
+		}
+	}
+	return nil
+}
+
+// review makes the decision again for a connection that is already open.
+func (p *Proxy) review(pol *policy.Policy, l *link) *failure {
+	if _, no := judgeName(pol, l.target); no != nil {
+		return no
+	}
+	return p.judgeAll(pol, l.target, l.addrs)
+}
+
+// lookup returns at least one address, each in the form that rules use.
+func (p *Proxy) lookup(ctx context.Context, host string, timeout time.Duration) ([]netip.Addr, error) {
+	if addr, err := netip.ParseAddr(host); err == nil {
+		return []netip.Addr{addr}, nil
+	}
+	if host == "localhost" {
+		return []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	found, err := p.cfg.Resolve(ctx, host)
+	if err != nil {
+		return nil, err
+	}
+	if len(found) == 0 {
+		return nil, &net.DNSError{Name: host, Err: "no such host", IsNotFound: true}
+	}
+	addrs := make([]netip.Addr, len(found))
+	for i, addr := range found {
+		addrs[i] = addr.Unmap().WithZone("")
+	}
+	return addrs, nil
+}

@@ -1,0 +1,95 @@
+package egress
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"unicode"
+)
+
+// errorHeader repeats a failure's text, as few clients show the body of a
+// refused CONNECT. It is removed from servers' replies so they cannot forge it.
+const errorHeader = "X-Usher-Error"
+
+// A failure says why a request was not served.
+type failure struct {
+	status  int
+	subject string // what happened, such as "example.com:443 is blocked"
+	reason  string
+	hint    string
+	cause   error
+}
+
+// Error returns one printable line, whatever a peer put into the parts.
+func (f *failure) Error() string {
+	text := f.subject + ": " + f.reason
+	if f.hint != "" {
+		text += "; " + f.hint
+	}
+	return printable(text)
+}
+
+func printable(text string) string {
+	const most = 2048
+	return strings.Map(func(r rune) rune {
+		if !unicode.IsPrint(r) {
+			return '?'
+		}
+		return r
+	}, text[:min(len(text), most)])
+}
+
+// statusText names usher, for clients that show only the status line.
+func (f *failure) statusText() string { return http.StatusText(f.status) + " (usher)" }
+
+// refused tells usher's own refusals from trouble further on.
+func (f *failure) refused() bool {
+	return f.status != http.StatusBadGateway && f.status != http.StatusGatewayTimeout
+}
+
+func badRequest(reason string) *failure {
+	return &failure{status: http.StatusBadRequest, subject: "bad proxy request", reason: reason}
+}
+
+func blocked(t target, reason, hint string) *failure {
+	return &failure{status: http.StatusForbidden, subject: t.String() + " is blocked", reason: reason, hint: hint}
+}
+
+func unreachable(t target, err error) *failure {
+	if f, ok := errors.AsType[*failure](err); ok {
+		return f
+	}
+	f := &failure{status: http.StatusBadGateway, subject: t.String() + " cannot be reached", reason: err.Error(), cause: err}
+	if dns, ok := errors.AsType[*net.DNSError](err); ok {
+		f.reason = "looking up " + dns.Name + ": " + dns.Err // without the name server's address
+	}
+	if netErr, ok := errors.AsType[net.Error](err); ok && netErr.Timeout() {
+		f.status = http.StatusGatewayTimeout
+	}
+	return f
+}
+
+// turnAway reports and returns the refusal of a client that is one too many.
+func (p *Proxy) turnAway(t target) *failure {
+	f := &failure{
+		status:  http.StatusServiceUnavailable,
+		subject: t.String() + " must wait",
+		reason:  fmt.Sprintf("the sandbox is at its limit of %d open connections", p.limit),
+		hint:    "close some and try again",
+	}
+	p.report(t, "", f)
+	return f
+}
+
+// report records a decision: why it was allowed, and what went wrong if anything.
+func (p *Proxy) report(t target, why string, f *failure) {
+	e := Event{Host: t.host, Port: t.port, Allowed: true, Reason: why}
+	if f != nil && f.refused() {
+		e.Allowed, e.Reason, e.Hint = false, printable(f.reason), f.hint
+	} else if f != nil {
+		e.Reason += ", but it cannot be reached: " + printable(f.reason)
+	}
+	p.cfg.Report(e)
+}

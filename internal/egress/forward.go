@@ -1,0 +1,228 @@
+package egress
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// maxInterim bounds the 1xx replies that may come before the real one.
+const maxInterim = 16
+
+// errStale means that a reused connection had been closed by its server.
+var errStale = errors.New("it closed the connection without an answer")
+
+// An exchange is one plain HTTP request and its reply.
+type exchange struct {
+	client, server *wire
+	link           *link
+	req            *http.Request
+	upgrade        string     // the protocol that the client asks for
+	reused         bool       // the link has served a request before
+	sent           chan error // the outcome of sending the request
+}
+
+// forward serves a request for an http:// URL. It reports whether the client
+// may send another, and a failure that the client has yet to be told of.
+func (p *Proxy) forward(client *wire, req *http.Request, t target) (bool, *failure) {
+	x := exchange{client: client, req: req, upgrade: upgradeOf(req.Header)}
+	dropHopHeaders(req.Header)
+	req.Header.Set("Host", req.URL.Host) // the host that was judged, whatever the client's header said
+	if x.upgrade != "" {
+		setUpgrade(req.Header, x.upgrade)
+	}
+
+	pol := p.cfg.Policy()
+	d, f := judgeName(pol, t)
+	// Only a request that can be sent twice may risk an idle connection.
+	if f == nil && req.ContentLength == 0 && (req.Method == http.MethodGet || req.Method == http.MethodHead) {
+		if x.link = p.idle.take(t); x.link != nil && p.review(pol, x.link) != nil {
+			x.link.Close()
+			x.link = nil
+		}
+	}
+	if x.reused = x.link != nil; f == nil && !x.reused {
+		x.link, f = p.connect(pol, t)
+	}
+	p.report(t, d.Reason, f)
+	if f != nil {
+		return false, f
+	}
+
+	again, err := x.run()
+	if x.reused && errors.Is(err, errStale) {
+		pol = p.cfg.Policy()
+		if _, f = judgeName(pol, t); f == nil {
+			x.link, f = p.connect(pol, t)
+		}
+		if f != nil {
+			return false, f
+		}
+		x.reused = false
+		again, err = x.run()
+	}
+	if err != nil {
+		return false, unreachable(t, err)
+	}
+	return again, nil
+}
+
+// run uses up x.link. An error means that the client has had no reply.
+func (x *exchange) run() (again bool, err error) {
+	x.server = newWire(x.link.Conn)
+	reusable := false
+	defer func() {
+		x.server.release()
+		if reusable {
+			x.link.proxy.idle.put(x.link)
+		} else {
+			x.link.Close()
+		}
+	}()
+	if x.link.via != nil && x.req.Method == http.MethodTrace {
+		return false, badRequest("TRACE would show the company proxy's credentials")
+	}
+
+	x.sendRequest()
+	resp, err := x.readReply() //nolint:bodyclose // the body is read from the wire, and Close would read it again
+	if err != nil {
+		x.finishRequest()
+		return false, err
+	}
+	if resp.StatusCode == http.StatusSwitchingProtocols {
+		return false, x.switchProtocols(resp)
+	}
+
+	reply := x.reply(resp)
+	again = !x.req.Close && x.req.ProtoAtLeast(1, 1) && reply.length != untilEOF
+	if !again {
+		reply.header.Set("Connection", "close")
+	}
+	if reply.send(x.client.conn) != nil {
+		abort(x.client.conn)
+		x.finishRequest()
+		return false, nil //nolint:nilerr // the reset has told the client
+	}
+	if !x.finishRequest() {
+		x.client.hangUp(nil)
+		return false, nil
+	}
+	reusable = !resp.Close && x.server.r.Buffered() == 0
+	return again, nil
+}
+
+// sendRequest sends a body in the background, since a server may answer first.
+func (x *exchange) sendRequest() {
+	req := x.req
+	uri := req.URL.RequestURI()
+	if x.link.via != nil {
+		// It gets the name in the very spelling that was judged.
+		host := strings.TrimSuffix(x.link.target.String(), ":80")
+		uri = "http://" + host + uri
+		req.Header.Set("Host", host)
+		x.link.via.authorize(req.Header)
+	}
+	m := message{line: req.Method + " " + uri + " HTTP/1.1", header: req.Header, from: x.client, length: req.ContentLength}
+	if req.ContentLength < 0 {
+		m.length, m.chunks, m.trailer = 0, req.Body, &req.Trailer
+	}
+	x.sent = make(chan error, 1)
+	x.server.expectHead(silenceTimeout)
+	if !m.hasBody() {
+		x.sent <- m.send(x.server.conn)
+		return
+	}
+	_ = x.server.conn.SetReadDeadline(time.Time{}) // an upload may take any time
+	go func() {
+		err := m.send(x.server.conn)
+		if err != nil {
+			closeWrite(x.server.conn)
+		}
+		_ = x.server.conn.SetReadDeadline(time.Now().Add(silenceTimeout))
+		x.sent <- err
+	}()
+}
+
+// finishRequest reports whether the whole request was sent. If the server has
+// stopped taking it, both connections are closed to end the attempt.
+func (x *exchange) finishRequest() bool {
+	select {
+	case err := <-x.sent:
+		return err == nil
+	default:
+	}
+	giveUp := time.AfterFunc(time.Second, func() {
+		x.server.conn.Close()
+		if half, ok := x.client.conn.(*net.TCPConn); !ok || half.CloseRead() != nil {
+			x.client.conn.Close()
+		}
+	})
+	err := <-x.sent
+	return giveUp.Stop() && err == nil
+}
+
+// readReply passes on interim replies and returns the head of the final one.
+func (x *exchange) readReply() (*http.Response, error) {
+	if _, err := x.server.r.Peek(1); err != nil {
+		if netErr, ok := errors.AsType[net.Error](err); ok && netErr.Timeout() {
+			return nil, err
+		}
+		return nil, errStale
+	}
+	for range maxInterim {
+		resp, err := http.ReadResponse(x.server.r, x.req)
+		switch {
+		case err != nil && x.server.room <= 0:
+			return nil, errLongHead
+		case errors.Is(err, io.ErrUnexpectedEOF):
+			return nil, fmt.Errorf("reading its answer: %w", err)
+		case err != nil || resp.StatusCode < http.StatusContinue:
+			return nil, errNotHTTP
+		case x.reused && resp.StatusCode == http.StatusRequestTimeout:
+			return nil, errStale
+		case x.link.via != nil && resp.StatusCode == http.StatusProxyAuthRequired:
+			return nil, x.link.via.blame(hopRefusal(resp.StatusCode))
+		case resp.StatusCode >= http.StatusOK || resp.StatusCode == http.StatusSwitchingProtocols:
+			return resp, nil
+		case x.req.ProtoAtLeast(1, 1):
+			if err := x.reply(resp).send(x.client.conn); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return nil, errNotHTTP
+}
+
+func (x *exchange) reply(resp *http.Response) *message {
+	dropHopHeaders(resp.Header)
+	line := "HTTP/1.1 " + strconv.Itoa(resp.StatusCode) + " " + printable(strings.TrimSpace(resp.Status[len("200"):]))
+	m := &message{line: line, header: resp.Header, from: x.server}
+	switch {
+	case resp.Body == http.NoBody:
+	case len(resp.TransferEncoding) > 0:
+		m.chunks, m.trailer, m.unchunk = resp.Body, &resp.Trailer, !x.req.ProtoAtLeast(1, 1)
+	case resp.ContentLength < 0:
+		m.length = untilEOF
+	default:
+		m.length = resp.ContentLength
+	}
+	return m
+}
+
+func (x *exchange) switchProtocols(resp *http.Response) error {
+	protocol := upgradeOf(resp.Header)
+	if !x.finishRequest() || x.upgrade == "" || protocol == "" {
+		return errors.New("it switched protocols unasked")
+	}
+	reply := x.reply(resp)
+	setUpgrade(reply.header, protocol)
+	if reply.send(x.client.conn) == nil {
+		tunnel(x.client, x.server)
+	}
+	return nil
+}

@@ -1,0 +1,140 @@
+// Package egress is a sandbox's way out to the network: a proxy that lets
+// through only what the policy allows, routes that keep model keys outside the
+// jail, and relays for single ports.
+package egress
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/policy"
+)
+
+const (
+	maxClients     = 1024     // connections and route requests being served at once
+	maxHead        = 64 << 10 // bytes in the first line and headers of a message
+	lookupTimeout  = 10 * time.Second
+	connectTimeout = 30 * time.Second
+	requestTimeout = 2 * time.Minute  // for a client to state its next request
+	silenceTimeout = 15 * time.Minute // for a message, or a half-closed tunnel, to make progress
+)
+
+// An Event records one decision.
+type Event struct {
+	Host    string
+	Port    int
+	Allowed bool
+	Reason  string
+	Hint    string // for a refusal, how to allow it
+}
+
+// Config is what a Proxy needs. Its functions are called concurrently.
+type Config struct {
+	Policy func() *policy.Policy // the policy in force
+	Report func(Event)           // optional; it delays the connection, so keep it quick
+	Env    dirs.Environ          // the variables outside, which may name a company proxy
+
+	// Resolve and Dial replace the machine's network when they are set.
+	Resolve func(ctx context.Context, host string) ([]netip.Addr, error)
+	Dial    func(ctx context.Context, addr netip.AddrPort) (net.Conn, error)
+}
+
+// A Proxy connects clients to the hosts that a policy allows.
+type Proxy struct {
+	cfg     Config
+	clients *group
+	busy    atomic.Int64 // counts toward limit
+	limit   int64
+	company func() *company
+	own     ownAddresses
+	idle    idleLinks
+
+	mu    sync.Mutex
+	links map[*link]struct{}
+}
+
+// NewProxy returns a proxy. It reads and starts nothing until a client comes.
+func NewProxy(cfg Config) (*Proxy, error) {
+	if cfg.Policy == nil {
+		return nil, errors.New("the proxy needs a policy")
+	}
+	if cfg.Report == nil {
+		cfg.Report = func(Event) {}
+	}
+	if cfg.Resolve == nil {
+		cfg.Resolve = systemResolve
+	}
+	if cfg.Dial == nil {
+		cfg.Dial = systemDial
+	}
+	return &Proxy{
+		cfg:     cfg,
+		clients: newGroup(),
+		limit:   maxClients,
+		company: sync.OnceValue(func() *company { return readCompany(cfg.Env) }),
+		own:     ownAddresses{list: net.InterfaceAddrs},
+		links:   make(map[*link]struct{}),
+	}, nil
+}
+
+// Serve answers HTTP, CONNECT and SOCKS5 clients on l, and closes l when it
+// returns. After Close the result is nil.
+func (p *Proxy) Serve(l net.Listener) error { return p.clients.accept(l, p.serve) }
+
+func (p *Proxy) serve(conn net.Conn) {
+	client := newWire(conn)
+	defer client.release()
+	crowded := p.enter()
+	defer p.leave()
+
+	client.expectHead(requestTimeout)
+	switch first, err := client.r.Peek(1); {
+	case err != nil:
+	case first[0] == socksVersion:
+		p.serveSOCKS(client, crowded)
+	case first[0] < '\n' || first[0] == tlsHandshake:
+		// These never send the line that an HTTP parser would wait for.
+		client.refuse(badRequest("this proxy speaks plain HTTP and SOCKS5; give its URL as http:// or socks5h://"))
+	default:
+		for p.serveHTTP(client, crowded) {
+			client.expectHead(requestTimeout)
+		}
+	}
+}
+
+const tlsHandshake = 0x16
+
+// enter counts a client in, and reports whether that makes too many.
+func (p *Proxy) enter() bool { return p.busy.Add(1) > p.limit }
+
+func (p *Proxy) leave() { p.busy.Add(-1) }
+
+// Recheck closes the connections that the policy no longer allows. Call it
+// after each change; nothing more is sent on them once it returns.
+func (p *Proxy) Recheck() {
+	pol := p.cfg.Policy()
+	p.idle.drop()
+	for _, l := range p.openLinks() {
+		if no := p.review(pol, l); no != nil {
+			l.Close()
+			p.report(l.target, "", no)
+		}
+	}
+}
+
+// Close ends every listener and connection, and waits for their goroutines.
+func (p *Proxy) Close() error {
+	p.clients.stop()
+	for _, l := range p.openLinks() {
+		l.Close()
+	}
+	p.clients.wait()
+	p.idle.drop()
+	return nil
+}

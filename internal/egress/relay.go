@@ -1,0 +1,44 @@
+package egress
+
+import (
+	"context"
+	"io"
+	"net"
+)
+
+// Relay joins each connection that l accepts to a new one from dial, until the
+// result is closed. A client for which dial fails is reset.
+func Relay(l net.Listener, dial func(context.Context) (net.Conn, error)) io.Closer {
+	r := &relay{listener: l, clients: newGroup(), dial: dial}
+	r.clients.running.Go(func() {
+		_ = r.clients.accept(l, r.serve) // a failed listener is closed, so its clients see that
+	})
+	return r
+}
+
+type relay struct {
+	listener net.Listener
+	clients  *group
+	dial     func(context.Context) (net.Conn, error)
+}
+
+func (r *relay) serve(client net.Conn) {
+	ctx, cancel := context.WithTimeout(r.clients.ctx, connectTimeout)
+	server, err := r.dial(ctx)
+	cancel()
+	if err != nil {
+		abort(client)
+		return
+	}
+	defer server.Close()
+	defer context.AfterFunc(r.clients.ctx, func() { abort(server) })()
+	join(client, server)
+}
+
+// Close frees the port and ends the relay's connections.
+func (r *relay) Close() error {
+	r.clients.stop()
+	r.listener.Close()
+	r.clients.wait()
+	return nil
+}

@@ -1,0 +1,78 @@
+package egress
+
+import (
+	"net"
+	"net/http"
+)
+
+// serveHTTP serves one request, and reports whether another may follow.
+func (p *Proxy) serveHTTP(client *wire, crowded bool) bool {
+	if _, err := client.r.Peek(1); err != nil {
+		return false
+	}
+	req, t, f := readRequest(client)
+	again := false
+	switch {
+	case f != nil:
+	case req.Method == http.MethodConnect:
+		f = p.openTunnel(client, t, crowded, []byte("HTTP/1.1 200 OK\r\n\r\n"))
+	case crowded:
+		f = p.turnAway(t)
+	default:
+		again, f = p.forward(client, req, t)
+	}
+	if f != nil {
+		client.refuse(f)
+	}
+	return again
+}
+
+// readRequest reads the head of a proxy request, and where it wants to go.
+func readRequest(client *wire) (*http.Request, target, *failure) {
+	req, err := http.ReadRequest(client.r)
+	if err != nil && client.room <= 0 {
+		f := badRequest(errLongHead.Error())
+		f.status = http.StatusRequestHeaderFieldsTooLarge
+		return nil, target{}, f
+	}
+	if err != nil || req.ProtoMajor != 1 {
+		return nil, target{}, badRequest("it is not valid HTTP/1")
+	}
+	var t target
+	switch {
+	case req.Method == http.MethodConnect:
+		host, port, splitErr := net.SplitHostPort(req.RequestURI)
+		if splitErr != nil {
+			return nil, t, badRequest("CONNECT takes HOST:PORT")
+		}
+		t, err = newTarget(host, port)
+	case req.URL.Scheme == "http" || req.URL.Scheme == "ws":
+		t, err = urlTarget(req.URL)
+		t.plain = true
+	default:
+		return nil, t, badRequest("this is the sandbox's proxy; ask it for a whole http:// URL, or use CONNECT for anything else")
+	}
+	if err != nil {
+		return nil, t, badRequest(err.Error())
+	}
+	return req, t, nil
+}
+
+// openTunnel serves a CONNECT or SOCKS request to its end. The client is sent
+// success once the server has answered, and nothing if there is a failure.
+func (p *Proxy) openTunnel(client *wire, t target, crowded bool, success []byte) *failure {
+	if crowded {
+		return p.turnAway(t)
+	}
+	l, f := p.open(t)
+	if f != nil {
+		return f
+	}
+	defer l.Close()
+	if _, err := client.conn.Write(success); err == nil {
+		server := newWire(l.Conn)
+		defer server.release()
+		tunnel(client, server)
+	}
+	return nil
+}

@@ -1,0 +1,158 @@
+package egress
+
+import (
+	"context"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+// A Route leads to a model's provider and adds the real key on the way.
+type Route struct {
+	// Upstream is the provider's base URL, to which a request's path is added.
+	// It needs no rule and may be a private address, but a deny still wins.
+	Upstream string
+	Keys     []Key
+	// Endpoints are the requests that get a key, such as "POST /v1/messages" or
+	// "GET /v1/models/*". A * stands for one segment.
+	Endpoints []string
+}
+
+// A Key pairs what the sandbox holds with what the provider is sent.
+type Key struct{ StandIn, Real string }
+
+type route struct {
+	proxy     *Proxy
+	base      *url.URL
+	target    target
+	keys      []Key
+	endpoints []string
+	transport func() *http.Transport
+}
+
+// Route returns the handler of a route, to be served at the root of a URL.
+func (p *Proxy) Route(r Route) (http.Handler, error) {
+	// The URL may hold a secret, so no error quotes it.
+	base, err := url.Parse(strings.TrimSpace(r.Upstream))
+	if err != nil || base.Scheme != "http" && base.Scheme != "https" {
+		return nil, errors.New("the model's base URL is not valid; write it as https://HOST[:PORT][/PATH]")
+	}
+	t, err := urlTarget(base)
+	if err != nil {
+		return nil, fmt.Errorf("the model's base URL is not valid: %w", err)
+	}
+	t.route, t.plain = true, base.Scheme == "http"
+	h := &route{proxy: p, base: base, target: t, endpoints: slices.Clone(r.Endpoints)}
+	h.transport = sync.OnceValue(h.newTransport)
+
+	if len(r.Keys) == 0 || len(r.Endpoints) == 0 {
+		return nil, errors.New("a route needs a key and an endpoint")
+	}
+	for _, key := range r.Keys {
+		key.Real = strings.TrimSpace(key.Real) // often read from a file, with its line end
+		if key.StandIn == "" || key.Real == "" || !httpguts.ValidHeaderFieldValue(key.Real) {
+			return nil, errors.New("a model key is empty or holds a control character; set it again")
+		}
+		h.keys = append(h.keys, key)
+	}
+	for _, endpoint := range r.Endpoints {
+		if method, at, _ := strings.Cut(endpoint, " "); method == "" || !isPlainPath(strings.ReplaceAll(at, "*", "x")) {
+			return nil, fmt.Errorf("%q is not an endpoint; write METHOD /PATH", endpoint)
+		}
+	}
+	return h, nil
+}
+
+func (h *route) newTransport() *http.Transport {
+	p := h.proxy
+	t := newTransport(func(context.Context, string, string) (net.Conn, error) {
+		l, f := p.connect(p.cfg.Policy(), h.target)
+		if f != nil {
+			return nil, f
+		}
+		return l, nil
+	})
+	if via, err := p.company().hopFor(h.target); err == nil && via != nil && via.forwards(h.target) {
+		// connect dials the company proxy; this gives requests the form it needs.
+		t.Proxy = http.ProxyURL(&url.URL{Scheme: "http", Host: via.server.String(), User: via.user})
+	}
+	return t
+}
+
+func (h *route) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	header, hasKey := h.swapKeys(r.Header)
+	listed := h.lists(r)
+	var f *failure
+	switch {
+	case r.Header.Get("Upgrade") != "" && !strings.HasPrefix(r.Header.Get("Upgrade"), "h2c"):
+		f = &failure{status: http.StatusUpgradeRequired, subject: "no upgrade", reason: "this route carries plain requests only"}
+	case !hasKey && !listed: // agents probe their base URL, which is no cause for alarm
+		f = &failure{status: http.StatusNotFound, subject: "not found", reason: "this route serves only the model's API"}
+	case !hasKey:
+		f = &failure{status: http.StatusUnauthorized, subject: "no key", reason: "the request lacks the stand-in key that this sandbox was given"}
+	case !listed:
+		f = blocked(h.target, fmt.Sprintf("%.20s %.200s is not part of the model's API, so it does not get the key", r.Method, r.URL.EscapedPath()), "")
+		h.proxy.report(h.target, "", f)
+	default:
+		f = h.forward(w, r, header)
+	}
+	if f != nil {
+		writeAPIError(w, f)
+	}
+}
+
+// swapKeys returns the headers to send on, and whether they held a stand-in.
+// Credentials of the sandbox's own choosing are left out.
+func (h *route) swapKeys(in http.Header) (http.Header, bool) {
+	out := in.Clone()
+	dropHopHeaders(out)
+	for _, name := range [...]string{
+		"Authorization", "X-Api-Key", "Expect",
+		"Accept-Encoding", "Range", // the reply must be readable and whole, to be searched for keys
+		"X-Http-Method", "X-Http-Method-Override", "X-Method-Override", "X-Original-Url", "X-Rewrite-Url",
+		"Forwarded", "X-Forwarded-Host", // these let some servers pick another endpoint
+	} {
+		delete(out, name)
+	}
+	scheme, bearer, _ := strings.Cut(in.Get("Authorization"), " ")
+	found := false
+	for _, key := range h.keys {
+		if sameSecret(in.Get("X-Api-Key"), key.StandIn) {
+			out.Set("X-Api-Key", key.Real)
+			found = true
+		}
+		if strings.EqualFold(scheme, "Bearer") && sameSecret(strings.TrimSpace(bearer), key.StandIn) {
+			out.Set("Authorization", "Bearer "+key.Real)
+			found = true
+		}
+	}
+	return out, found
+}
+
+func sameSecret(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }
+
+func (h *route) lists(r *http.Request) bool {
+	if r.URL.RawPath != "" || !isPlainPath(r.URL.Path) {
+		return false
+	}
+	return slices.ContainsFunc(h.endpoints, func(endpoint string) bool {
+		method, pattern, _ := strings.Cut(endpoint, " ")
+		match, _ := path.Match(pattern, r.URL.Path)
+		return match && method == r.Method
+	})
+}
+
+// isPlainPath reports whether every server would read the path the same way.
+func isPlainPath(p string) bool {
+	const safe = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/-_.~:@"
+	return strings.HasPrefix(p, "/") && p == path.Clean(p) && strings.Trim(p, safe) == "" && !strings.Contains(p, "..")
+}
