@@ -1,18 +1,19 @@
 package environment
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/usher/usher/internal/environment/document"
+	"github.com/usher/usher/internal/jsonfile"
 )
 
 // MaxSize is the most bytes in a declaration. Read one more than this from a
 // file, and Parse will name the limit.
-const MaxSize = document.MaxSize
+const MaxSize = jsonfile.MaxSize
 
 // MaxServers is the most MCP servers that one agent can have.
 const MaxServers = 64
@@ -32,14 +33,16 @@ func ParseStored(data []byte) (*Environment, error) {
 }
 
 func parse(data []byte, stored bool) (*Environment, error) {
-	root, err := document.Parse(data)
-	if failure, ok := errors.AsType[*document.Error](err); ok {
-		return nil, Problems{{Position: failure.Position, Message: failure.Message}}
+	root, isYAML, err := readTree(data)
+	if failure, ok := errors.AsType[*jsonfile.Error](err); ok {
+		return nil, Problems{{Pos: failure.Pos, Message: failure.Message}}
 	}
-	f := field{report: &report{stored: stored}, at: root.Position, value: root}
+	f := field{report: &report{stored: stored, yaml: isYAML}, at: root.Pos, value: root}
 	e := readEnvironment(f)
 	if len(f.errors) > 0 {
-		slices.SortStableFunc(f.errors, func(a, b Problem) int { return a.Compare(b.Position) })
+		slices.SortStableFunc(f.errors, func(a, b Problem) int {
+			return cmp.Or(a.Pos.Line-b.Pos.Line, a.Pos.Column-b.Pos.Column)
+		})
 		return nil, f.errors
 	}
 	if _, err := e.Confinement(); err != nil && !stored {
@@ -81,7 +84,7 @@ func readEnvironment(f field) *Environment {
 }
 
 func readVersion(f field) int {
-	if !f.is(document.Number) {
+	if !f.is(jsonfile.Number) {
 		return 0
 	}
 	if n, _ := strconv.ParseFloat(f.value.Text, 64); n > 1 {
@@ -146,7 +149,7 @@ func readServer(f field) Server {
 		URL:       f.get("url").word(nil),
 		Headers:   f.get("headers").pairs(),
 	}
-	if named := f.get("byoNamed"); named.is(document.Bool) {
+	if named := f.get("byoNamed"); named.is(jsonfile.Bool) {
 		s.ByoNamed = new(strings.EqualFold(named.value.Text, "true"))
 	}
 	if s.Unknown == nil {
@@ -182,7 +185,7 @@ func readProvider(f field) *Provider {
 	}
 	if models := f.get("models"); models.value != nil {
 		rejectCredentials(models)
-		p.Models = models.value.JSON()
+		p.Models = appendJSON(nil, models.value)
 	}
 	return p
 }
@@ -190,16 +193,16 @@ func readProvider(f field) *Provider {
 // rejectCredentials keeps keys out of the part of a provider that is free-form.
 func rejectCredentials(f field) {
 	switch f.value.Kind {
-	case document.List:
+	case jsonfile.Array:
 		for _, item := range f.items() {
 			rejectCredentials(item)
 		}
-	case document.Object:
+	case jsonfile.Object:
 		members, _ := f.members()
 		for _, m := range members {
-			member := f.child(m.Key, m.Position, m.Value)
+			member := f.child(m.Key.Text, m.Key.Pos, m)
 			for _, ending := range []string{"key", "token", "secret", "password", "authorization", "headers"} {
-				if strings.HasSuffix(strings.ToLower(m.Key), ending) {
+				if strings.HasSuffix(strings.ToLower(m.Key.Text), ending) {
 					member.fail("this looks like a credential; keep the key in provider.keyFile")
 				}
 			}

@@ -4,14 +4,14 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/usher/usher/internal/environment/document"
+	"github.com/usher/usher/internal/jsonfile"
 )
 
 // A Problem is one thing wrong with a declaration.
 type Problem struct {
-	document.Position `json:"-"`
-	Field             string `json:"field"` // such as mcp[0].url; empty for the whole
-	Message           string `json:"message"`
+	Pos     jsonfile.Position `json:"-"`     // its File is empty
+	Field   string            `json:"field"` // such as mcp[0].url; empty for the whole
+	Message string            `json:"message"`
 }
 
 // String returns the field and the message.
@@ -28,11 +28,14 @@ type Problems []Problem
 
 func (ps Problems) Error() string { return ps.In("") }
 
-// In returns a line for each problem, starting with its place in the file.
+// In returns a line for each problem, starting with its place in the named file.
 func (ps Problems) In(file string) string {
 	lines := make([]string, len(ps))
 	for i, p := range ps {
-		lines[i] = strings.TrimPrefix(p.In(file)+": "+p.String(), ": ")
+		if lines[i] = p.String(); file != "" && p.Pos.Line > 0 {
+			p.Pos.File = file
+			lines[i] = p.Pos.String() + ": " + lines[i]
+		}
 	}
 	return strings.Join(lines, "\n")
 }

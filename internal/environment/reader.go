@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/usher/usher/internal/environment/document"
+	"github.com/usher/usher/internal/jsonfile"
 	"github.com/usher/usher/internal/policy"
 )
 
@@ -14,7 +14,7 @@ const maxProblems = 100
 
 // A report gathers what is wrong, so that reading can go on.
 type report struct {
-	stored           bool
+	stored, yaml     bool
 	errors, warnings Problems
 }
 
@@ -23,8 +23,8 @@ type report struct {
 type field struct {
 	*report
 	path  string
-	at    document.Position
-	value *document.Value
+	at    jsonfile.Position
+	value *jsonfile.Node
 }
 
 func (f field) add(to *Problems, format string, args ...any) {
@@ -46,14 +46,14 @@ func (f field) unsupported(refusal, warning string) {
 	}
 }
 
-func (f field) is(kind document.Kind) bool {
+func (f field) is(kind jsonfile.Kind) bool {
 	if f.value != nil && f.value.Kind != kind {
 		f.fail("expected %s, found %s", kind, f.value.Kind)
 	}
 	return f.value != nil && f.value.Kind == kind
 }
 
-func (f field) child(key string, at document.Position, value *document.Value) field {
+func (f field) child(key string, at jsonfile.Position, value *jsonfile.Node) field {
 	if !isWord(key, "_-") || len(key) > 64 {
 		key = quote(key)
 	}
@@ -62,24 +62,24 @@ func (f field) child(key string, at document.Position, value *document.Value) fi
 
 func (f field) get(key string) field {
 	if value := f.value.Get(key); value != nil {
-		return f.child(key, value.Position, value)
+		return f.child(key, value.Pos, value)
 	}
 	return f.child(key, f.at, nil)
 }
 
 // members returns an object's members, and fails any key that is repeated.
-func (f field) members() (members []document.Member, ok bool) {
-	if !f.is(document.Object) {
+func (f field) members() (members []*jsonfile.Node, ok bool) {
+	if !f.is(jsonfile.Object) {
 		return nil, false
 	}
 	seen := make(map[string]bool)
-	for _, m := range f.value.Members {
-		if seen[m.Key] {
-			f.child(m.Key, m.Position, nil).fail("this key is given twice; keep one")
+	for _, m := range f.value.Items {
+		if seen[m.Key.Text] {
+			f.child(m.Key.Text, m.Key.Pos, nil).fail("this key is given twice; keep one")
 		}
-		seen[m.Key] = true
+		seen[m.Key.Text] = true
 	}
-	return f.value.Members, true
+	return f.value.Items, true
 }
 
 // object checks an object's keys, and returns the unknown ones that may stay.
@@ -90,12 +90,12 @@ func (f field) object(keys ...string) Unknown {
 	}
 	unknown := Unknown{}
 	for _, m := range members {
-		if slices.Contains(keys, m.Key) {
+		if slices.Contains(keys, m.Key.Text) {
 			continue
 		}
-		key := f.child(m.Key, m.Position, m.Value)
+		key := f.child(m.Key.Text, m.Key.Pos, m)
 		refusal := "unknown key; the keys here are " + strings.Join(keys, ", ")
-		switch meant := nearest(m.Key, keys); {
+		switch meant := jsonfile.Nearest(m.Key.Text, keys); {
 		case meant != "":
 			key.fail("unknown key; did you mean %q?", meant)
 		case f.path == "" || f.path == "provider":
@@ -106,13 +106,13 @@ func (f field) object(keys ...string) Unknown {
 		default:
 			key.unsupported(refusal, "usher does not know this key, so it has no effect")
 		}
-		unknown[m.Key] = m.Value.JSON()
+		unknown[m.Key.Text] = appendJSON(nil, m)
 	}
 	return unknown
 }
 
 func (f field) items() []field {
-	if !f.is(document.List) {
+	if !f.is(jsonfile.Array) {
 		return nil
 	}
 	if len(f.value.Items) > policy.MaxRules {
@@ -121,14 +121,14 @@ func (f field) items() []field {
 	}
 	items := make([]field, len(f.value.Items))
 	for i, item := range f.value.Items {
-		items[i] = field{f.report, fmt.Sprintf("%s[%d]", f.path, i), item.Position, item}
+		items[i] = field{f.report, fmt.Sprintf("%s[%d]", f.path, i), item.Key.Pos, item}
 	}
 	return items
 }
 
 // text reads a string. YAML's unquoted 8080 or true is taken as it was typed.
 func (f field) text() (string, bool) {
-	if f.value != nil && f.value.Bare && f.value.Kind != document.Null || f.is(document.String) {
+	if f.value != nil && f.yaml && (f.value.Kind == jsonfile.Number || f.value.Kind == jsonfile.Bool) || f.is(jsonfile.String) {
 		return f.value.Text, true
 	}
 	return "", false
@@ -178,26 +178,7 @@ func (f field) pairs() map[string]string {
 	}
 	pairs := make(map[string]string)
 	for _, m := range members {
-		pairs[m.Key], _ = f.child(m.Key, m.Value.Position, m.Value).text()
+		pairs[m.Key.Text], _ = f.child(m.Key.Text, m.Pos, m).text()
 	}
 	return pairs
-}
-
-// nearest returns the key that differs from word only in case, separators and
-// one slip of the keyboard, or "".
-func nearest(word string, keys []string) string {
-	fold := strings.NewReplacer("-", "", "_", "", " ", "")
-	for _, key := range keys {
-		a, b := fold.Replace(strings.ToLower(strings.ToUpper(word))), fold.Replace(strings.ToLower(key))
-		for a != "" && b != "" && a[0] == b[0] {
-			a, b = a[1:], b[1:]
-		}
-		for a != "" && b != "" && a[len(a)-1] == b[len(b)-1] {
-			a, b = a[:len(a)-1], b[:len(b)-1]
-		}
-		if len(a) <= 1 && len(b) <= 1 || len(a) == 2 && len(b) == 2 && a[0] == b[1] && a[1] == b[0] {
-			return key
-		}
-	}
-	return ""
 }
