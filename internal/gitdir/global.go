@@ -2,10 +2,6 @@ package gitdir
 
 import (
 	"cmp"
-	"crypto/rand"
-	"crypto/sha256"
-	"errors"
-	"fmt"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -168,24 +164,5 @@ func plainRewrite(e entry) bool {
 // repository's settings and git config --global can change it. Such changes
 // last until the part that comes from outside changes.
 func Furnish(req Request, home string) error {
-	text := newSurveyor(req).shared().String()
-	stamp := fmt.Sprintf("# Copied by usher from your git settings, without credentials (%.8x).\n", sha256.Sum256([]byte(text)))
-	file := filepath.Join(home, ".gitconfig")
-	old, err := survey.Head(file, int64(len(stamp)))
-	if string(old) == stamp || text == "" && (err != nil || !strings.HasPrefix(string(old), "# Copied by usher")) {
-		return nil
-	}
-	// The sandbox may have left a link at either name; neither step follows one.
-	f, err := os.OpenFile(file+"."+rand.Text(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return fmt.Errorf("copy git's identity: %w", err)
-	}
-	_, err = f.WriteString(stamp + text)
-	if err = errors.Join(err, f.Close()); err == nil {
-		err = os.Rename(f.Name(), file)
-	}
-	if err != nil {
-		return fmt.Errorf("copy git's identity: %w", errors.Join(err, os.Remove(f.Name())))
-	}
-	return nil
+	return survey.Furnish(home, ".gitconfig", newSurveyor(req).shared().String())
 }

@@ -70,6 +70,24 @@ var treeVariables = []string{"GOROOT", "JAVA_HOME", "MAVEN_HOME", "M2_HOME", "GR
 // buildVariables choose what is built, and hold no secret.
 var buildVariables = []string{"GOFLAGS", "GOTOOLCHAIN", "CGO_ENABLED", "CC", "CXX", "RUSTFLAGS"}
 
+// certificateVariables name a file or directory of trusted authorities.
+var certificateVariables = []string{
+	"SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",
+	"NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "PIP_CERT", "CARGO_HTTP_CAINFO",
+}
+
+// installRoot is the prefix, in the private home, for programs installed inside.
+const installRoot = ".installed"
+
+// installers put programs in a directory under the home that is often on PATH.
+var installers = []struct{ usual, variable, below string }{
+	{"go/bin", "GOBIN", "bin"},
+	{".cargo/bin", "CARGO_INSTALL_ROOT", ""},
+	{".local/bin", "UV_TOOL_BIN_DIR", "bin"},
+	{".local/bin", "UV_PYTHON_BIN_DIR", "bin"},
+	{".local/bin", "PIPX_BIN_DIR", "bin"},
+}
+
 // Credential files: under the home, and in the directory or at the file that a
 // variable names.
 var (

@@ -28,6 +28,9 @@ type Request struct {
 	Workspace string       // the base of a relative path in Programs
 	Programs  []string     // what the sandbox is to start: names or paths
 	Roots     []string     // all real writable roots
+	// Home is where the private home is kept. Registries puts settings for the
+	// tools there, unless it is "".
+	Home string
 }
 
 type surveyor struct {
@@ -65,6 +68,8 @@ func Survey(req Request) policy.Layer {
 		s.command(name)
 	}
 	s.layer.Add(policy.Env, source, buildVariables...)
+	s.certificates()
+	s.redirectInstalls()
 	s.hideSecrets()
 	return s.layer
 }
@@ -203,6 +208,31 @@ func lookPath(env dirs.Environ, name string) string {
 func executable(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
+}
+
+// certificates keeps a company's certificate authority trusted inside.
+func (s *surveyor) certificates() {
+	for _, name := range certificateVariables {
+		if path := s.Env.Get(name); filepath.IsAbs(path) {
+			s.layer.Add(policy.Env, source, name)
+			s.show(path, name)
+		}
+	}
+}
+
+// redirectInstalls gives go install and cargo install a place in the private
+// home, when their usual one is the user's own and so read-only.
+func (s *surveyor) redirectInstalls() {
+	root := filepath.Join(s.Dirs.Home, installRoot)
+	before := len(s.layer.Rules)
+	for _, in := range installers {
+		if s.shown[s.view.Real(filepath.Join(s.Dirs.Home, in.usual))] {
+			s.layer.Rules = append(s.layer.Rules, policy.EnvRule(in.variable+"="+filepath.Join(root, in.below), source))
+		}
+	}
+	if len(s.layer.Rules) > before {
+		s.layer.Rules = append(s.layer.Rules, policy.EnvRule("PATH="+s.Env.Get("PATH")+":"+filepath.Join(root, "bin"), source))
+	}
 }
 
 func (s *surveyor) hideSecrets() {
