@@ -1,0 +1,240 @@
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/usher/usher/internal/policy"
+)
+
+const (
+	maxPath = 4096
+	// maxBranches bounds the ** and { in a pattern, as each multiplies the work.
+	maxBranches = 6
+	globChars   = `*?[]{}\`
+)
+
+// A spot is a path as it was written, split from the directory that it starts at.
+type spot struct {
+	base    string // holds no pattern; "" when there is none to start at
+	rest    string
+	literal bool // rest holds no pattern either
+	escapes bool // a backslash makes the next character ordinary
+}
+
+// anchor reads a path that is absolute, starts with ~, or follows base.
+func (f *file) anchor(text, base string) spot {
+	switch {
+	case text == "~" || strings.HasPrefix(text, "~/"):
+		return spot{base: f.dirs.Home, rest: text[1:]}
+	case strings.HasPrefix(text, "/"):
+		return spot{base: "/", rest: text}
+	default:
+		return spot{base: base, rest: text}
+	}
+}
+
+// paths returns the reader of a list of paths and patterns.
+func (f *file) paths(kind policy.Kind) func(*node) {
+	return f.texts(func(n *node) { f.addPath(n, kind, f.root, false) })
+}
+
+func (f *file) addPath(n *node, kind policy.Kind, base string, literal bool) {
+	if text, ok := f.usable(n, kind, n.Text); ok {
+		at := f.anchor(text, base)
+		at.literal = literal
+		f.addSpot(n, kind, at)
+	}
+}
+
+// directory reads an entry of additionalDirectories, which is never a pattern.
+func (f *file) directory(n *node) {
+	text, ok := f.usable(n, policy.Write, n.Text)
+	if !ok {
+		return
+	}
+	dir := f.dirs.Expand(strings.TrimSuffix(text, "/**"))
+	if dir == "" {
+		dir = "/"
+	}
+	if strings.Contains(dir, "*") && !exists(f.dirs.Abs(dir, f.root)) {
+		f.skip(n, policy.Write, "additionalDirectories takes no patterns; name each directory")
+	} else if (f.root != "" || path.IsAbs(dir)) && f.mayGrant(n, policy.Write, f.dirs.Abs(dir, f.root)) {
+		f.added = append(f.added, policy.Rule{Target: dir, Source: n.Pos.String()})
+	}
+}
+
+func (f *file) mayGrant(n *node, kind policy.Kind, target string) bool {
+	if target == "/" && f.layer.Origin == policy.Project {
+		f.skip(n, kind, wholeDisk)
+		return false
+	}
+	return true
+}
+
+const wholeDisk = "a project cannot grant the whole disk; name the directories that it needs"
+
+// usable diagnoses the spellings that would name another file than was meant.
+// Where the meaning of an imported deny is plain, it returns that path.
+func (f *file) usable(n *node, kind policy.Kind, text string) (string, bool) {
+	foreign := strings.HasPrefix(text, `\`) || len(text) > 2 && text[1] == ':' && (text[2] == '\\' || text[2] == '/')
+	better, why := respell(text)
+	var err error
+	switch {
+	case strings.TrimSpace(text) == "":
+		err = errors.New(`a path cannot be empty; write "." for the project`)
+	case len(text) > maxPath:
+		err = fmt.Errorf("a path is longer than the limit of %d bytes", maxPath)
+	case strings.ContainsFunc(text, func(r rune) bool { return r < ' ' }):
+		err = fmt.Errorf("%q holds a control character; separate directories with /", text)
+	case foreign:
+		f.skip(n, kind, "it is a Windows path")
+		return "", false
+	case why == "" || exists(f.dirs.Abs(text, f.root)):
+		return text, true
+	case better == "":
+		err = fmt.Errorf("%q: %s; write the path itself, or start it with ~/", text, why)
+	case f.dialect != usher && !kind.IsGrant():
+		f.report(policy.Warning, n, "%.80q: %s; usher reads it as %.80q", text, why, better)
+		return better, true
+	default:
+		err = fmt.Errorf("%q: %s; write %q", text, why, better)
+	}
+	f.reject(n, kind, err)
+	return "", false
+}
+
+// respell says why a path is suspect, and how it should be written if that is clear.
+func respell(text string) (better, why string) {
+	first, _, _ := strings.Cut(text, "/")
+	isName := func(s string) bool {
+		return s != "" && strings.Trim(strings.ToLower(s), "abcdefghijklmnopqrstuvwxyz0123456789_") == ""
+	}
+	switch {
+	case text != strings.TrimSpace(text):
+		return strings.TrimSpace(text), "it starts or ends with a blank"
+	case first == "$HOME" || first == "${HOME}":
+		return "~" + text[len(first):], "variables are not expanded"
+	case strings.Contains(text, "${") || strings.Contains(text, "/$USER/") || strings.HasPrefix(first, "$") && isName(first[1:]) ||
+		strings.HasPrefix(first, "%") && strings.Count(first, "%") == 2:
+		return "", "variables are not expanded"
+	case strings.HasPrefix(first, "~") && isName(first[1:]):
+		return "", "~ stands only for your own home"
+	}
+	for i := range len(text) - 1 {
+		if text[i] == '\\' && !isEscaped(text[i+1]) {
+			return strings.ReplaceAll(text, `\`, "/"), "a backslash does not separate directories"
+		}
+	}
+	return "", ""
+}
+
+// isEscaped reports whether a backslash before c is an escape in a permission rule.
+func isEscaped(c byte) bool { return strings.IndexByte(`[](){}!#? `, c) >= 0 }
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// addSpot adds the rules for a path or a pattern.
+func (f *file) addSpot(n *node, kind policy.Kind, at spot) {
+	if at.base == "" {
+		f.add(n, policy.Rule{Kind: kind, Target: n.Text}.Ignore("there is no workspace for it to follow"))
+		return
+	}
+	if !at.literal && strings.Count(at.rest, "**")+strings.Count(at.rest, "{") > maxBranches {
+		f.reject(n, kind, fmt.Errorf("a pattern has more ** and { than the limit of %d; split it up", maxBranches))
+		return
+	}
+	// Brackets and braces occur in real names. A grant takes them as no more
+	// than that; a deny covers the name and the pattern alike.
+	readings := []string{"*?"}
+	switch {
+	case at.literal:
+		readings = []string{""}
+	case kind.IsGrant():
+	case f.dialect == usher:
+		readings = append(readings, "*?[]", "*?{}", "*?[]{}")
+	default:
+		readings = append(readings, "*?[]")
+		if _, group, _ := strings.Cut(at.rest, "{"); strings.Contains(group, ",") && strings.Contains(at.rest, "*") {
+			f.report(policy.Warning, n, "%.80q: braces are ordinary characters in %s's patterns; list each form", n.Text, f.dialect)
+		}
+	}
+	var seen []string
+	for _, special := range readings {
+		target, glob := at.target(special)
+		if slices.Contains(seen, target) || glob && !doublestar.ValidatePattern(target) {
+			continue
+		}
+		seen = append(seen, target)
+		if start, _ := doublestar.SplitPattern(target); glob && start == "/" {
+			f.skip(n, kind, "matching it would scan the whole disk; start it with a directory")
+			return
+		}
+		if !kind.IsGrant() || f.mayGrant(n, kind, target) {
+			f.add(n, policy.Rule{Kind: kind, Target: target, Glob: glob, Additive: kind == policy.Read && f.dialect != usher})
+		}
+	}
+}
+
+// target returns the absolute path, or the pattern if any of the special
+// characters occur.
+func (s spot) target(special string) (target string, glob bool) {
+	rest := s.rest
+	if !s.literal {
+		rest = wholeDir(rest)
+	}
+	var plain, pattern strings.Builder
+	for i := 0; i < len(rest); i++ {
+		escaped := s.escapes && rest[i] == '\\' && i+1 < len(rest) && isEscaped(rest[i+1])
+		if escaped {
+			i++
+		}
+		c := rest[i : i+1]
+		plain.WriteString(c)
+		if !escaped && strings.Contains(special, c) {
+			glob = glob || strings.Contains("*?[{", c)
+			pattern.WriteString(c)
+		} else {
+			pattern.WriteString(escapeGlob(c))
+		}
+	}
+	if glob {
+		return path.Join(escapeGlob(s.base), pattern.String()), true
+	}
+	return path.Join(s.base, plain.String()), false
+}
+
+// wholeDir turns a pattern for all that a directory holds into the directory,
+// which needs no scan and covers later files too.
+func wholeDir(pattern string) string {
+	for rest := "/" + pattern; ; {
+		short := strings.TrimSuffix(strings.TrimSuffix(strings.TrimRight(rest, "/"), "/**/*"), "/**")
+		if short == rest {
+			return strings.TrimPrefix(rest, "/")
+		}
+		rest = short
+	}
+}
+
+func escapeGlob(s string) string {
+	if !strings.ContainsAny(s, globChars) {
+		return s
+	}
+	var out strings.Builder
+	for i := range len(s) {
+		if strings.IndexByte(globChars, s[i]) >= 0 {
+			out.WriteByte('\\')
+		}
+		out.WriteByte(s[i])
+	}
+	return out.String()
+}

@@ -1,0 +1,117 @@
+package settings
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/jsonfile"
+)
+
+// stateVersion is the version of the files of saved grants and of trust.
+const stateVersion = 1
+
+// locked runs change while no other usher changes grants or trust. Readers
+// need no lock, as files are only ever replaced whole.
+func locked(d dirs.Dirs, change func() error) error {
+	if err := os.MkdirAll(d.State, 0o700); err != nil {
+		return fmt.Errorf("cannot save: %w", err)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	lock := flock.New(filepath.Join(d.State, "settings.lock"))
+	if _, err := lock.TryLockContext(ctx, 5*time.Millisecond); err != nil {
+		return fmt.Errorf("cannot lock %s: %w; see whether another usher is stuck", lock.Path(), err)
+	}
+	defer lock.Close()
+	return change()
+}
+
+// readState fills value from one of usher's own records. It returns the
+// record's tree, which is nil when there is no such file.
+func readState(path string, value any) (*node, error) {
+	raw, found, err := readIfThere(path)
+	if err != nil || !found {
+		return nil, err
+	}
+	const advice = "usher cannot use this record; repair or remove it"
+	doc, err := jsonfile.Parse(path, raw)
+	if err != nil {
+		return nil, fmt.Errorf("%w\n%s", err, advice)
+	}
+	version := 0
+	if n := doc.Root.Get("version"); n != nil {
+		version, _ = wholeNumber(n)
+	}
+	if version > stateVersion {
+		return nil, fmt.Errorf("%s is of version %d, and this usher reads up to %d; upgrade usher", path, version, stateVersion)
+	}
+	if version < 1 {
+		return nil, fmt.Errorf("%s has no version\n%s", path, advice)
+	}
+	if err := json.Unmarshal(doc.JSON(), value); err != nil {
+		return nil, fmt.Errorf("%s: %w\n%s", path, err, advice)
+	}
+	return doc.Root, nil
+}
+
+func writeState(path string, value any) error {
+	text, err := json.MarshalIndent(value, "", "  ")
+	if err != nil {
+		return err
+	}
+	// What could not be read again would stop every launch.
+	text = append(text, '\n')
+	if _, err := jsonfile.Parse(path, text); err != nil {
+		return fmt.Errorf("cannot save: %w; grant directories in place of their files", err)
+	}
+	return replace(path, text)
+}
+
+// replace gives a file new content in one step, keeping its mode and any link
+// that leads to it. The caller holds the lock, so the draft can have a fixed
+// name, and one that a crash left behind goes with the next save.
+func replace(path string, text []byte) error {
+	path, mode := realPath(path), fs.FileMode(0o600)
+	if info, err := os.Stat(path); err == nil {
+		if mode = info.Mode().Perm(); mode&0o200 == 0 {
+			return fmt.Errorf("cannot save: %s is read-only; make it writable, or edit it yourself", path)
+		}
+	}
+	dir := filepath.Dir(path)
+	draft := filepath.Join(dir, "."+filepath.Base(path)+".draft")
+	_ = os.Remove(draft) // creating it fails if this mattered
+	err := os.MkdirAll(dir, 0o700)
+	if err == nil {
+		err = create(draft, text, mode)
+	}
+	if err == nil {
+		err = os.Rename(draft, path)
+	}
+	if err != nil {
+		_ = os.Remove(draft)
+		return fmt.Errorf("cannot save %s, which is unchanged: %w", path, err)
+	}
+	return nil
+}
+
+// create writes a new file through to the disk, or leaves none.
+func create(path string, text []byte, mode fs.FileMode) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(text)
+	if err = errors.Join(err, f.Chmod(mode), f.Sync(), f.Close()); err != nil {
+		_ = os.Remove(path)
+	}
+	return err
+}

@@ -1,0 +1,191 @@
+package settings
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/policy"
+)
+
+// A trustRecord is the user's acceptance of one project's grants.
+type trustRecord struct {
+	Version   int    `json:"version"`
+	Workspace string `json:"workspace"`
+	// Digests has one for each file, by its path within the workspace. A
+	// launch that leaves one file out can so still trust the others.
+	Digests map[string]string `json:"digests"`
+	Pins    map[string][]pin  `json:"pins"` // by pinKey
+}
+
+func trustPath(d dirs.Dirs, workspace string) string {
+	return filepath.Join(d.State, "trust", dirs.Key(workspace)+".json")
+}
+
+func pinKey(r policy.Rule) string {
+	if r.Glob {
+		return "pattern " + r.Target
+	}
+	return r.Target
+}
+
+func needsTrust(r policy.Rule) bool { return isGrant(r) && r.Active() }
+
+// digest identifies a file's grants, or is "" if it has none. Order, comments
+// and denies make no difference to it.
+func (f *file) digest() string {
+	var lines []string
+	for _, r := range f.layer.Rules {
+		if needsTrust(r) {
+			line := fmt.Sprintf("%s %q", r.Kind, pinKey(r))
+			if r.Value != nil {
+				line += fmt.Sprintf(" %q", *r.Value)
+			}
+			lines = append(lines, line)
+		}
+	}
+	if len(lines) == 0 {
+		return ""
+	}
+	slices.Sort(lines)
+	return fmt.Sprintf("sha256:%x", sha256.Sum256(fmt.Append(nil, slices.Compact(lines))))
+}
+
+// name returns a project file's path within its project.
+func (f *file) name() string {
+	return filepath.Base(filepath.Dir(f.path)) + "/" + filepath.Base(f.path)
+}
+
+// applyTrust pins the grants of the project's files that the user has
+// accepted as they now stand, and takes all others out of force.
+func applyTrust(req Request, files []*file) error {
+	var record trustRecord
+	for _, f := range files {
+		if f.place == inRepository {
+			f.withhold("it is for a workspace at " + f.root)
+		}
+		if f.place != inProject {
+			continue
+		}
+		digest := f.digest()
+		if digest == "" {
+			continue
+		}
+		if record.Version == 0 {
+			if _, err := readState(trustPath(req.Dirs, req.Workspace), &record); err != nil {
+				return err
+			}
+		}
+		if record.Digests[f.name()] == digest && record.Workspace == req.Workspace {
+			f.pin(record.Pins)
+			continue
+		}
+		reason := "this project's grants are not trusted yet"
+		if record.Digests[f.name()] != "" {
+			reason = "this file's grants have changed since you trusted them"
+		}
+		reason += "; to review them, run: usher trust"
+		f.layer.Warn(f.withhold(reason), "%s", reason)
+	}
+	return nil
+}
+
+// withhold takes the file's grants out of force, and returns the first one's source.
+func (f *file) withhold(reason string) (source string) {
+	for i, r := range slices.Backward(f.layer.Rules) {
+		if needsTrust(r) {
+			f.layer.Rules[i], source = r.Ignore(reason), r.Source
+		}
+	}
+	return source
+}
+
+// pin replaces each path grant by what it stood for when it was trusted.
+func (f *file) pin(pins map[string][]pin) {
+	var rules []policy.Rule
+	for _, r := range f.layer.Rules {
+		if !needsTrust(r) || !r.Kind.IsPath() {
+			rules = append(rules, r)
+			continue
+		}
+		if len(pins[pinKey(r)]) == 0 {
+			rules = append(rules, r.Ignore("it matched nothing when it was trusted; to take in new matches, run: usher trust"))
+		}
+		if r.Glob {
+			r.Detail = "a match of " + r.Target + " when it was trusted"
+		}
+		for _, p := range pins[pinKey(r)] {
+			pinned := p.apply(r, &f.layer)
+			if p.Target == "/" {
+				pinned = pinned.Ignore(wholeDisk)
+			}
+			rules = append(rules, pinned)
+		}
+	}
+	f.layer.Rules = rules
+}
+
+// A Review is what a project asks to be trusted with.
+type Review struct {
+	Workspace string
+	// Grants are as they would apply: patterns matched and links followed.
+	Grants  []policy.Rule
+	Trusted bool // the user has accepted exactly these already
+
+	dirs   dirs.Dirs
+	record trustRecord
+}
+
+// NewReview reads the grants in the files of the request's workspace.
+func NewReview(req Request) (*Review, error) {
+	files, err := readAll(req)
+	if err != nil {
+		return nil, err
+	}
+	record := trustRecord{stateVersion, req.Workspace, map[string]string{}, map[string][]pin{}}
+	review := &Review{Workspace: req.Workspace, dirs: req.Dirs, record: record}
+	for _, f := range files {
+		digest := f.digest()
+		if f.place != inProject || digest == "" {
+			continue
+		}
+		record.Digests[f.name()] = digest
+		for _, r := range f.layer.Rules {
+			if needsTrust(r) && r.Kind.IsPath() {
+				if record.Pins[pinKey(r)], err = pinsFor(r); err != nil {
+					return nil, err
+				}
+			}
+		}
+		f.layer.Rules = slices.DeleteFunc(f.layer.Rules, func(r policy.Rule) bool { return !needsTrust(r) })
+		f.pin(record.Pins)
+		review.Grants = append(review.Grants, f.layer.Rules...)
+	}
+	var old trustRecord
+	if _, err := readState(trustPath(req.Dirs, req.Workspace), &old); err != nil {
+		return nil, err
+	}
+	review.Trusted = maps.Equal(old.Digests, record.Digests) && maps.EqualFunc(old.Pins, record.Pins, slices.Equal)
+	return review, nil
+}
+
+// Accept trusts the grants as they were when the review was made, whatever
+// has happened to the files since.
+func (r *Review) Accept() error {
+	return locked(r.dirs, func() error { return writeState(trustPath(r.dirs, r.Workspace), r.record) })
+}
+
+// Distrust withdraws the trust in a workspace, and reports whether it had any.
+func Distrust(d dirs.Dirs, workspace string) (bool, error) {
+	err := os.Remove(trustPath(d, workspace))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, err
+}
