@@ -1,0 +1,106 @@
+package native
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/usher/usher/internal/jail"
+)
+
+// A tableEntry is a line of the kernel's mount table.
+type tableEntry struct {
+	parent   uint64
+	path     string
+	readOnly bool
+}
+
+// audit compares the kernel's mount table with the plan: each planned mount
+// is on top at its path with the planned access, and nothing else is there
+// but what came inside a real tree, with no more access than that tree.
+func (m *mounter) audit(top *node) error {
+	text, err := readFile("/proc/thread-self/mountinfo")
+	if err != nil {
+		return fmt.Errorf("read the mount table: %w", err)
+	}
+	table := parseMountTable(text)
+	planned := make(map[uint64]jail.MountKind)
+	top.walk(func(n *node) bool {
+		want := m.live[n.Path].id
+		planned[want.mount] = n.Kind
+		got, _ := identifyAt(unix.AT_FDCWD, n.Path)
+		if entry, listed := table[want.mount]; err == nil && (got != want || !listed) {
+			err = fmt.Errorf("%s is not mounted as planned", n.Path)
+		} else if err == nil && entry.readOnly != wantReadOnly(n.Kind) {
+			err = accessError(n)
+		}
+		return true
+	})
+	if err != nil {
+		return err
+	}
+	return auditRest(table, planned, m.extra)
+}
+
+func wantReadOnly(kind jail.MountKind) bool {
+	if kind == procKind {
+		return isRoot()
+	}
+	return kind != jail.Writable && kind != ptsKind && !kind.Private()
+}
+
+func accessError(n *node) error {
+	if wantReadOnly(n.Kind) {
+		return fmt.Errorf("%s is writable and should not be", n.Path)
+	}
+	return fmt.Errorf("%s is on a read-only file system; grant it with --allow-read, or pass --read-only", n.Path)
+}
+
+func auditRest(table map[uint64]tableEntry, planned map[uint64]jail.MountKind, extra map[uint64]bool) error {
+	for id, entry := range table {
+		owner := id
+		for range len(table) {
+			if planned[owner] != "" || extra[owner] {
+				break
+			}
+			owner = table[owner].parent
+		}
+		kind := planned[owner]
+		explained := owner == id || extra[owner] || kind.Real() || kind == jail.Home || kind == stageKind
+		if !explained || owner != id && table[owner].readOnly && !entry.readOnly {
+			return fmt.Errorf("the mount at %s is not in the plan", entry.path)
+		}
+	}
+	return nil
+}
+
+func parseMountTable(text string) map[uint64]tableEntry {
+	table := make(map[uint64]tableEntry)
+	for line := range strings.Lines(text) {
+		// id parent device root path options ...
+		if fields := strings.SplitN(line, " ", 7); len(fields) == 7 {
+			id, _ := strconv.ParseUint(fields[0], 10, 64)
+			parent, _ := strconv.ParseUint(fields[1], 10, 64)
+			table[id] = tableEntry{parent: parent, path: fields[4], readOnly: strings.HasPrefix(fields[5], "ro")}
+		}
+	}
+	return table
+}
+
+func readFile(path string) (string, error) {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return "", err
+	}
+	defer unix.Close(fd)
+	var text strings.Builder
+	for buffer := make([]byte, 16<<10); ; {
+		n, err := unix.Read(fd, buffer)
+		if n <= 0 {
+			return text.String(), err
+		}
+		text.Write(buffer[:n])
+	}
+}

@@ -1,0 +1,57 @@
+package native
+
+import (
+	"errors"
+	"fmt"
+
+	"golang.org/x/sys/unix"
+)
+
+func newProc() (int, error) {
+	attributes := inert | unix.MOUNT_ATTR_NOEXEC
+	if isRoot() {
+		// Root owns every knob here, and even a chmod would reach the machine's /proc.
+		attributes |= unix.MOUNT_ATTR_RDONLY
+	}
+	return fresh("proc", attributes)
+}
+
+// maskProc closes the parts of /proc that speak of the whole machine.
+func (m *mounter) maskProc(proc int) error {
+	hidden, frozen := []string{"keys"}, []string{"sys", "sysrq-trigger"}
+	if isRoot() {
+		hidden, frozen = []string{"keys", "kcore", "kpagecount", "kpageflags", "timer_list", "vmallocinfo"}, nil
+	}
+	mask := func(name string, tree int, err error) error {
+		if err == nil {
+			defer unix.Close(tree)
+			err = m.attachExtra(tree, proc, name)
+		}
+		if err != nil && !errors.Is(err, unix.ENOENT) {
+			return fmt.Errorf("close /proc/%s: %w", name, err)
+		}
+		return nil
+	}
+	var errs []error
+	for _, name := range hidden {
+		if unix.Faccessat(proc, name, unix.F_OK, 0) == nil {
+			tree, err := m.borrow(m.store, hiddenFile, readOnly)
+			errs = append(errs, mask(name, tree, err))
+		}
+	}
+	for _, name := range frozen {
+		tree, err := clone(proc, name, readOnly)
+		errs = append(errs, mask(name, tree, err))
+	}
+	return errors.Join(errs...)
+}
+
+// attachExtra attaches a mount that the plan does not list.
+func (m *mounter) attachExtra(tree, dir int, path string) error {
+	id, err := identify(tree)
+	if err != nil {
+		return err
+	}
+	m.extra[id.mount] = true
+	return attach(tree, dir, path)
+}

@@ -1,0 +1,185 @@
+package native
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/usher/usher/internal/jail"
+	"github.com/usher/usher/internal/policy"
+)
+
+// A running jail is changed only by stacking. What differs from the plan is
+// built whole in the stage and moved on top in one step, so a granted tree is
+// never seen without its covers. Nothing is unmounted: that would strip the
+// covers from a tree in which a command still has its working directory.
+
+func (m *mounter) update(plan jail.Plan) error {
+	top := nest(plan, slices.Collect(maps.Keys(m.live)))
+	if top.Mount != m.live["/"].Mount {
+		return errors.New("access to / cannot change in a running sandbox; grant a directory below it")
+	}
+	top.walk(func(n *node) bool {
+		if n.filler {
+			n.File = m.live[n.Path].File
+		}
+		return true
+	})
+	// Go on after a failure, so that one bad path cannot hold up a revoke.
+	err := errors.Join(m.pin(plan.Pins), m.reconcile(top, m.root))
+	m.sealRevoked()
+	return err
+}
+
+// reconcile mends what lies in a node whose own mount, dir, is right.
+func (m *mounter) reconcile(n *node, dir int) error {
+	errs := []error{m.makeLinks(n, m.live[n.Path], dir)}
+	for _, child := range n.children {
+		fd, old := m.openLive(dir, child.rel(), child.Path)
+		switch {
+		case fd >= 0 && old.Mount == child.Mount && m.current(old):
+			errs = append(errs, m.reconcile(child, fd))
+		case fd < 0 && child.filler: // its mount point was removed outside
+			delete(m.live, child.Path)
+			for _, orphan := range child.children {
+				orphan.parent = n
+			}
+			errs = append(errs, m.reconcile(&node{Mount: n.Mount, children: child.children}, dir))
+		default:
+			errs = append(errs, m.replace(child, dir))
+		}
+		if fd >= 0 {
+			unix.Close(fd)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// openLive returns a handle on the mount that we made for a path, or -1 if
+// something else is there now.
+func (m *mounter) openLive(dir int, rel, at string) (int, placed) {
+	old, ok := m.live[at]
+	if !ok {
+		return -1, old
+	}
+	fd, err := open(dir, rel)
+	if err != nil {
+		return -1, old
+	}
+	if id, err := identify(fd); err != nil || id != old.id {
+		unix.Close(fd)
+		return -1, old
+	}
+	return fd, old
+}
+
+// current reports whether a mount still shows what its source path names.
+func (m *mounter) current(p placed) bool {
+	if p.Source == "" || p.Path == selfPath {
+		return true
+	}
+	id, err := m.identifyReal(p.Source)
+	return err == nil && id.file == p.id.file
+}
+
+// replace stacks a new tree on a node's path, then moves the old mounts that
+// are still right onto their copies in it.
+func (m *mounter) replace(n *node, dir int) error {
+	kept := make(map[*node]int)
+	n.walk(func(d *node) bool {
+		d.children = slices.DeleteFunc(d.children, func(c *node) bool {
+			return c.filler && len(c.children) == 0 && m.live[c.Path].Mount != c.Mount
+		})
+		if d == n || !m.movable(d.Mount) || m.live[d.Path].Mount != d.Mount || !m.current(m.live[d.Path]) {
+			return true
+		}
+		fd, _ := m.openLive(unix.AT_FDCWD, d.Path, d.Path)
+		if fd >= 0 {
+			kept[d] = fd
+		}
+		return fd < 0
+	})
+	replaced := func(at string) bool {
+		for d := range kept {
+			if policy.Within(at, d.Path) {
+				return false
+			}
+		}
+		return policy.Within(at, n.Path)
+	}
+	var revoked []int
+	for at, old := range m.live {
+		if old.Kind == jail.Writable && replaced(at) {
+			if fd, _ := m.openLive(unix.AT_FDCWD, at, at); fd >= 0 {
+				revoked = append(revoked, fd)
+			}
+		}
+	}
+	defer closeAll(slices.Collect(maps.Values(kept)))
+
+	made, err := m.stack(n, dir)
+	if err != nil {
+		closeAll(revoked)
+		return err
+	}
+	m.revoked = append(m.revoked, revoked...)
+	maps.DeleteFunc(m.live, func(at string, _ placed) bool { return replaced(at) })
+	maps.DeleteFunc(made, func(at string, _ placed) bool { return !replaced(at) })
+	maps.Copy(m.live, made)
+	var errs []error
+	for d, fd := range kept {
+		if err := attach(fd, unix.AT_FDCWD, d.Path); err != nil {
+			errs = append(errs, fmt.Errorf("move %s: %w", d.Path, err))
+		} else {
+			errs = append(errs, m.reconcile(d, fd))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (m *mounter) stack(n *node, dir int) (map[string]placed, error) {
+	if err := m.makeMountPoint(n, m.live[n.parent.Path], dir); err != nil {
+		return nil, err
+	}
+	made := make(map[string]placed)
+	for range m.copies(n) {
+		tree, err := m.create(n, made)
+		if err != nil {
+			return nil, err
+		}
+		defer unix.Close(tree)
+		if _, err = m.stage(tree, n.File); err == nil {
+			err = m.fill(n, tree, made)
+		}
+		if err == nil {
+			err = attach(tree, dir, n.rel())
+		}
+		if err != nil {
+			return nil, fmt.Errorf("mount %s: %w", n.Path, err)
+		}
+	}
+	return made, nil
+}
+
+// sealRevoked makes covered mounts read-only for commands that are still in
+// them. The kernel refuses while a file there is open for writing, so it
+// reports whether to try again.
+func (m *mounter) sealRevoked() (pending bool) {
+	m.revoked = slices.DeleteFunc(m.revoked, func(fd int) bool {
+		if errors.Is(restrict(fd, readOnly), unix.EBUSY) {
+			return false
+		}
+		unix.Close(fd)
+		return true
+	})
+	return len(m.revoked) > 0
+}
+
+func closeAll(fds []int) {
+	for _, fd := range fds {
+		unix.Close(fd)
+	}
+}

@@ -1,0 +1,98 @@
+package native
+
+import (
+	"fmt"
+	"path"
+	"runtime"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/usher/usher/internal/jail"
+	"github.com/usher/usher/internal/jail/supervisor"
+)
+
+// walls runs all mount work on one thread with a descriptor table of its own.
+// Its handles on the machine's directories are therefore never in a command's
+// table, not even between fork and exec, where /proc/self/fd would reach them.
+// Code on that thread must not use os.File, which other threads may close.
+type walls struct {
+	supervisor.NoWalls
+	work    chan func()
+	mounter *mounter
+}
+
+func newWalls(self string) (*walls, error) {
+	w := &walls{work: make(chan func())}
+	go w.loop()
+	network := raiseLoopback()
+	var err error
+	w.do(func() { w.mounter, err = newMounter(self) })
+	if err == nil && network != nil {
+		err = fmt.Errorf("bring up the jail's loopback: %w", network)
+	}
+	return w, err
+}
+
+func (w *walls) loop() {
+	runtime.LockOSThread()
+	for {
+		var retry <-chan time.Time
+		if w.mounter != nil && w.mounter.sealRevoked() {
+			retry = time.After(50 * time.Millisecond)
+		}
+		select {
+		case job := <-w.work:
+			job()
+		case <-retry:
+		}
+	}
+}
+
+func (w *walls) do(job func()) {
+	done := make(chan struct{})
+	w.work <- func() {
+		job()
+		close(done)
+	}
+	<-done
+}
+
+// Apply implements supervisor.Walls.
+func (w *walls) Apply(plan jail.Plan) (err error) {
+	w.do(func() { err = w.mounter.apply(plan) })
+	return err
+}
+
+// Remove implements supervisor.Walls.
+func (w *walls) Remove(socket string) {
+	w.do(func() {
+		// The whole path may be too long for a socket address.
+		if enter(w.mounter.machine) != nil || unix.Chdir(path.Dir(socket)) != nil {
+			return
+		}
+		fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_NONBLOCK, 0)
+		// A dying usher may close its listener after its connection to us.
+		for try := 0; err == nil && try < 20; try++ {
+			if unix.Connect(fd, &unix.SockaddrUnix{Name: path.Base(socket)}) == unix.ECONNREFUSED {
+				_ = unix.Unlink(path.Base(socket))
+				return
+			}
+			time.Sleep(5 * time.Millisecond)
+		}
+	})
+}
+
+func raiseLoopback() error {
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	lo, err := unix.NewIfreq("lo")
+	if err != nil {
+		return err
+	}
+	lo.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK | unix.IFF_RUNNING)
+	return unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, lo)
+}

@@ -1,0 +1,175 @@
+//go:build unix
+
+package supervisor
+
+import (
+	"errors"
+	"os"
+	"sync"
+	"syscall"
+
+	"github.com/usher/usher/internal/jail"
+	"github.com/usher/usher/internal/wire"
+)
+
+// ErrGone says that the supervisor ended, and every command with it.
+var ErrGone = errors.New("the sandbox has ended")
+
+// A Client starts commands through a supervisor.
+type Client struct {
+	conn *wire.Conn
+	gone chan struct{}
+
+	mu        sync.Mutex
+	last      uint64
+	calls     map[uint64]chan answerWithFiles
+	processes map[uint64]*process
+}
+
+type answerWithFiles struct {
+	reply
+	files []*os.File
+}
+
+// Connect takes over a connection to a supervisor, such as one from Attach.
+func Connect(socket *os.File) (*Client, error) {
+	conn, err := wire.FromFile(socket)
+	if err != nil {
+		return nil, err
+	}
+	c := &Client{conn: conn, gone: make(chan struct{}), calls: make(map[uint64]chan answerWithFiles), processes: make(map[uint64]*process)}
+	go c.read()
+	return c, nil
+}
+
+// Close ends the connection, and the commands that still run on it.
+func (c *Client) Close() error { return c.conn.Close() }
+
+func (c *Client) read() {
+	defer close(c.gone)
+	for {
+		var r reply
+		files, err := c.conn.Receive(&r)
+		if err != nil {
+			return
+		}
+		c.mu.Lock()
+		call, p := c.calls[r.ID], c.processes[r.ID]
+		switch {
+		case r.Event == answered && call != nil:
+			delete(c.calls, r.ID)
+			if r.Err != "" {
+				delete(c.processes, r.ID)
+			}
+			call <- answerWithFiles{r, files}
+		case r.Event == exited && p != nil:
+			delete(c.processes, r.ID)
+			p.status = r.Status
+			close(p.exited)
+		case r.Event == stopped && p != nil && len(p.stopped) == 0:
+			p.stopped <- struct{}{}
+		}
+		c.mu.Unlock()
+	}
+}
+
+// call sends a request and returns the files of its answer. A process is
+// registered first, as its exit can overtake the answer.
+func (c *Client) call(req request, p *process, files ...*os.File) ([]*os.File, error) {
+	answers := make(chan answerWithFiles, 1)
+	c.mu.Lock()
+	c.last++
+	req.ID = c.last
+	c.calls[req.ID] = answers
+	if p != nil {
+		p.id, c.processes[req.ID] = req.ID, p
+	}
+	c.mu.Unlock()
+	if err := c.conn.Send(req, files...); err != nil {
+		c.mu.Lock()
+		delete(c.calls, req.ID)
+		delete(c.processes, req.ID)
+		c.mu.Unlock()
+		if errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET) {
+			return nil, ErrGone
+		}
+		return nil, err
+	}
+	var a answerWithFiles
+	select {
+	case a = <-answers:
+	case <-c.gone:
+		if len(answers) == 0 {
+			return nil, ErrGone
+		}
+		a = <-answers
+	}
+	switch {
+	case a.Err == "":
+		return a.files, nil
+	case a.Unavailable:
+		return nil, &jail.UnavailableError{Cause: a.Err}
+	case a.Status != 0:
+		return nil, &jail.StartError{Status: a.Status, Message: a.Err}
+	default:
+		return nil, errors.New(a.Err)
+	}
+}
+
+// Start implements jail.Starter.
+func (c *Client) Start(spec jail.Spec) (jail.Process, error) {
+	req := request{Op: opStart, Argv: spec.Argv, Env: spec.Env, Dir: spec.Dir, Terminal: spec.Terminal}
+	var files []*os.File
+	for i, f := range spec.Stdio {
+		if req.Streams[i] = f != nil; f != nil {
+			files = append(files, f)
+		}
+	}
+	p := &process{client: c, exited: make(chan struct{}), stopped: make(chan struct{}, 1)}
+	if _, err := c.call(req, p, files...); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// OpenTerminal implements jail.Starter.
+func (c *Client) OpenTerminal() (master, slave *os.File, err error) {
+	files, err := c.call(request{Op: opTerminal}, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	return files[0], files[1], nil
+}
+
+type process struct {
+	client  *Client
+	id      uint64
+	status  int
+	exited  chan struct{}
+	stopped chan struct{}
+}
+
+func (p *process) Wait() (int, error) {
+	select {
+	case <-p.exited:
+	case <-p.client.gone:
+		select {
+		case <-p.exited:
+		default:
+			return 0, ErrGone
+		}
+	}
+	return p.status, nil
+}
+
+func (p *process) Signal(sig syscall.Signal) error {
+	_, err := p.client.call(request{Op: opSignal, Command: p.id, Signal: int(sig)}, nil)
+	return err
+}
+
+func (p *process) Kill() error {
+	_, err := p.client.call(request{Op: opKill, Command: p.id}, nil)
+	return err
+}
+
+func (p *process) Stopped() <-chan struct{} { return p.stopped }

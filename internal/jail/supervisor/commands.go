@@ -1,0 +1,179 @@
+//go:build unix
+
+package supervisor
+
+import (
+	"errors"
+	"maps"
+	"os"
+	"slices"
+	"sync"
+	"syscall"
+
+	"github.com/usher/usher/internal/wire"
+)
+
+// commands tracks the supervisor's children.
+type commands struct {
+	spawner *spawner
+	trees   trees
+
+	mu        sync.Mutex
+	changed   sync.Cond // of childless
+	childless bool
+	byPID     map[int]*command
+	serial    uint64
+}
+
+type command struct {
+	client *client
+	id     uint64 // the request that started it
+	serial uint64 // marks its whole tree
+	pid    int
+}
+
+// A client is one connection, which owns the commands that it started.
+type client struct {
+	*commands
+	conn *wire.Conn
+	// marks outlive their commands, so a tree can be killed after its root ends.
+	marks   map[uint64]uint64
+	running map[uint64]*command
+}
+
+// maxMarks bounds how many finished commands' trees can still be killed singly.
+const maxMarks = 4096
+
+func newCommands(config Config) *commands {
+	c := &commands{spawner: newSpawner(config), trees: newTrees(), childless: true, byPID: make(map[int]*command)}
+	c.changed.L = &c.mu
+	go c.reap()
+	return c
+}
+
+func (c *commands) ready() error { return <-c.spawner.ready }
+
+func (c *commands) newClient(conn *wire.Conn) *client {
+	return &client{commands: c, conn: conn, marks: make(map[uint64]uint64), running: make(map[uint64]*command)}
+}
+
+func (c *client) start(req request, files []*os.File, walls Walls) error {
+	// The lock keeps the reaper from seeing a child before it is recorded.
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.serial++
+	c.trees.markNext(c.serial)
+	pid, err := c.spawner.spawn(req, files, walls)
+	if err != nil {
+		return err
+	}
+	cmd := &command{client: c, id: req.ID, serial: c.serial, pid: pid}
+	c.byPID[pid], c.running[req.ID], c.marks[req.ID] = cmd, cmd, cmd.serial
+	if len(c.marks) > 2*maxMarks {
+		maps.DeleteFunc(c.marks, func(_, serial uint64) bool { return serial+maxMarks < c.serial })
+	}
+	c.childless = false
+	c.changed.Broadcast()
+	return nil
+}
+
+func (c *client) signal(id uint64, sig syscall.Signal) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if cmd := c.running[id]; cmd != nil {
+		deliver(cmd.pid, sig)
+	}
+	return nil
+}
+
+// deliver sends a group leader a signal, and its group those that a terminal would.
+func deliver(pid int, sig syscall.Signal) {
+	switch sig {
+	case syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP, syscall.SIGTSTP, syscall.SIGSTOP, syscall.SIGCONT:
+		pid = -pid
+	}
+	_ = syscall.Kill(pid, sig) // it may just have exited
+}
+
+func (c *client) kill(id uint64) error {
+	c.mu.Lock()
+	serial, known := c.marks[id]
+	if cmd := c.running[id]; cmd != nil {
+		serial, known = cmd.serial, true
+		_ = syscall.Kill(-cmd.pid, syscall.SIGKILL)
+	}
+	c.mu.Unlock()
+	if !known {
+		return nil
+	}
+	return c.trees.kill(serial)
+}
+
+func (c *client) killRunning() {
+	c.mu.Lock()
+	ids := slices.Collect(maps.Keys(c.running))
+	c.mu.Unlock()
+	for _, id := range ids {
+		_ = c.kill(id) // nobody is left to tell
+	}
+}
+
+// killAll ends every process that any command started.
+func (c *commands) killAll() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if os.Getpid() != 1 {
+		for pid := range c.byPID {
+			_ = syscall.Kill(-pid, syscall.SIGKILL)
+		}
+		if c.serial > 0 {
+			_ = c.trees.kill(everyTree)
+		}
+		return
+	}
+	for !c.childless {
+		_ = syscall.Kill(-1, syscall.SIGKILL)
+		c.changed.Wait()
+	}
+}
+
+func (c *commands) reap() {
+	for {
+		c.mu.Lock()
+		for c.childless {
+			c.changed.Wait()
+		}
+		serial := c.serial
+		c.mu.Unlock()
+
+		var status syscall.WaitStatus
+		pid, err := syscall.Wait4(-1, &status, syscall.WUNTRACED, nil)
+
+		c.mu.Lock()
+		if errors.Is(err, syscall.ECHILD) && serial == c.serial {
+			c.childless = true
+			c.changed.Broadcast()
+		}
+		cmd := c.byPID[pid]
+		if cmd != nil && !status.Stopped() {
+			delete(c.byPID, pid)
+			delete(cmd.client.running, cmd.id)
+		}
+		c.mu.Unlock()
+		if cmd == nil {
+			continue
+		}
+		r := reply{ID: cmd.id, Event: exited, Status: exitStatus(status)}
+		if status.Stopped() {
+			r.Event = stopped
+		}
+		_ = cmd.client.conn.Send(r) // the read loop notices a client that has gone
+	}
+}
+
+func exitStatus(status syscall.WaitStatus) int {
+	if status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return status.ExitStatus()
+}

@@ -1,0 +1,130 @@
+//go:build unix
+
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/usher/usher/internal/jail"
+	"github.com/usher/usher/internal/wire"
+)
+
+// A Jail is a supervisor that this process started. It implements jail.Jail.
+type Jail struct {
+	*Client
+	process *os.Process
+	self    string
+	reaped  chan struct{}
+}
+
+// A Launch says how to start a supervisor.
+type Launch struct {
+	Program string
+	Argv    []string
+	Sys     syscall.SysProcAttr
+	Files   []*os.File // descriptors after SocketFD
+	Stderr  *os.File   // for a wrapper's complaints; never the user's own stream
+	Self    string     // as in Config
+}
+
+// Spawn starts a supervisor in a session of its own, with none of the user's
+// variables or streams.
+func Spawn(launch Launch) (*Jail, error) {
+	near, far, err := wire.Pair()
+	if err != nil {
+		return nil, err
+	}
+	defer far.Close()
+	client, err := Connect(near)
+	if err != nil {
+		return nil, err
+	}
+	launch.Sys.Setsid = true
+	process, err := os.StartProcess(launch.Program, launch.Argv, &os.ProcAttr{
+		Dir:   "/",
+		Env:   []string{"GOMAXPROCS=2", "GODEBUG=containermaxprocs=0,updatemaxprocs=0"},
+		Files: append([]*os.File{nil, nil, launch.Stderr, far}, launch.Files...),
+		Sys:   &launch.Sys,
+	})
+	if err != nil {
+		client.Close()
+		return nil, err
+	}
+	j := &Jail{Client: client, process: process, self: launch.Self, reaped: make(chan struct{})}
+	go func() {
+		<-client.gone // waiting earlier would tie up a thread
+		_, _ = process.Wait()
+		close(j.reaped)
+	}()
+	return j, nil
+}
+
+// PID returns the process that Spawn started.
+func (j *Jail) PID() int { return j.process.Pid }
+
+// Apply implements jail.Jail.
+func (j *Jail) Apply(plan jail.Plan) error {
+	_, err := j.call(request{Op: opApply, Plan: &plan}, nil)
+	return err
+}
+
+// Live implements jail.Jail.
+func (j *Jail) Live() bool { return true }
+
+// Self implements jail.Jail.
+func (j *Jail) Self() string { return j.self }
+
+// Listen implements jail.Jail.
+func (j *Jail) Listen(port int) (net.Listener, error) {
+	files, err := j.call(request{Op: opListen, Port: port}, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer wire.CloseAll(files)
+	return net.FileListener(files[0])
+}
+
+// Dial implements jail.Jail. The supervisor bounds the wait.
+func (j *Jail) Dial(_ context.Context, port int) (net.Conn, error) {
+	files, err := j.call(request{Op: opDial, Port: port}, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer wire.CloseAll(files)
+	return net.FileConn(files[0])
+}
+
+// Attach implements jail.Jail. Give the file to Connect.
+func (j *Jail) Attach() (*os.File, error) {
+	files, err := j.call(request{Op: opAttach}, nil)
+	if err != nil {
+		return nil, err
+	}
+	return files[0], nil
+}
+
+// Holders implements jail.Jail.
+func (j *Jail) Holders(dir string) []jail.Holder { return holders(j.PID(), dir) }
+
+// RemoveIfOrphaned implements jail.Jail.
+func (j *Jail) RemoveIfOrphaned(path string) {
+	_ = j.conn.Send(request{Op: opOrphan, Path: path}) // a stale socket is also removed when next seen
+}
+
+// Close implements jail.Jail.
+func (j *Jail) Close() error {
+	defer j.conn.Close()
+	force := time.AfterFunc(30*time.Second, func() { _ = j.process.Kill() })
+	defer force.Stop()
+	_, err := j.call(request{Op: opClose}, nil)
+	if errors.Is(err, ErrGone) {
+		<-j.reaped
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,30 @@
+//go:build unix && !linux
+
+package supervisor
+
+import (
+	"errors"
+
+	"github.com/usher/usher/internal/jail"
+)
+
+// trees has nothing to mark a process with here, so a kill reaches only the
+// command's process group.
+type trees struct{}
+
+const everyTree = 0
+
+func newTrees() trees { return trees{} }
+
+func (trees) markNext(uint64) {}
+
+func (trees) kill(uint64) error { return nil }
+
+func prepareThread(restrict bool) error {
+	if restrict {
+		return errors.New("system calls can be filtered only on Linux")
+	}
+	return nil
+}
+
+func holders(int, string) []jail.Holder { return nil }

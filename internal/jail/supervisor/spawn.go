@@ -1,0 +1,127 @@
+//go:build unix
+
+package supervisor
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+	"golang.org/x/term"
+
+	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/jail"
+)
+
+// A spawner starts commands from one thread that has given up its privileges
+// for good. Children inherit that state, so no second program has to run
+// between the supervisor and a command.
+type spawner struct {
+	self  string
+	work  chan func()
+	ready chan error
+}
+
+func newSpawner(config Config) *spawner {
+	s := &spawner{self: config.Self, work: make(chan func()), ready: make(chan error, 1)}
+	go func() {
+		runtime.LockOSThread()
+		s.ready <- prepareThread(config.Restrict)
+		for job := range s.work {
+			job()
+		}
+	}()
+	return s
+}
+
+func (s *spawner) spawn(req request, files []*os.File, walls Walls) (pid int, err error) {
+	done := make(chan struct{})
+	s.work <- func() {
+		pid, err = s.forkExec(req, files, walls)
+		close(done)
+	}
+	<-done
+	return pid, err
+}
+
+func (s *spawner) forkExec(req request, files []*os.File, walls Walls) (int, error) {
+	if len(req.Argv) == 0 {
+		return 0, errors.New("there is no command to run")
+	}
+	if info, err := os.Stat(req.Dir); err != nil || !info.IsDir() {
+		return 0, fmt.Errorf("%s is not a directory that the sandbox can see", req.Dir)
+	}
+	program, err := lookPath(req.Argv[0], dirs.Environ(req.Env).Get("PATH"), req.Dir)
+	if err != nil {
+		return 0, startError(req.Argv[0], err)
+	}
+	attr := &syscall.ProcAttr{Dir: req.Dir, Env: req.Env, Sys: &syscall.SysProcAttr{Setsid: true}}
+	for _, sent := range req.Streams {
+		var f *os.File
+		if sent && len(files) > 0 {
+			f, files = files[0], files[1:]
+		} else if f, err = os.OpenFile(os.DevNull, os.O_RDWR, 0); err == nil {
+			defer f.Close()
+		} else {
+			return 0, err
+		}
+		attr.Files = append(attr.Files, f.Fd())
+	}
+	argv := req.Argv
+	if req.Terminal {
+		attr.Sys.Setctty = true
+		attr.Sys.Ctty = slices.IndexFunc(attr.Files, func(fd uintptr) bool { return term.IsTerminal(int(fd)) })
+		program, argv = s.self, append([]string{"usher", sessionHelper.Arg(), program}, argv...)
+	}
+	program, argv = walls.Wrap(program, argv)
+	pid, err := execute(program, argv, attr)
+	if err != nil {
+		return 0, startError(req.Argv[0], err)
+	}
+	return pid, nil
+}
+
+// execute is ForkExec, except that a script with no #! line runs as in a shell.
+func execute(program string, argv []string, attr *syscall.ProcAttr) (int, error) {
+	pid, err := syscall.ForkExec(program, argv, attr)
+	if errors.Is(err, syscall.ENOEXEC) {
+		return syscall.ForkExec("/bin/sh", append([]string{"sh", program}, argv[1:]...), attr)
+	}
+	return pid, err
+}
+
+// lookPath finds a program as a shell in dir would. exec.LookPath can only
+// search our own PATH from our own directory.
+func lookPath(name, search, dir string) (string, error) {
+	if strings.Contains(name, "/") {
+		return name, nil
+	}
+	var err error = syscall.ENOENT
+	for _, entry := range filepath.SplitList(search) {
+		if !filepath.IsAbs(entry) {
+			entry = filepath.Join(dir, entry)
+		}
+		program := filepath.Join(entry, name)
+		if info, statErr := os.Stat(program); statErr != nil || info.IsDir() {
+			continue
+		}
+		if err = unix.Access(program, unix.X_OK); err == nil {
+			return program, nil
+		}
+	}
+	return "", err
+}
+
+func startError(name string, err error) *jail.StartError {
+	if errors.Is(err, fs.ErrNotExist) {
+		return &jail.StartError{Status: 127, Message: name + ": command not found"}
+	}
+	return &jail.StartError{Status: 126, Message: name + ": " + err.Error()}
+}

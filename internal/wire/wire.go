@@ -1,0 +1,160 @@
+//go:build unix
+
+// Package wire carries messages and open files between usher's own processes
+// over a Unix socket. It uses gob because arguments and paths are bytes, which
+// JSON would mend into UTF-8.
+package wire
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"runtime"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	maxMessage = 16 << 20
+	maxFiles   = 4
+	headerSize = 4
+)
+
+// A Conn can be sent on from many goroutines, and received from by one.
+type Conn struct {
+	*net.UnixConn
+
+	sending sync.Mutex
+	out, in bytes.Buffer
+	enc     *gob.Encoder
+	dec     *gob.Decoder
+}
+
+// New wraps a connected socket.
+func New(socket *net.UnixConn) *Conn {
+	c := &Conn{UnixConn: socket}
+	c.enc, c.dec = gob.NewEncoder(&c.out), gob.NewDecoder(&c.in)
+	return c
+}
+
+// FromFile takes over a connected socket and closes f.
+func FromFile(f *os.File) (*Conn, error) {
+	defer f.Close()
+	conn, err := net.FileConn(f)
+	if err != nil {
+		return nil, err
+	}
+	socket, ok := conn.(*net.UnixConn)
+	if !ok {
+		conn.Close()
+		return nil, errors.New("not a Unix socket")
+	}
+	return New(socket), nil
+}
+
+// Pair returns the two ends of a new connection.
+func Pair() (near, far *os.File, err error) {
+	syscall.ForkLock.RLock() // not every system can set close-on-exec at once
+	defer syscall.ForkLock.RUnlock()
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
+	if err != nil {
+		return nil, nil, os.NewSyscallError("socketpair", err)
+	}
+	unix.CloseOnExec(fds[0])
+	unix.CloseOnExec(fds[1])
+	return os.NewFile(uintptr(fds[0]), "socket"), os.NewFile(uintptr(fds[1]), "socket"), nil
+}
+
+// Send writes one message and copies of the files.
+func (c *Conn) Send(message any, files ...*os.File) error {
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	c.out.Reset()
+	c.out.Write(make([]byte, headerSize))
+	if err := c.enc.Encode(message); err != nil {
+		return err
+	}
+	frame := c.out.Bytes()
+	if len(frame) > maxMessage {
+		return fmt.Errorf("the message is over the limit of %d MiB", maxMessage>>20)
+	}
+	binary.BigEndian.PutUint32(frame, uint32(len(frame)-headerSize))
+	var rights []byte
+	if len(files) > 0 {
+		fds := make([]int, len(files))
+		for i, f := range files {
+			fds[i] = int(f.Fd())
+		}
+		rights = unix.UnixRights(fds...)
+	}
+	n, _, err := c.WriteMsgUnix(frame, rights, nil)
+	runtime.KeepAlive(files)
+	if err == nil && n < len(frame) {
+		_, err = c.Write(frame[n:])
+	}
+	return err
+}
+
+// Receive reads one message into a zero value, and returns the files that
+// came with it for the caller to close.
+func (c *Conn) Receive(message any) (files []*os.File, err error) {
+	defer func() {
+		if err != nil {
+			CloseAll(files)
+			files = nil
+		}
+	}()
+	var header [headerSize]byte
+	oob := make([]byte, unix.CmsgSpace(4*maxFiles))
+	n, oobn, flags, _, err := c.ReadMsgUnix(header[:], oob)
+	if err != nil {
+		return nil, err
+	}
+	if files, err = parseRights(oob[:oobn]); err != nil {
+		return files, err
+	}
+	if flags&unix.MSG_CTRUNC != 0 {
+		return files, errors.New("too many open files")
+	}
+	if _, err := io.ReadFull(c, header[n:]); err != nil {
+		return files, err
+	}
+	size := binary.BigEndian.Uint32(header[:])
+	if size > maxMessage {
+		return files, fmt.Errorf("the message is over the limit of %d MiB", maxMessage>>20)
+	}
+	c.in.Reset()
+	if _, err := io.CopyN(&c.in, c, int64(size)); err != nil {
+		return files, err
+	}
+	return files, c.dec.Decode(message)
+}
+
+func parseRights(oob []byte) ([]*os.File, error) {
+	messages, err := unix.ParseSocketControlMessage(oob)
+	if err != nil || len(messages) == 0 {
+		return nil, err
+	}
+	fds, err := unix.ParseUnixRights(&messages[0])
+	files := make([]*os.File, len(fds))
+	for i, fd := range fds {
+		files[i] = os.NewFile(uintptr(fd), "received")
+	}
+	return files, err
+}
+
+// CloseAll closes each file that is not nil.
+func CloseAll(files []*os.File) {
+	for _, f := range files {
+		if f != nil {
+			f.Close()
+		}
+	}
+}
