@@ -160,3 +160,19 @@ func readIfThere(path string) (raw []byte, found bool, err error) {
 	}
 	return raw, true, err
 }
+
+// Project returns the real path of a project's directory as the user typed it.
+func Project(d dirs.Dirs, dir string) (string, error) {
+	dir, err := filepath.Abs(d.Expand(dir))
+	if err != nil {
+		return "", err
+	}
+	dir = realPath(dir)
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		return "", fmt.Errorf("%s is not a directory", dir)
+	}
+	if policy.Within(realPath(d.Home), dir) {
+		return "", fmt.Errorf("%s cannot be a project, as it holds your whole home; go to the project's directory, or pass -C DIR", dir)
+	}
+	return dir, nil
+}

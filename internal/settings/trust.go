@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,6 +12,9 @@ import (
 	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/policy"
 )
+
+// MCPFile is where a project lists its MCP servers.
+const MCPFile = ".mcp.json"
 
 // A trustRecord is the user's acceptance of one project's grants.
 type trustRecord struct {
@@ -54,8 +56,10 @@ func (f *file) digest() string {
 		return ""
 	}
 	slices.Sort(lines)
-	return fmt.Sprintf("sha256:%x", sha256.Sum256(fmt.Append(nil, slices.Compact(lines))))
+	return digestOf(fmt.Append(nil, slices.Compact(lines)))
 }
+
+func digestOf(data []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(data)) }
 
 // name returns a project file's path within its project.
 func (f *file) name() string {
@@ -131,54 +135,26 @@ func (f *file) pin(pins map[string][]pin) {
 	f.layer.Rules = rules
 }
 
-// A Review is what a project asks to be trusted with.
-type Review struct {
-	Workspace string
-	// Grants are as they would apply: patterns matched and links followed.
-	Grants  []policy.Rule
-	Trusted bool // the user has accepted exactly these already
-
-	dirs   dirs.Dirs
-	record trustRecord
+// TrustedMCP returns the bytes of a project's .mcp.json, or nil if it has none,
+// and whether they are those that the user trusted.
+func TrustedMCP(d dirs.Dirs, workspace string) (raw []byte, trusted bool, err error) {
+	raw, err = readMCP(workspace)
+	if raw == nil {
+		return nil, false, err
+	}
+	var record trustRecord
+	if _, err := readState(trustPath(d, workspace), &record); err != nil {
+		return nil, false, err
+	}
+	return raw, record.Digests[MCPFile] == digestOf(raw) && record.Workspace == workspace, nil
 }
 
-// NewReview reads the grants in the files of the request's workspace.
-func NewReview(req Request) (*Review, error) {
-	files, err := readAll(req)
-	if err != nil {
+func readMCP(workspace string) ([]byte, error) {
+	raw, _, err := readIfThere(filepath.Join(workspace, MCPFile))
+	if len(raw) == 0 {
 		return nil, err
 	}
-	record := trustRecord{stateVersion, req.Workspace, map[string]string{}, map[string][]pin{}}
-	review := &Review{Workspace: req.Workspace, dirs: req.Dirs, record: record}
-	for _, f := range files {
-		digest := f.digest()
-		if f.place != inProject || digest == "" {
-			continue
-		}
-		record.Digests[f.name()] = digest
-		for _, r := range f.layer.Rules {
-			if needsTrust(r) && r.Kind.IsPath() {
-				if record.Pins[pinKey(r)], err = pinsFor(r); err != nil {
-					return nil, err
-				}
-			}
-		}
-		f.layer.Rules = slices.DeleteFunc(f.layer.Rules, func(r policy.Rule) bool { return !needsTrust(r) })
-		f.pin(record.Pins)
-		review.Grants = append(review.Grants, f.layer.Rules...)
-	}
-	var old trustRecord
-	if _, err := readState(trustPath(req.Dirs, req.Workspace), &old); err != nil {
-		return nil, err
-	}
-	review.Trusted = maps.Equal(old.Digests, record.Digests) && maps.EqualFunc(old.Pins, record.Pins, slices.Equal)
-	return review, nil
-}
-
-// Accept trusts the grants as they were when the review was made, whatever
-// has happened to the files since.
-func (r *Review) Accept() error {
-	return locked(r.dirs, func() error { return writeState(trustPath(r.dirs, r.Workspace), r.record) })
+	return raw, nil
 }
 
 // Distrust withdraws the trust in a workspace, and reports whether it had any.

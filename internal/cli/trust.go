@@ -1,0 +1,139 @@
+package cli
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/settings"
+)
+
+func init() { register("trust", trustCommand) }
+
+func trustCommand() *cobra.Command {
+	var yes, revoke, noImport bool
+	cmd := &cobra.Command{
+		Use:     "trust",
+		Short:   "Review and accept this project's grants",
+		GroupID: groupPolicy,
+		Long: `Show what the project's settings and .mcp.json ask for, and accept it. Until
+then only the project's denies apply. When a file's grants change, they stop
+applying until you accept them again.`,
+		Example: `  usher trust
+  usher trust --yes -C ~/code/app
+  usher trust --revoke`,
+		Args: cobra.NoArgs,
+	}
+	project := addProjectFlag(cmd)
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "accept without asking")
+	cmd.Flags().BoolVar(&revoke, "revoke", false, "withdraw your trust")
+	cmd.Flags().BoolVar(&noImport, "no-import", false, "leave out Claude Code's and DeepCode's settings")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		req, err := project()
+		if err != nil {
+			return err
+		}
+		if req.NoImport = noImport; revoke {
+			return distrust(cmd.OutOrStdout(), req)
+		}
+		return trust(cmd, req, yes)
+	}
+	return cmd
+}
+
+// addProjectFlag adds -C to a command that needs a project and no sandbox.
+func addProjectFlag(cmd *cobra.Command) func() (settings.Request, error) {
+	dir := cmd.Flags().StringP("workspace", "C", "", "the project's `DIR` (default: the current directory)")
+	_ = cmd.MarkFlagDirname("workspace")
+	return func() (settings.Request, error) {
+		d, err := dirs.Current()
+		if err != nil {
+			return settings.Request{}, err
+		}
+		workspace, err := settings.Project(d, *dir)
+		return settings.Request{Dirs: d, Env: os.Environ(), Workspace: workspace}, err
+	}
+}
+
+func trust(cmd *cobra.Command, req settings.Request, yes bool) error {
+	out, project := cmd.OutOrStdout(), printable(req.Workspace)
+	review, err := settings.NewReview(req)
+	if err != nil {
+		return err
+	}
+	if len(review.Grants) == 0 && review.MCP == nil {
+		fmt.Fprintf(out, "%s asks for nothing that needs trust.\n", project)
+		return nil
+	}
+	fmt.Fprintf(out, "%s asks for:\n", project)
+	if err := printReview(out, review); err != nil {
+		return err
+	}
+	switch {
+	case review.Trusted:
+		fmt.Fprintln(out, "You trust this already. To withdraw that, run: usher trust --revoke")
+		return nil
+	case yes:
+	case !isTerminal(cmd.InOrStdin()):
+		return errors.New("nothing was trusted, as there is no terminal to ask at; to accept, run it again with --yes")
+	default:
+		fmt.Fprint(cmd.ErrOrStderr(), "Trust this? [y/N] ")
+		answer, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
+		if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+			return errors.New("nothing was trusted")
+		}
+	}
+	if err := review.Accept(); err != nil {
+		return err
+	}
+	fmt.Fprintln(out, "Trusted. This applies from the next launch.")
+	return nil
+}
+
+func printReview(w io.Writer, review *settings.Review) error {
+	var rows [][]string
+	for _, r := range review.Grants {
+		target := r.Target
+		switch {
+		case !r.Active():
+			target += " (ignored: " + r.Reason + ")"
+		case r.Value != nil:
+			target += "=" + strconv.Quote(*r.Value)
+		case r.Via != "":
+			target += " (through the link " + r.Via + ")"
+		case r.Kind == policy.Env:
+			target += " (your value)"
+		}
+		rows = append(rows, []string{"", string(r.Kind), target, strings.TrimPrefix(r.Source, review.Workspace+"/")})
+	}
+	if err := printTable(w, rows); err != nil || review.MCP == nil {
+		return err
+	}
+	fmt.Fprintf(w, "  the MCP servers in %s:\n", printable(filepath.Join(review.Workspace, settings.MCPFile)))
+	for line := range strings.Lines(string(review.MCP)) {
+		fmt.Fprintln(w, "   ", printable(strings.TrimRight(line, "\r\n")))
+	}
+	return nil
+}
+
+func distrust(out io.Writer, req settings.Request) error {
+	was, err := settings.Distrust(req.Dirs, req.Workspace)
+	switch {
+	case err != nil:
+		return err
+	case was:
+		fmt.Fprintf(out, "%s is no longer trusted. This applies from the next launch.\n", printable(req.Workspace))
+	default:
+		fmt.Fprintf(out, "%s was not trusted.\n", printable(req.Workspace))
+	}
+	return nil
+}

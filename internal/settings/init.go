@@ -1,0 +1,63 @@
+package settings
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+const starter = `// usher's settings for this project. To see what they come to: usher explain
+// Denies apply at once. Grants apply for each user who runs: usher trust
+{
+  "version": 1,
+  "permissions": {
+    // Writable besides the project, such as "../docs".
+    "additionalDirectories": []
+  },
+  "sandbox": {
+    "filesystem": {
+      // Out of reach, such as "secrets" or "**/*.pem".
+      "denyRead": [%s],
+      // Read-only, such as "migrations".
+      "denyWrite": []
+    },
+    "network": {
+      // The network is closed but for these, such as "*.example.com:443".
+      "allowedDomains": [],
+      // The package hosts of your own "go", "npm", "pip" or "cargo".
+      "allowedRegistries": [%s]
+    }
+  }
+}
+`
+
+// Init writes a commented settings file that suits the project at the top of
+// the workspace, and returns its path. It never replaces one.
+func Init(workspace string) (string, error) {
+	path := projectSources(workspace, inProject)[0].path
+	if exists(path) {
+		return "", fmt.Errorf("%s exists already; edit it, or remove it to start again", path)
+	}
+	found := func(pairs ...string) string {
+		var values []string
+		for _, pair := range pairs {
+			value, names, _ := strings.Cut(pair, ":")
+			for name := range strings.FieldsSeq(names) {
+				// A directory named .env is a Python environment, not a secret.
+				if info, err := os.Stat(filepath.Join(workspace, name)); err == nil && !info.IsDir() {
+					values = append(values, `"`+value+`"`)
+					break
+				}
+			}
+		}
+		return strings.Join(values, ", ")
+	}
+	text := fmt.Appendf(nil, starter,
+		found(".env: .env", ".env.local: .env.local", ".env.production: .env.production"),
+		found("go: go.mod go.work", "npm: package.json", "pip: pyproject.toml requirements.txt setup.py", "cargo: Cargo.toml"))
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return "", err
+	}
+	return path, create(path, text, 0o644)
+}
