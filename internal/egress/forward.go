@@ -14,7 +14,7 @@ import (
 // maxInterim bounds the 1xx replies that may come before the real one.
 const maxInterim = 16
 
-// errStale means that a reused connection had been closed by its server.
+// errStale means that the server closed the connection, as it may do to an idle one.
 var errStale = errors.New("it closed the connection without an answer")
 
 // An exchange is one plain HTTP request and its reply.
@@ -23,53 +23,39 @@ type exchange struct {
 	link           *link
 	req            *http.Request
 	upgrade        string     // the protocol that the client asks for
-	reused         bool       // the link has served a request before
 	sent           chan error // the outcome of sending the request
+}
+
+func newExchange(client *wire, req *http.Request) *exchange {
+	x := &exchange{client: client, req: req, upgrade: upgradeOf(req.Header)}
+	dropHopHeaders(req.Header)
+	req.Header.Set("Host", req.URL.Host) // the host that is judged, whatever the client's header said
+	return x
 }
 
 // forward serves a request for an http:// URL. It reports whether the client
 // may send another, and a failure that the client has yet to be told of.
 func (p *Proxy) forward(client *wire, req *http.Request, t target) (bool, *failure) {
-	x := exchange{client: client, req: req, upgrade: upgradeOf(req.Header)}
-	dropHopHeaders(req.Header)
-	req.Header.Set("Host", req.URL.Host) // the host that was judged, whatever the client's header said
-	if x.upgrade != "" {
-		setUpgrade(req.Header, x.upgrade)
-	}
-
-	pol := p.cfg.Policy()
-	d, f := judgeName(pol, t)
+	x := newExchange(client, req)
 	// Only a request that can be sent twice may risk an idle connection.
-	if f == nil && req.ContentLength == 0 && (req.Method == http.MethodGet || req.Method == http.MethodHead) {
-		if x.link = p.idle.take(t); x.link != nil && p.review(pol, x.link) != nil {
-			x.link.Close()
-			x.link = nil
-		}
-	}
-	if x.reused = x.link != nil; f == nil && !x.reused {
-		x.link, f = p.connect(pol, t)
-	}
-	p.report(t, d.Reason, f)
-	if f != nil {
-		return false, f
-	}
-
-	again, err := x.run()
-	if x.reused && errors.Is(err, errStale) {
-		pol = p.cfg.Policy()
-		if _, f = judgeName(pol, t); f == nil {
-			x.link, f = p.connect(pol, t)
+	repeatable := req.ContentLength == 0 && (req.Method == http.MethodGet || req.Method == http.MethodHead)
+	for first := true; ; first = false {
+		l, why, f := p.reach(t, first && repeatable)
+		if first || f != nil && f.refused() {
+			p.report(t, why, f)
 		}
 		if f != nil {
 			return false, f
 		}
-		x.reused = false
-		again, err = x.run()
+		x.link = l
+		again, err := x.run()
+		if err == nil {
+			return again, nil
+		}
+		if !l.reused || !errors.Is(err, errStale) {
+			return false, unreachable(t, err)
+		}
 	}
-	if err != nil {
-		return false, unreachable(t, err)
-	}
-	return again, nil
 }
 
 // run uses up x.link. An error means that the client has had no reply.
@@ -126,6 +112,12 @@ func (x *exchange) sendRequest() {
 		uri = "http://" + host + uri
 		req.Header.Set("Host", host)
 		x.link.via.authorize(req.Header)
+		if !strings.EqualFold(x.upgrade, "websocket") {
+			x.upgrade = "" // it might take h2c up itself, and then serve any host
+		}
+	}
+	if x.upgrade != "" {
+		setUpgrade(req.Header, x.upgrade)
 	}
 	m := message{line: req.Method + " " + uri + " HTTP/1.1", header: req.Header, from: x.client, length: req.ContentLength}
 	if req.ContentLength < 0 {
@@ -156,7 +148,7 @@ func (x *exchange) finishRequest() bool {
 		return err == nil
 	default:
 	}
-	giveUp := time.AfterFunc(time.Second, func() {
+	giveUp := time.AfterFunc(lastWords, func() {
 		x.server.conn.Close()
 		if half, ok := x.client.conn.(*net.TCPConn); !ok || half.CloseRead() != nil {
 			x.client.conn.Close()
@@ -183,7 +175,7 @@ func (x *exchange) readReply() (*http.Response, error) {
 			return nil, fmt.Errorf("reading its answer: %w", err)
 		case err != nil || resp.StatusCode < http.StatusContinue:
 			return nil, errNotHTTP
-		case x.reused && resp.StatusCode == http.StatusRequestTimeout:
+		case x.link.reused && resp.StatusCode == http.StatusRequestTimeout:
 			return nil, errStale
 		case x.link.via != nil && resp.StatusCode == http.StatusProxyAuthRequired:
 			return nil, x.link.via.blame(hopRefusal(resp.StatusCode))

@@ -18,6 +18,7 @@ type link struct {
 	target target
 	addrs  []netip.Addr // the one dialled, or all that the company proxy may pick
 	via    *hop         // set when the peer is a company proxy that awaits absolute URLs
+	reused bool         // it has been idle, so the server may have closed it
 }
 
 // Close ends the connection and forgets it.
@@ -34,16 +35,25 @@ func (p *Proxy) openLinks() []*link {
 	return slices.Collect(maps.Keys(p.links))
 }
 
-// open decides on t, connects, and reports the outcome. Every protocol ends here.
-func (p *Proxy) open(t target) (*link, *failure) {
+// reach decides on t and connects to it, or takes an idle link if reuse is set.
+// Every protocol ends here. The text says which rule allowed the name.
+func (p *Proxy) reach(t target, reuse bool) (*link, string, *failure) {
 	pol := p.cfg.Policy()
 	d, f := judgeName(pol, t)
-	var l *link
-	if f == nil {
-		l, f = p.connect(pol, t)
+	if f != nil {
+		return nil, "", f
 	}
-	p.report(t, d.Reason, f)
-	return l, f
+	if reuse {
+		if l := p.idle.take(t); l != nil {
+			if p.review(pol, l) == nil {
+				l.reused = true
+				return l, d.Reason, nil
+			}
+			l.Close()
+		}
+	}
+	l, f := p.connect(pol, t)
+	return l, d.Reason, f
 }
 
 // connect reaches a target whose name pol allows.

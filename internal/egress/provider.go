@@ -5,12 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"strings"
 )
 
 // forward sends a request that has earned the key, and streams the reply back.
-func (h *route) forward(w http.ResponseWriter, r *http.Request, header http.Header) *failure {
+func (h *route) forward(w http.ResponseWriter, r *http.Request, claims []claim) *failure {
 	p := h.proxy
 	defer p.leave()
 	if p.enter() {
@@ -21,6 +22,12 @@ func (h *route) forward(w http.ResponseWriter, r *http.Request, header http.Head
 		p.report(h.target, "", f)
 		return f
 	}
+	header := r.Header.Clone()
+	dropHopHeaders(header)
+	keys, err := redeem(r.Context(), header, claims)
+	if err != nil {
+		return &failure{status: http.StatusUnauthorized, subject: "no key", reason: err.Error()}
+	}
 	resp, err := h.transport().RoundTrip(h.outgoing(r, header))
 	if err == nil {
 		defer resp.Body.Close()
@@ -28,16 +35,26 @@ func (h *route) forward(w http.ResponseWriter, r *http.Request, header http.Head
 	}
 	if err != nil {
 		f = unreachable(h.target, err)
-		f.reason = h.redactor(true).text(f.reason)
+		f.reason = h.redactor(keys, true).text(f.reason)
 	}
 	p.report(h.target, d.Reason, f)
 	if f == nil {
-		h.stream(w, resp)
+		stream(w, resp, h.redactor(keys, resp.StatusCode >= http.StatusBadRequest))
 	}
 	return f
 }
 
 func (h *route) outgoing(r *http.Request, header http.Header) *http.Request {
+	for _, name := range [...]string{
+		"Expect",
+		// The reply must be readable and whole, to be searched for keys.
+		"Accept-Encoding", "Range",
+		// These make some servers pick another endpoint.
+		"X-Http-Method", "X-Http-Method-Override", "X-Method-Override", "X-Original-Url", "X-Rewrite-Url", "Forwarded", "X-Forwarded-Host",
+	} {
+		delete(header, name)
+	}
+	maps.Copy(header, h.header)
 	u := *h.base
 	u.Path = strings.TrimRight(u.Path, "/") + r.URL.Path
 	u.RawPath = strings.TrimRight(h.base.EscapedPath(), "/") + r.URL.Path
@@ -81,8 +98,7 @@ func checkReply(resp *http.Response) error {
 	return nil
 }
 
-func (h *route) stream(w http.ResponseWriter, resp *http.Response) {
-	redact := h.redactor(resp.StatusCode >= http.StatusBadRequest)
+func stream(w http.ResponseWriter, resp *http.Response, redact *redactor) {
 	dropHopHeaders(resp.Header)
 	resp.Header.Del("Content-Length") // a stand-in need not be as long as its key
 	for name, values := range resp.Header {

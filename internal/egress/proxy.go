@@ -21,6 +21,7 @@ const (
 	maxHead        = 64 << 10 // bytes in the first line and headers of a message
 	lookupTimeout  = 10 * time.Second
 	connectTimeout = 30 * time.Second
+	lastWords      = time.Second      // for an answer to get through on a connection that is ending
 	requestTimeout = 2 * time.Minute  // for a client to state its next request
 	silenceTimeout = 15 * time.Minute // for a message, or a half-closed tunnel, to make progress
 )

@@ -30,19 +30,28 @@ var (
 // join copies both ways until both have ended. The end of one direction is
 // passed on as a half-close, and a failure as a reset.
 func join(a, b net.Conn) {
-	oneWay := func(dst, src net.Conn) {
-		if err := pump(dst, src, untilEOF); err != nil {
-			abort(dst)
-			abort(src)
+	oneWay := func(dst, src net.Conn, done chan<- struct{}, otherDone <-chan struct{}) {
+		defer close(done)
+		err := pump(dst, src, untilEOF)
+		if err == nil {
+			closeWrite(dst)
+			_ = dst.SetReadDeadline(time.Now().Add(silenceTimeout))
 			return
 		}
-		closeWrite(dst)
-		_ = dst.SetReadDeadline(time.Now().Add(silenceTimeout))
+		// A peer that stopped reading may have said why; let that through first.
+		if op, ok := errors.AsType[*net.OpError](err); ok && op.Op != "read" && !errors.Is(err, net.ErrClosed) {
+			select {
+			case <-otherDone:
+			case <-time.After(lastWords):
+			}
+		}
+		abort(dst)
+		abort(src)
 	}
-	var back sync.WaitGroup
-	back.Go(func() { oneWay(b, a) })
-	oneWay(a, b)
-	back.Wait()
+	up, down := make(chan struct{}), make(chan struct{})
+	go oneWay(b, a, up, down)
+	oneWay(a, b, down, up)
+	<-up
 }
 
 // pump copies n bytes, or untilEOF. A read deadline on src ends it only if

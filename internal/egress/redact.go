@@ -22,9 +22,9 @@ type redactor struct {
 
 type swap struct{ secret, with []byte }
 
-// redactor returns one for every secret that the route sends.
-func (h *route) redactor(inError bool) *redactor {
-	keys := slices.Clone(h.keys)
+// redactor returns one for the keys that a request used, and the route's other secrets.
+func (h *route) redactor(used []Key, inError bool) *redactor {
+	keys := slices.Concat(used, h.keys)
 	users := []*url.Userinfo{h.base.User}
 	if via, _ := h.proxy.company().hopFor(h.target); via != nil {
 		users = append(users, via.user)
@@ -34,16 +34,21 @@ func (h *route) redactor(inError bool) *redactor {
 			keys = append(keys, Key{StandIn: "redacted", Real: basicToken(user)})
 		}
 	}
-	if inError {
-		return newRedactor(keys, shortestSecretInError)
+	if !inError {
+		return newRedactor(keys, shortestSecret)
 	}
-	return newRedactor(keys, shortestSecret)
+	for _, values := range h.header { // not all are secret, so answers keep them
+		for _, value := range values {
+			keys = append(keys, Key{StandIn: "redacted", Real: value[strings.LastIndexByte(value, ' ')+1:]}) // without a "Bearer"
+		}
+	}
+	return newRedactor(keys, shortestSecretInError)
 }
 
 func newRedactor(keys []Key, shortest int) *redactor {
 	r := new(redactor)
 	for _, key := range keys {
-		if len(key.Real) < shortest {
+		if key.Real = strings.TrimSpace(key.Real); len(key.Real) < shortest {
 			continue
 		}
 		// As it is, and as JSON and URLs may spell it.

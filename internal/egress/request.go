@@ -35,7 +35,7 @@ func readRequest(client *wire) (*http.Request, target, *failure) {
 		f.status = http.StatusRequestHeaderFieldsTooLarge
 		return nil, target{}, f
 	}
-	if err != nil || req.ProtoMajor != 1 {
+	if err != nil || req.ProtoMajor != 1 || req.ContentLength == untilEOF {
 		return nil, target{}, badRequest("it is not valid HTTP/1")
 	}
 	var t target
@@ -64,7 +64,8 @@ func (p *Proxy) openTunnel(client *wire, t target, crowded bool, success []byte)
 	if crowded {
 		return p.turnAway(t)
 	}
-	l, f := p.open(t)
+	l, why, f := p.reach(t, false)
+	p.report(t, why, f)
 	if f != nil {
 		return f
 	}

@@ -2,7 +2,6 @@ package egress
 
 import (
 	"context"
-	"crypto/subtle"
 	"errors"
 	"fmt"
 	"net"
@@ -25,10 +24,9 @@ type Route struct {
 	// Endpoints are the requests that get a key, such as "POST /v1/messages" or
 	// "GET /v1/models/*". A * stands for one segment.
 	Endpoints []string
+	// Header is set on each request on its way out. Its values may be secret.
+	Header http.Header
 }
-
-// A Key pairs what the sandbox holds with what the provider is sent.
-type Key struct{ StandIn, Real string }
 
 type route struct {
 	proxy     *Proxy
@@ -36,6 +34,7 @@ type route struct {
 	target    target
 	keys      []Key
 	endpoints []string
+	header    http.Header
 	transport func() *http.Transport
 }
 
@@ -51,18 +50,24 @@ func (p *Proxy) Route(r Route) (http.Handler, error) {
 		return nil, fmt.Errorf("the model's base URL is not valid: %w", err)
 	}
 	t.route, t.plain = true, base.Scheme == "http"
-	h := &route{proxy: p, base: base, target: t, endpoints: slices.Clone(r.Endpoints)}
+	h := &route{proxy: p, base: base, target: t, keys: slices.Clone(r.Keys), endpoints: slices.Clone(r.Endpoints), header: make(http.Header)}
 	h.transport = sync.OnceValue(h.newTransport)
 
 	if len(r.Keys) == 0 || len(r.Endpoints) == 0 {
 		return nil, errors.New("a route needs a key and an endpoint")
 	}
 	for _, key := range r.Keys {
-		key.Real = strings.TrimSpace(key.Real) // often read from a file, with its line end
-		if key.StandIn == "" || key.Real == "" || !httpguts.ValidHeaderFieldValue(key.Real) {
-			return nil, errors.New("a model key is empty or holds a control character; set it again")
+		if _, ok := cleanSecret(key.Real); key.StandIn == "" || !ok && key.Fetch == nil {
+			return nil, errBadKey
 		}
-		h.keys = append(h.keys, key)
+	}
+	for name, values := range r.Header {
+		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(strings.Join(values, ",")) {
+			return nil, errors.New("a header for the model's provider is not valid; write each as NAME: VALUE")
+		}
+		for _, value := range values {
+			h.header.Add(name, value)
+		}
 	}
 	for _, endpoint := range r.Endpoints {
 		if method, at, _ := strings.Cut(endpoint, " "); method == "" || !isPlainPath(strings.ReplaceAll(at, "*", "x")) {
@@ -75,7 +80,7 @@ func (p *Proxy) Route(r Route) (http.Handler, error) {
 func (h *route) newTransport() *http.Transport {
 	p := h.proxy
 	t := newTransport(func(context.Context, string, string) (net.Conn, error) {
-		l, f := p.connect(p.cfg.Policy(), h.target)
+		l, _, f := p.reach(h.target, false)
 		if f != nil {
 			return nil, f
 		}
@@ -89,8 +94,8 @@ func (h *route) newTransport() *http.Transport {
 }
 
 func (h *route) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	header, hasKey := h.swapKeys(r.Header)
-	listed := h.lists(r)
+	claims := h.claims(r.Header)
+	hasKey, listed := len(claims) > 0, h.lists(r)
 	var f *failure
 	switch {
 	case r.Header.Get("Upgrade") != "" && !strings.HasPrefix(r.Header.Get("Upgrade"), "h2c"):
@@ -103,42 +108,12 @@ func (h *route) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		f = blocked(h.target, fmt.Sprintf("%.20s %.200s is not part of the model's API, so it does not get the key", r.Method, r.URL.EscapedPath()), "")
 		h.proxy.report(h.target, "", f)
 	default:
-		f = h.forward(w, r, header)
+		f = h.forward(w, r, claims)
 	}
 	if f != nil {
 		writeAPIError(w, f)
 	}
 }
-
-// swapKeys returns the headers to send on, and whether they held a stand-in.
-// Credentials of the sandbox's own choosing are left out.
-func (h *route) swapKeys(in http.Header) (http.Header, bool) {
-	out := in.Clone()
-	dropHopHeaders(out)
-	for _, name := range [...]string{
-		"Authorization", "X-Api-Key", "Expect",
-		"Accept-Encoding", "Range", // the reply must be readable and whole, to be searched for keys
-		"X-Http-Method", "X-Http-Method-Override", "X-Method-Override", "X-Original-Url", "X-Rewrite-Url",
-		"Forwarded", "X-Forwarded-Host", // these let some servers pick another endpoint
-	} {
-		delete(out, name)
-	}
-	scheme, bearer, _ := strings.Cut(in.Get("Authorization"), " ")
-	found := false
-	for _, key := range h.keys {
-		if sameSecret(in.Get("X-Api-Key"), key.StandIn) {
-			out.Set("X-Api-Key", key.Real)
-			found = true
-		}
-		if strings.EqualFold(scheme, "Bearer") && sameSecret(strings.TrimSpace(bearer), key.StandIn) {
-			out.Set("Authorization", "Bearer "+key.Real)
-			found = true
-		}
-	}
-	return out, found
-}
-
-func sameSecret(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }
 
 func (h *route) lists(r *http.Request) bool {
 	if r.URL.RawPath != "" || !isPlainPath(r.URL.Path) {

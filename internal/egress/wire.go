@@ -91,6 +91,6 @@ func (w *wire) hangUp(last []byte) {
 		return
 	}
 	closeWrite(w.conn)
-	_ = w.conn.SetReadDeadline(time.Now().Add(time.Second))
+	_ = w.conn.SetReadDeadline(time.Now().Add(lastWords))
 	_, _ = io.Copy(io.Discard, w.conn)
 }
