@@ -30,6 +30,7 @@ type surveyor struct {
 	layer   policy.Layer
 	repo    repository // the workspace's; zero if it has none
 	global  config
+	visits  int               // directory entries examined
 	seen    map[string]bool   // directories already visited
 	configs map[string]config // of each git directory already guarded
 }
@@ -177,8 +178,11 @@ func (s *surveyor) resolve(base, path string) string {
 	return s.view.Real(path)
 }
 
+// isGitDir goes by the config file alone: being protected, it is the one sign
+// that a sandbox cannot remove to shed protection at the next launch.
 func isGitDir(dir string) bool {
-	return survey.Exists(dir+"/objects") && survey.Exists(dir+"/config") && survey.Exists(dir+"/refs")
+	own, _ := readConfig(dir + "/config")
+	return own.get("core.repositoryformatversion") != ""
 }
 
 func isDir(path string) bool {

@@ -15,7 +15,7 @@ import (
 // push a real entry out of sight.
 const (
 	maxEntries = 1000 // in one of git's directories
-	maxVisits  = 5000 // directories in one survey
+	maxVisits  = 5000 // entries in one survey
 )
 
 // protect adds a rule for each path that a sandbox could otherwise change.
@@ -65,7 +65,8 @@ func (s *surveyor) guardTree(top string) {
 	// A submodule that was cloned in place keeps its git directory there.
 	modules, _ := readConfig(filepath.Join(top, ".gitmodules"))
 	for _, e := range modules {
-		if strings.HasSuffix(e.key, ".path") && filepath.IsLocal(e.value) && len(s.seen) < maxVisits {
+		if strings.HasSuffix(e.key, ".path") && filepath.IsLocal(e.value) && s.visits < maxVisits {
+			s.visits++
 			s.guardTree(s.resolve(top, e.value))
 		}
 	}
@@ -87,7 +88,10 @@ func (s *surveyor) guardGitDir(git string) config {
 	if !s.view.Writable(git) {
 		return settings
 	}
-	s.protect(filepath.Join(git, "commondir"))
+	redirect := filepath.Join(git, "commondir")
+	if s.protect(redirect); survey.Exists(redirect) {
+		s.layer.Warn(source, "%s makes git take its config and hooks from another directory; git never writes it here, so delete it unless you did", redirect)
+	}
 	s.guardHooks(filepath.Join(git, "hooks"))
 	s.guardWorktrees(git, perTree)
 	s.guardModules(filepath.Join(git, "modules"))
@@ -128,7 +132,8 @@ func (s *surveyor) guardHooks(dir string) {
 	s.protect(dir)
 	hooks, _ := survey.ReadDir(dir, maxEntries)
 	for _, hook := range hooks {
-		if hook.Type() == fs.ModeSymlink {
+		if hook.Type() == fs.ModeSymlink && s.visits < maxVisits {
+			s.visits++
 			s.protect(filepath.Join(dir, hook.Name()))
 		}
 	}
@@ -141,12 +146,12 @@ func (s *surveyor) list(dir string) (subdirs []string, complete bool) {
 	if survey.Missing(err) {
 		return nil, true
 	}
-	if err == nil && len(s.seen) >= maxVisits {
+	if s.visits += len(entries); err == nil && s.visits > maxVisits {
 		err = survey.ErrTooMany
 	}
 	if err != nil {
 		s.protect(dir)
-		s.layer.Warn(source, "%s is read-only because it cannot be examined: %v (the limits are %d entries, and %d directories in all)", dir, err, maxEntries, maxVisits)
+		s.layer.Warn(source, "%s is read-only because it cannot be examined: %v (the limits are %d entries, and %d in all)", dir, err, maxEntries, maxVisits)
 		return nil, false
 	}
 	for _, e := range entries {
@@ -182,7 +187,7 @@ func (s *surveyor) guardWorktrees(common string, perTree bool) {
 // slashes. It looks inside each as well, since a planted config file could
 // make a directory on the way pass for one.
 func (s *surveyor) guardModules(dir string) {
-	if !s.first("modules", s.view.Real(dir)) {
+	if resolved := s.view.Real(dir); !s.view.Writable(resolved) || !s.first("modules", resolved) {
 		return
 	}
 	inGitDir := survey.Exists(dir + "/config")
@@ -190,7 +195,7 @@ func (s *surveyor) guardModules(dir string) {
 	for _, sub := range subdirs {
 		name := filepath.Base(sub)
 		gits := inGitDir && slices.Contains([]string{"objects", "refs", "logs", "lfs", "rr-cache", "annex", "worktrees"}, name)
-		if config := sub + "/config"; survey.Exists(config) && !isDir(config) {
+		if isGitDir(sub) {
 			s.guardGitDir(s.view.Real(sub))
 		}
 		if !gits {

@@ -26,17 +26,30 @@ const (
 // ErrTooMany means that a directory holds more entries than were asked for.
 var ErrTooMany = errors.New("too many entries")
 
+// Trees is a set of clean absolute paths, each with all that lies below it.
+type Trees map[string]bool
+
+// Holds reports whether path lies in one of the trees.
+func (t Trees) Holds(path string) bool {
+	for ; path != ""; path = path[:max(strings.LastIndexByte(path, '/'), 0)] {
+		if t[path] {
+			return true
+		}
+	}
+	return false
+}
+
 // A View answers questions about paths for one launch.
 type View struct {
 	home     string
 	own      []string // usher's settings and state
-	writable map[string]bool
+	writable Trees
 	links    map[string]string // each path examined, and "" or its link's text
 }
 
 // New returns a view in which a sandbox can write the given real paths.
 func New(d dirs.Dirs, roots []string) *View {
-	v := &View{writable: make(map[string]bool, len(roots)), links: make(map[string]string)}
+	v := &View{writable: make(Trees, len(roots)), links: make(map[string]string, 128)}
 	for _, root := range roots {
 		v.AddRoot(root)
 	}
@@ -54,19 +67,14 @@ func (v *View) AddRoot(root string) { v.writable[root] = true }
 
 // Writable reports whether the real path lies in a writable root.
 func (v *View) Writable(path string) bool {
-	for ; path != ""; path = path[:max(strings.LastIndexByte(path, '/'), 0)] {
-		if v.writable[path] {
-			return true
-		}
-	}
-	return false
+	return v.writable.Holds(path)
 }
 
 // Broad reports whether the real path is a place where unrelated things are
 // kept side by side, which only the user may grant.
 func (v *View) Broad(path string) bool {
-	if rest, ok := strings.CutPrefix(path, v.home+"/"); ok {
-		return slices.Contains([]string{".cache", ".config", ".local", ".local/share", ".local/state"}, rest)
+	if policy.Within(path, v.home) {
+		return slices.Contains([]string{"", "/.cache", "/.config", "/.local", "/.local/share", "/.local/state"}, path[len(v.home):])
 	}
 	return policy.Within(v.home, path) || policy.Within(path, "/proc") || policy.Within(path, "/dev") ||
 		slices.Contains([]string{policy.TempDir, "/var", "/var/tmp", "/run", "/home", "/mnt", "/private/tmp"}, path)
@@ -90,10 +98,14 @@ func (v *View) Follow(path string) (resolved string, trusted bool) {
 	for hops := 0; path != ""; {
 		var name string
 		name, path, _ = strings.Cut(path, "/")
-		if name == ".." && v.Writable(resolved) {
-			trusted = false
+		switch name {
+		case "", ".":
+			continue
+		case "..":
+			trusted, resolved = trusted && !v.Writable(resolved), filepath.Dir(resolved)
+			continue
 		}
-		next := filepath.Join(resolved, name)
+		next := strings.TrimSuffix(resolved, "/") + "/" + name
 		link, known := v.links[next]
 		if !known {
 			link, _ = os.Readlink(next) // fails for all but links

@@ -90,6 +90,10 @@ func (q *inquiry) askNPM(ctx context.Context) error {
 	if npmrc == "" {
 		return fmt.Errorf("%s names none", q.program)
 	}
+	var authority string
+	if json.Unmarshal(answer["cafile"], &authority) == nil && q.showAuthority(authority) {
+		npmrc += "cafile=" + authority + "\n"
+	}
 	return q.furnish(".npmrc", npmrc)
 }
 
@@ -101,13 +105,13 @@ from pip._internal.commands import create_command
 from pip._internal.models.index import PyPI
 options, _ = create_command("install").parse_args([])
 print(json.dumps({"index": options.index_url, "extra": options.extra_index_urls, "insecure": options.trusted_hosts,
-                  "default": PyPI.simple_url, "files": PyPI.file_storage_domain}))
+                  "cert": options.cert, "default": PyPI.simple_url, "files": PyPI.file_storage_domain}))
 `
 
 func (q *inquiry) askPip(ctx context.Context) error {
 	var answer struct {
-		Index, Default, Files string
-		Extra, Insecure       []string
+		Index, Default, Files, Cert string
+		Extra, Insecure             []string
 	}
 	if err := q.decode(ctx, &answer, nil, "-I", "-c", pipQuestion); err != nil {
 		return err
@@ -131,6 +135,9 @@ func (q *inquiry) askPip(ctx context.Context) error {
 	q.set("PIP_INDEX_URL", index)
 	q.set("PIP_EXTRA_INDEX_URL", strings.Join(extra, " "))
 	q.set("PIP_TRUSTED_HOST", strings.Join(answer.Insecure, " "))
+	if q.showAuthority(answer.Cert) {
+		q.set("PIP_CERT", answer.Cert)
+	}
 	// uv reads none of pip's settings, and would ask a host that is not allowed.
 	if uv := cmp.Or(q.Env.Get("UV_DEFAULT_INDEX"), q.Env.Get("UV_INDEX_URL")); uv != "" {
 		q.set("UV_DEFAULT_INDEX", allow(uv))

@@ -208,6 +208,15 @@ func (q *inquiry) allow(address string) string {
 	return u.String()
 }
 
+// showAuthority grants the certificates that the tool checks its registry by.
+func (q *inquiry) showAuthority(file string) bool {
+	if !filepath.IsAbs(file) || !survey.Exists(file) {
+		return false
+	}
+	q.layer.Rules = append(q.layer.Rules, policy.Rule{Kind: policy.Read, Target: file, Source: q.source, Additive: true})
+	return true
+}
+
 func (q *inquiry) set(name, value string) {
 	if value != "" {
 		q.layer.Rules = append(q.layer.Rules, policy.EnvRule(name+"="+value, q.source))

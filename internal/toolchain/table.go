@@ -97,7 +97,7 @@ var (
 		".local/share/uv/credentials", ".condarc", ".cargo/credentials", ".cargo/credentials.toml",
 		".m2/settings.xml", ".m2/settings-security.xml", ".gradle/gradle.properties", ".gem/credentials", ".config/go/env",
 	}
-	systemSecrets = []string{"/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc"}
+	systemSecrets = []string{"/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc", "/etc/pip.conf"}
 	movedSecrets  = []struct{ variable, file string }{
 		{"CARGO_HOME", "credentials"}, {"CARGO_HOME", "credentials.toml"}, {"GRADLE_USER_HOME", "gradle.properties"},
 		{"NPM_CONFIG_USERCONFIG", ""}, {"NPM_CONFIG_GLOBALCONFIG", ""}, {"PIP_CONFIG_FILE", ""},

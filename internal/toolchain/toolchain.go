@@ -37,7 +37,7 @@ type surveyor struct {
 	Request
 	view      *survey.View
 	layer     policy.Layer
-	shown     map[string]bool // real paths that a rule brings in
+	shown     survey.Trees    // real paths that a rule brings in
 	prefixes  map[string]bool // those already examined
 	piecemeal map[string]bool // directories that are shown entry by entry
 }
@@ -47,7 +47,7 @@ type surveyor struct {
 func Survey(req Request) policy.Layer {
 	s := &surveyor{
 		Request: req, view: survey.New(req.Dirs, req.Roots), layer: policy.Layer{Origin: policy.Builtin},
-		shown: make(map[string]bool), prefixes: make(map[string]bool), piecemeal: make(map[string]bool),
+		shown: make(survey.Trees), prefixes: make(map[string]bool), piecemeal: make(map[string]bool),
 	}
 	for _, dir := range systemDirs {
 		s.shown[dir] = true
@@ -91,14 +91,10 @@ func (s *surveyor) usable(path string) (string, bool) {
 	return resolved, trusted && !s.view.Broad(resolved) && !s.view.Own(resolved)
 }
 
-func (s *surveyor) covered(path string) bool {
-	return slices.ContainsFunc(policy.Lineage(path), func(dir string) bool { return s.shown[dir] })
-}
-
 // show makes path readable, under that name and at the place it leads to.
 func (s *surveyor) show(path, why string) {
 	resolved, ok := s.usable(path)
-	if !ok || s.piecemeal[resolved] || s.covered(resolved) && (path == resolved || s.covered(path)) || !survey.Exists(resolved) {
+	if !ok || s.piecemeal[resolved] || s.shown.Holds(resolved) && (path == resolved || s.shown.Holds(path)) || !survey.Exists(resolved) {
 		return
 	}
 	s.shown[resolved] = true
@@ -152,7 +148,7 @@ func (s *surveyor) binDir(dir, why string) {
 	}
 	// Another project's sandbox may have swapped its bin for a link.
 	name := filepath.Base(resolved)
-	if name != filepath.Base(dir) && !slices.Contains(binNames, name) && !s.covered(resolved) {
+	if name != filepath.Base(dir) && !slices.Contains(binNames, name) && !s.shown.Holds(resolved) {
 		s.layer.Notes = append(s.layer.Notes, policy.Note{Level: policy.Info, Source: source,
 			Message: dir + " is on " + why + " but leads to " + resolved + "; pass --allow-read with it to use its programs"})
 		return
@@ -169,8 +165,12 @@ func (s *surveyor) binDir(dir, why string) {
 	}
 	entries, _ := survey.ReadDir(resolved, maxEntries)
 	for _, e := range entries {
-		if e.Type() == fs.ModeSymlink {
-			s.program(filepath.Join(resolved, e.Name()))
+		if e.Type() != fs.ModeSymlink {
+			continue
+		}
+		// Most are second names for a program beside them.
+		if link := resolved + "/" + e.Name(); filepath.Dir(s.view.Real(link)) != resolved {
+			s.program(link)
 		}
 	}
 }
@@ -237,7 +237,7 @@ func (s *surveyor) redirectInstalls() {
 
 func (s *surveyor) hideSecrets() {
 	for _, file := range homeSecrets {
-		s.hide(filepath.Join(s.Dirs.Home, file))
+		s.hide(s.Dirs.Home + "/" + file)
 	}
 	for _, file := range systemSecrets {
 		s.hideExisting(file)

@@ -1,6 +1,7 @@
 package toolchain
 
 import (
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,7 +19,7 @@ func (s *surveyor) program(path string) bool {
 	}
 	s.tree(filepath.Dir(resolved))
 	// A link that is shown already may pass through others that are not.
-	if hop, err := os.Readlink(path); err == nil && s.covered(path) {
+	if hop, err := os.Readlink(path); err == nil && s.shown.Holds(path) {
 		path = s.Dirs.Abs(hop, filepath.Dir(path))
 		if s.view.Real(path) != resolved {
 			path = resolved
@@ -66,8 +67,14 @@ func (s *surveyor) prefix(prefix string) bool {
 		}
 		return false
 	}
+	// One listing answers most questions about the prefix.
+	entries, _ := survey.ReadDir(prefix, maxEntries)
+	has := func(path string) bool {
+		name, _, deeper := strings.Cut(path, "/")
+		return slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == name }) && (!deeper || survey.Exists(prefix+"/"+path))
+	}
 	for _, l := range layouts {
-		if !survey.Exists(filepath.Join(prefix, l.marker)) {
+		if !has(l.marker) {
 			continue
 		}
 		s.show(prefix, l.name)
@@ -79,15 +86,17 @@ func (s *surveyor) prefix(prefix string) bool {
 		}
 		return true
 	}
-	if s.covered(prefix) {
-		s.hideExisting(filepath.Join(prefix, "etc", "npmrc"))
+	if s.shown.Holds(prefix) {
+		if has("etc") {
+			s.hideExisting(prefix + "/etc/npmrc")
+		}
 		return false
 	}
-	s.showParts(prefix, prefixParts, "install tree")
+	s.showParts(prefix, slices.DeleteFunc(slices.Clone(prefixParts), func(part string) bool { return !has(part) }), "install tree")
 	if brew, _, ok := strings.Cut(prefix+"/", "/Cellar/"); ok {
 		return s.tree(filepath.Join(brew, "bin"))
 	}
-	homebrew := survey.Exists(filepath.Join(prefix, "Cellar"))
+	homebrew := has("Cellar")
 	if homebrew {
 		s.showParts(prefix, brewParts, "homebrew")
 	}
