@@ -1,0 +1,137 @@
+// Package agent knows the coding agents' command-line programs: what each
+// needs in a sandbox, how to start it, and how to read its answer.
+//
+// An Adapter surveys the user's setup outside and yields a Profile, which has
+// no side effects. Opening the Profile gives an Instance: a state directory in
+// the private home, and stand-ins for the model keys. The package starts no
+// process and enforces nothing itself.
+package agent
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/usher/usher/internal/dirs"
+)
+
+// An Adapter stands for one kind of agent.
+type Adapter struct {
+	Name        string
+	RuntimeType string // what a Commonly server calls it
+	Tested      string // the version that the tests run
+	TakesMCP    bool
+
+	pkg     string   // the npm package that installs it
+	aliases []string // other programs that embed it
+	efforts []string
+	survey  func(*Profile) (cli, error)
+}
+
+// A cli is one agent as the user has set it up.
+type cli interface {
+	// environ returns the variables that lead it to its state and its models.
+	environ(*Instance) []string
+	// configure writes its files into the state directory.
+	configure(*Instance, []Server) error
+	// arguments returns the user's, with what keeps its own sandbox off.
+	arguments(in *Instance, args []string) ([]string, error)
+	// headless prepares one turn.
+	headless(in *Instance, t Turn, readable []string) (*Launch, error)
+}
+
+func adapters() []*Adapter {
+	return []*Adapter{claudeAdapter(), codexAdapter(), piAdapter(), stubAdapter()}
+}
+
+// Names lists the adapters, the stub last.
+func Names() []string {
+	var names []string
+	for _, a := range adapters() {
+		names = append(names, a.Name)
+	}
+	return names
+}
+
+// Lookup returns the adapter of that name.
+func Lookup(name string) (*Adapter, error) {
+	for _, a := range adapters() {
+		if a.Name == name {
+			return a, nil
+		}
+	}
+	return nil, fmt.Errorf("%q is not an agent that usher knows; choose one of %s", name, strings.Join(Names(), ", "))
+}
+
+// Recognise returns the adapter for a command by its program's name, or nil.
+func Recognise(argv []string) *Adapter {
+	for _, a := range adapters() {
+		if a.isProgram(argv) || len(argv) > 0 && slices.Contains(a.aliases, filepath.Base(argv[0])) {
+			return a
+		}
+	}
+	return nil
+}
+
+// isProgram reports whether argv starts the CLI itself, and so takes its flags.
+func (a *Adapter) isProgram(argv []string) bool {
+	return a.pkg != "" && len(argv) > 0 && filepath.Base(argv[0]) == a.Name
+}
+
+// Command returns the program to run, or nil if the agent is part of usher.
+func (a *Adapter) Command() []string {
+	if a.pkg == "" {
+		return nil
+	}
+	return []string{a.Name}
+}
+
+// Installed returns an error unless the program is on env's PATH.
+func (a *Adapter) Installed(env dirs.Environ) error {
+	if a.pkg == "" {
+		return nil
+	}
+	for _, dir := range filepath.SplitList(env.Get("PATH")) {
+		info, err := os.Stat(filepath.Join(dir, a.Name))
+		if err == nil && filepath.IsAbs(dir) && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
+			return nil
+		}
+	}
+	return fmt.Errorf("%s is not on PATH; install it with: npm install -g %s", a.Name, a.pkg)
+}
+
+// Version finds the version in what the program printed for --version. With
+// public set it refuses one older than the tested version, because those may
+// ignore a switch that the tool floor depends on.
+func (a *Adapter) Version(output string, public bool) (string, error) {
+	tested, _ := parseVersion(a.Tested)
+	for word := range strings.FieldsSeq(output) {
+		found, ok := parseVersion(word)
+		if !ok {
+			continue
+		}
+		version := fmt.Sprintf("%d.%d.%d", found[0], found[1], found[2])
+		if public && slices.Compare(found, tested) < 0 {
+			return version, fmt.Errorf("%s %s is older than %s, the first version known to hold the public tool floor; update it with: npm install -g %s",
+				a.Name, version, a.Tested, a.pkg)
+		}
+		return version, nil
+	}
+	return "", fmt.Errorf("%s --version printed no version but %q; reinstall it with: npm install -g %s", a.Name, excerpt(output), a.pkg)
+}
+
+func parseVersion(word string) ([]int, bool) {
+	word, _, _ = strings.Cut(strings.TrimPrefix(word, "v"), "-")
+	var numbers []int
+	for part := range strings.SplitSeq(word, ".") {
+		n, err := strconv.Atoi(part)
+		if err != nil {
+			return nil, false
+		}
+		numbers = append(numbers, n)
+	}
+	return numbers, len(numbers) == 3
+}

@@ -1,0 +1,87 @@
+package agent
+
+import (
+	"errors"
+	"path/filepath"
+	"strings"
+
+	"github.com/usher/usher/internal/policy"
+)
+
+func piAdapter() *Adapter {
+	return &Adapter{
+		Name: "pi", RuntimeType: "pi", Tested: "1.10.0", TakesMCP: true, pkg: "@earendil-works/pi-coding-agent",
+		efforts: []string{"off", "minimal", "low", "medium", "high", "xhigh", "max"}, survey: surveyPi,
+	}
+}
+
+// pi is the pi coding agent.
+type pi struct {
+	settings object
+	routes   []piRoute
+}
+
+func surveyPi(p *Profile) (cli, error) {
+	dir := p.configDir("PI_CODING_AGENT_DIR", ".pi/agent")
+	p.history = []string{"sessions"}
+	c := &pi{settings: object{}}
+	if provider := p.request.Provider; provider != nil {
+		return c, c.routeDeclared(p, provider)
+	}
+	settings, err := load[object](p, filepath.Join(dir, "settings.json"))
+	if err != nil {
+		return nil, err
+	}
+	c.settings = settings.only("defaultProvider", "defaultModel", "defaultThinkingLevel")
+	if !p.request.Seat {
+		c.settings = settings.without("httpProxy", "sessionDir")
+		p.carry(dir, "*.md", "*.MD", "skills/*", "prompts", "themes", "extensions", "npm", "git", "bin", "keybindings.json")
+		p.expose(filepath.Join(p.request.Dirs.Home, ".agents/skills"))
+		for _, key := range []string{"skills", "prompts", "themes", "extensions"} {
+			c.carryListed(p, dir, key)
+		}
+	}
+	return c, c.routeProviders(p, dir)
+}
+
+// carryListed makes the plain paths in a list of the settings readable.
+func (c *pi) carryListed(p *Profile, dir, key string) {
+	paths := field[[]string](c.settings, key)
+	for i, path := range paths {
+		if path != "" && !strings.ContainsAny(path[:1], "!+-") && !strings.ContainsAny(path, "*:") {
+			paths[i] = p.request.Dirs.Abs(path, dir)
+			p.Layer.Add(policy.Read, p.source(), paths[i])
+			c.settings[key] = encode(paths)
+		}
+	}
+}
+
+func (c *pi) environ(in *Instance) []string {
+	env := []string{"PI_CODING_AGENT_DIR=" + in.dir, "PI_OFFLINE=1"}
+	for _, r := range c.routes {
+		env = append(env, r.keyName+"="+r.api.StandIn)
+	}
+	return env
+}
+
+func (c *pi) configure(in *Instance, servers []Server) error {
+	providers, entries := object{}, object{}
+	for _, r := range c.routes {
+		provider := r.definition.without()
+		provider["baseUrl"], provider["apiKey"] = encode(in.urls[r.api]), encode("${"+r.keyName+"}")
+		providers[r.id] = encode(provider)
+	}
+	for _, s := range servers {
+		entries[s.Name] = encode(object{"url": encode(s.URL), "exposure": encode("direct")})
+	}
+	settings := c.settings.without()
+	settings["transport"] = encode("sse") // a route carries no WebSocket
+	return errors.Join(
+		in.state.write("settings.json", encode(settings)),
+		in.state.write("models.json", encode(object{"providers": encode(providers)})),
+		in.state.write("mcp.json", encode(object{"mcpServers": encode(entries)})),
+	)
+}
+
+// arguments adds nothing: pi has no sandbox and asks no questions.
+func (c *pi) arguments(_ *Instance, args []string) ([]string, error) { return args, nil }

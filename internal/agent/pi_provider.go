@@ -1,0 +1,233 @@
+package agent
+
+import (
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/usher/usher/internal/jsonfile"
+)
+
+// A Provider is a model API of the operator's choosing, for one seat.
+type Provider struct {
+	ID, BaseURL string
+	KeyFile     string
+	API         string          // "openai-chat" (also if empty), "anthropic-messages" or "google"
+	Model       string          // the one to use
+	Models      json.RawMessage // optional: a list in pi's format, which describes it
+}
+
+// CheckProvider returns what the adapter refuses about a provider, if any.
+func (a *Adapter) CheckProvider(p *Provider) error {
+	switch {
+	case p == nil:
+		return nil
+	case a.Name != "pi":
+		return fmt.Errorf("%s takes no provider; leave it out, or choose the pi adapter", a.Name)
+	case !isWord(p.ID, "_-"):
+		return fmt.Errorf("%q is not a provider's id; use letters, digits, _ and -", excerpt(p.ID))
+	case p.piAPI() == "":
+		return fmt.Errorf("%q is not a provider's api; choose openai-chat, anthropic-messages or google", excerpt(p.API))
+	case p.Model == "":
+		return fmt.Errorf("the provider %s needs a model; name one", p.ID)
+	default:
+		return a.Check(Turn{Model: p.Model})
+	}
+}
+
+func (p *Provider) piAPI() string {
+	return map[string]string{
+		"": "openai-completions", "openai-chat": "openai-completions",
+		"anthropic-messages": "anthropic-messages", "google": "google-generative-ai",
+	}[p.API]
+}
+
+// piRequests returns the requests of one of pi's APIs, or nil if it has no route.
+func piRequests(api string) []string {
+	switch api {
+	case "anthropic-messages":
+		return anthropicRequests()
+	case "openai-completions", "openai-responses":
+		return openaiRequests()
+	case "openai-codex-responses":
+		return []string{"POST /codex/responses"}
+	case "google-generative-ai":
+		return []string{"POST /models/*:streamGenerateContent", "POST /models/*:generateContent"}
+	default:
+		return nil
+	}
+}
+
+// A piRoute stands in for one of pi's providers.
+type piRoute struct {
+	id         string
+	keyName    string // the variable that holds the stand-in
+	definition object // its entry in models.json, with no address or secret
+	api        *Endpoint
+}
+
+// A piBuiltin is what pi knows of a provider without being told.
+type piBuiltin struct {
+	api, url, urlName string
+	keyNames          []string
+}
+
+func piBuiltins() map[string]piBuiltin {
+	return map[string]piBuiltin{
+		"anthropic":    {"anthropic-messages", anthropicURL, "ANTHROPIC_BASE_URL", []string{"ANTHROPIC_OAUTH_TOKEN", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"}},
+		"openai":       {"openai-responses", openaiURL, "OPENAI_BASE_URL", []string{"OPENAI_API_KEY"}},
+		"openai-codex": {api: "openai-codex-responses", url: strings.TrimSuffix(chatgptURL, "/codex")},
+	}
+}
+
+func (c *pi) add(p *Profile, credential string, r piRoute) {
+	r.keyName = cmp.Or(r.keyName, fmt.Sprintf("USHER_MODEL_KEY_%d", len(c.routes)+1))
+	p.route(credential, r.api)
+	c.routes = append(c.routes, r)
+}
+
+func (c *pi) routeDeclared(p *Profile, provider *Provider) error {
+	p.hide(provider.KeyFile)
+	key, err := jsonfile.Read(provider.KeyFile)
+	if err != nil {
+		return fmt.Errorf("the key of the provider %s: %w", provider.ID, err)
+	}
+	if strings.TrimSpace(string(key)) == "" {
+		return fmt.Errorf("%s is empty; put the key of the provider %s in it", provider.KeyFile, provider.ID)
+	}
+	models := withoutAddresses(object{"models": provider.Models})
+	if !slices.ContainsFunc(models, func(m object) bool { return field[string](m, "id") == provider.Model }) {
+		models = append(models, object{"id": encode(provider.Model)})
+	}
+	c.settings["defaultProvider"], c.settings["defaultModel"] = encode(provider.ID), encode(provider.Model)
+	c.add(p, p.short(provider.KeyFile), piRoute{
+		id: provider.ID, definition: object{"api": encode(provider.piAPI()), "models": encode(models)},
+		api: &Endpoint{Upstream: provider.BaseURL, Requests: piRequests(provider.piAPI()), key: string(key)},
+	})
+	return nil
+}
+
+// withoutAddresses returns a provider's models, less what would lead around
+// the route or could be a secret.
+func withoutAddresses(provider object) []object {
+	models := field[[]object](provider, "models")
+	for i, m := range models {
+		models[i] = m.without("baseUrl", "headers", "apiKey")
+	}
+	return models
+}
+
+// routeProviders routes each provider that the user can use outside.
+func (c *pi) routeProviders(p *Profile, dir string) error {
+	models, err := load[struct{ Providers map[string]object }](p, filepath.Join(dir, "models.json"))
+	if err != nil {
+		return err
+	}
+	stored, err := load[object](p, filepath.Join(dir, "auth.json"))
+	if err != nil {
+		return err
+	}
+	ids := slices.Concat(slices.Collect(maps.Keys(piBuiltins())), slices.Collect(maps.Keys(models.Providers)))
+	slices.Sort(ids)
+	for _, id := range slices.Compact(ids) {
+		c.routeProvider(p, dir, id, models.Providers[id], stored.child(id))
+	}
+	chosen := field[string](c.settings, "defaultProvider")
+	switch {
+	case chosen != "" && !slices.ContainsFunc(c.routes, func(r piRoute) bool { return r.id == chosen }):
+		p.warn("the provider %q has no credential that can be kept outside; give it a baseUrl, api and apiKey in %s, or pass its key with --env and its host with --allow-host",
+			chosen, p.short(filepath.Join(dir, "models.json")))
+	case len(c.routes) == 0:
+		p.warn("no model key or login was found; use /login in pi outside usher, or set ANTHROPIC_API_KEY or OPENAI_API_KEY")
+	}
+	return nil
+}
+
+// routeProvider looks for a credential in pi's own order.
+func (c *pi) routeProvider(p *Profile, dir, id string, given, stored object) {
+	env, builtin, authFile := p.request.Env, piBuiltins()[id], filepath.Join(dir, "auth.json")
+	api := &Endpoint{
+		Upstream: cmp.Or(field[string](given, "baseUrl"), env.Get(builtin.urlName), builtin.url),
+		Requests: piRequests(cmp.Or(field[string](given, "api"), builtin.api)), Header: http.Header{},
+	}
+	if api.Upstream == "" || api.Requests == nil {
+		return
+	}
+	resolve := func(value string) string {
+		if strings.HasPrefix(value, "!") {
+			p.warn("the provider %q takes a value from a command, which is not run; use a variable, as in \"$NAME\"", id)
+			return ""
+		}
+		return os.Expand(value, func(name string) string {
+			if name == "$" || name == "!" {
+				return name
+			}
+			return env.Get(name)
+		})
+	}
+	for name, value := range field[map[string]string](given, "headers") {
+		api.Header.Set(name, resolve(value))
+	}
+	r := piRoute{id: id, api: api, definition: given.only("name", "api", "compat", "authHeader")}
+	if models := withoutAddresses(given); models != nil {
+		r.definition["models"] = encode(models)
+	}
+	if overrides := given.child("modelOverrides"); len(overrides) > 0 {
+		for model := range overrides {
+			overrides[model] = encode(overrides.child(model).without("headers"))
+		}
+		r.definition["modelOverrides"] = encode(overrides)
+	}
+	from := p.short(authFile)
+	if field[string](stored, "type") == "oauth" {
+		api.login = piLogin(authFile, id, stored)
+	} else if api.key = resolve(field[string](stored, "key")); api.key == "" {
+		api.key, from = resolve(field[string](given, "apiKey")), p.short(filepath.Join(dir, "models.json"))
+	}
+	for _, name := range builtin.keyNames {
+		if api.login == nil && api.key == "" {
+			api.key, from, r.keyName = env.Get(name), name, name
+		}
+	}
+	switch {
+	case api.login == nil && api.key == "":
+		return
+	case id == "anthropic" && (api.login != nil || strings.Contains(api.key, "sk-ant-oat")):
+		api.disguise = asAnthropicLogin
+	case id == "openai-codex":
+		api.disguise = asChatGPTLogin(field[string](stored, "accountId"))
+	}
+	c.add(p, from, r)
+}
+
+// asChatGPTLogin makes a stand-in a JWT, from which pi reads the account's id.
+func asChatGPTLogin(account string) func(string) string {
+	claims := object{"https://api.openai.com/auth": encode(object{"chatgpt_account_id": encode(account)})}
+	return func(standIn string) string {
+		return "e30." + base64.RawStdEncoding.EncodeToString(encode(claims)) + "." + standIn
+	}
+}
+
+// piLogin returns nil for a provider whose logins usher cannot refresh.
+func piLogin(file, id string, stored object) *login {
+	l := &login{file: file, lock: file + ".lock", entry: id, access: "access", refresh: "refresh", expires: "expires", signIn: "pi, then /login"}
+	switch id {
+	case "anthropic":
+		l.tokenURL, l.grant = anthropicTokenURL, map[string]string{"client_id": anthropicClientID}
+	case "openai-codex":
+		l.tokenURL, l.grant, l.form = chatgptTokenURL, map[string]string{"client_id": chatgptClientID}, true
+	case "openai":
+		l.tokenURL, l.form = "https://auth.openai.com/api/accounts/oauth/token", true
+		l.grant = map[string]string{"client_id": field[string](stored, "clientId"), "resource": openaiURL}
+	default:
+		return nil
+	}
+	return l
+}

@@ -1,0 +1,141 @@
+package agent
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/jsonfile"
+	"github.com/usher/usher/internal/policy"
+)
+
+// maxEntries is the most that is read of a directory of skills or of state.
+const maxEntries = 2000
+
+// A Request says where an agent will run, and for whom.
+type Request struct {
+	Dirs      dirs.Dirs
+	Env       dirs.Environ // the variables outside
+	Workspace string
+	// Seat takes only the user's credentials and choice of model, and none of
+	// their instructions, skills or other settings.
+	Seat     bool
+	Provider *Provider
+}
+
+// A Profile is what a sandbox needs to run an agent as the user has it set up.
+type Profile struct {
+	Adapter *Adapter
+	Layer   policy.Layer
+
+	request   Request
+	cli       cli
+	endpoints []*Endpoint
+	links     map[string]string // from a name in the state directory to the user's own file
+	history   []string          // directories that the workspace's instances share
+}
+
+// Survey reads the user's own setup of the agent. It changes nothing.
+func (a *Adapter) Survey(r Request) (*Profile, error) {
+	if err := a.CheckProvider(r.Provider); err != nil {
+		return nil, err
+	}
+	p := &Profile{Adapter: a, Layer: policy.Layer{Origin: policy.Builtin}, request: r, links: make(map[string]string)}
+	var err error
+	if p.cli, err = a.survey(p); err != nil {
+		return nil, fmt.Errorf("reading your setup of %s: %w", a.Name, err)
+	}
+	return p, nil
+}
+
+func (p *Profile) source() string { return "agent " + p.Adapter.Name }
+
+func (p *Profile) warn(format string, args ...any) { p.Layer.Warn(p.source(), format, args...) }
+
+func (p *Profile) short(path string) string { return p.request.Dirs.Short(path) }
+
+// configDir returns the agent's directory outside. It decides where keys are
+// sent, so it is protected in case it lies in a writable root.
+func (p *Profile) configDir(variable, usual string) string {
+	dir := filepath.Join(p.request.Dirs.Home, usual)
+	if moved := p.request.Env.Get(variable); moved != "" {
+		dir = p.request.Dirs.Abs(moved, p.request.Workspace)
+	}
+	p.Layer.Add(policy.Protect, p.source(), dir)
+	return dir
+}
+
+// hide keeps a file that may hold secrets out of any wider grant.
+func (p *Profile) hide(path string) {
+	if _, err := os.Stat(path); err == nil {
+		p.Layer.Rules = append(p.Layer.Rules, policy.Rule{Kind: policy.Hide, Target: path, Source: p.source(), Latent: true})
+	}
+}
+
+// load decodes one of the user's JSON files, if it exists, and hides it.
+func load[T any](p *Profile, path string) (value T, err error) {
+	p.hide(path)
+	raw, err := jsonfile.Read(path)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && strings.TrimSpace(string(raw)) == "" {
+		return value, nil
+	}
+	if err != nil {
+		return value, err
+	}
+	doc, err := jsonfile.Parse(path, raw)
+	if err != nil {
+		return value, err
+	}
+	if err := json.Unmarshal(doc.JSON(), &value); err != nil {
+		return value, fmt.Errorf("%s: %w", path, err)
+	}
+	return value, nil
+}
+
+// carry makes those entries of dir that fit a pattern readable, and gives them
+// the same names in the state directory.
+func (p *Profile) carry(dir string, patterns ...string) {
+	for _, pattern := range patterns {
+		sub, last := filepath.Split(pattern)
+		for _, entry := range list(filepath.Join(dir, sub)) {
+			if ok, _ := filepath.Match(last, entry.Name()); ok && !strings.HasPrefix(entry.Name(), ".") {
+				path := filepath.Join(dir, sub, entry.Name())
+				p.links[sub+entry.Name()] = path
+				if sub == "" && entry.IsDir() {
+					p.expose(path)
+				} else {
+					p.Layer.Add(policy.Read, p.source(), path)
+				}
+			}
+		}
+	}
+}
+
+// expose makes a directory readable, and what the links in it lead to, as
+// skills and prompts are often linked in from a repository of dotfiles.
+func (p *Profile) expose(dir string) {
+	p.Layer.Add(policy.Read, p.source(), dir)
+	for _, entry := range list(dir) {
+		if entry.Type()&fs.ModeSymlink != 0 {
+			p.Layer.Add(policy.Read, p.source(), filepath.Join(dir, entry.Name()))
+		}
+	}
+}
+
+// list returns a directory's entries, or none if it cannot be read.
+func list(dir string) []fs.DirEntry {
+	f, err := os.Open(dir + string(filepath.Separator)) // the slash refuses a pipe
+	if err != nil {
+		return nil
+	}
+	defer f.Close()
+	entries, _ := f.ReadDir(maxEntries)
+	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
+	return entries
+}

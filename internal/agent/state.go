@@ -1,0 +1,216 @@
+package agent
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"syscall"
+)
+
+// StateDir holds the agents' state directories, in the private home.
+const StateDir = ".agent-state"
+
+const (
+	maxInstances = 64
+	maxStateFile = 8 << 20
+)
+
+// A state is an agent's state directory. Sandboxes of one workspace share a
+// home but not their ports, so each running one claims a numbered directory
+// for its configuration; their history is kept in the first.
+//
+// The sandbox can put anything here. Every access goes through an os.Root, and
+// nothing that is read here is used outside.
+type state struct {
+	root *os.Root
+	lock *os.File
+	name string // relative to the home
+}
+
+func claimState(home, agent string, history []string) (*state, error) {
+	root, err := os.OpenRoot(home)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	if err := makeDir(root, StateDir); err != nil {
+		return nil, err
+	}
+	for n := 1; n <= maxInstances; n++ {
+		s, err := tryState(root, fmt.Sprintf("%s/%s-%d", StateDir, agent, n))
+		if err != nil {
+			return nil, err
+		}
+		if s == nil {
+			continue
+		}
+		for _, dir := range history {
+			err = errors.Join(err, makeDir(root, fmt.Sprintf("%s/%s-1/%s", StateDir, agent, dir)))
+			if n > 1 {
+				err = errors.Join(err, s.link(dir, fmt.Sprintf("../%s-1/%s", agent, dir)))
+			}
+		}
+		if err != nil {
+			return nil, errors.Join(err, s.close())
+		}
+		return s, nil
+	}
+	return nil, fmt.Errorf("%d sandboxes of this workspace run %s, which is the limit; end one", maxInstances, agent)
+}
+
+// tryState returns nil if another sandbox holds the directory.
+func tryState(home *os.Root, name string) (*state, error) {
+	if err := makeDir(home, name); err != nil {
+		return nil, err
+	}
+	root, err := home.OpenRoot(name + "/.") // the dot refuses a pipe
+	if err != nil {
+		return nil, err
+	}
+	lock, err := root.Open(".")
+	if err != nil {
+		return nil, errors.Join(err, root.Close())
+	}
+	s := &state{root: root, lock: lock, name: name}
+	if ok, err := claim(lock); !ok {
+		return nil, errors.Join(err, s.close())
+	}
+	return s, nil
+}
+
+func (s *state) close() error { return errors.Join(s.lock.Close(), s.root.Close()) }
+
+// makeDir makes name a directory, in place of anything else by that name.
+func makeDir(root *os.Root, name string) error {
+	if info, err := root.Lstat(name); err == nil && !info.IsDir() {
+		if err := root.Remove(name); err != nil {
+			return err
+		}
+	}
+	if err := root.Mkdir(name, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
+}
+
+type durability bool
+
+const durable, volatile durability = true, false
+
+// replace writes a private file in one step, and follows no link at name.
+func replace(root *os.Root, name string, data []byte, sync durability) error {
+	temp := name + "." + rand.Text()[:8] + ".tmp"
+	f, err := root.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	if _, err = f.Write(data); err == nil && sync == durable {
+		err = f.Sync()
+	}
+	if err = errors.Join(err, f.Close()); err == nil {
+		err = root.Rename(temp, name)
+	}
+	if err != nil {
+		_ = root.Remove(temp)
+	}
+	return err
+}
+
+func (s *state) write(name string, data []byte) error {
+	if info, err := s.root.Lstat(name); err == nil && info.IsDir() {
+		if err := s.root.RemoveAll(name); err != nil {
+			return err
+		}
+	}
+	return replace(s.root, name, data, volatile)
+}
+
+// read returns a JSON file that the agent keeps, or an empty object.
+func (s *state) read(name string) object {
+	f, err := s.root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return object{}
+	}
+	defer f.Close()
+	var o object
+	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() ||
+		json.NewDecoder(io.LimitReader(f, maxStateFile)).Decode(&o) != nil || o == nil {
+		return object{}
+	}
+	return o
+}
+
+func (s *state) list(dir string) []fs.DirEntry {
+	f, err := s.root.Open(dir + "/.")
+	if err != nil {
+		return nil
+	}
+	defer f.Close()
+	entries, _ := f.ReadDir(maxEntries)
+	return entries
+}
+
+// link makes name a symbolic link. What the agent made by that name is kept.
+func (s *state) link(name, target string) error {
+	if dir := path.Dir(name); dir != "." {
+		if err := makeDir(s.root, dir); err != nil {
+			return err
+		}
+	}
+	info, err := s.root.Lstat(name)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		err = nil
+	case err == nil && info.Mode()&fs.ModeSymlink != 0:
+		err = s.root.Remove(name)
+	case err == nil:
+		err = s.root.Rename(name, "replaced-"+rand.Text()[:8]+"-"+path.Base(name))
+	}
+	if err != nil {
+		return err
+	}
+	return s.root.Symlink(target, name)
+}
+
+// relink replaces the links to files outside that an earlier launch made.
+func (s *state) relink(links map[string]string) error {
+	for _, dir := range []string{".", "skills", "plugins"} {
+		for _, entry := range s.list(dir) {
+			name := path.Join(dir, entry.Name())
+			if target, err := s.root.Readlink(name); err == nil && filepath.IsAbs(target) {
+				if err := s.root.Remove(name); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	for name, target := range links {
+		if err := s.link(name, target); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// clear removes all but the named entries.
+func (s *state) clear(keep []string) error {
+	entries := s.list(".")
+	if len(entries) == maxEntries {
+		return fmt.Errorf("%s has %d entries or more, which is the limit", s.name, maxEntries)
+	}
+	for _, entry := range entries {
+		if !slices.Contains(keep, entry.Name()) {
+			if err := s.root.RemoveAll(entry.Name()); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
