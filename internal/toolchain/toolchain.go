@@ -38,7 +38,7 @@ type surveyor struct {
 	view      *survey.View
 	layer     policy.Layer
 	shown     survey.Trees    // real paths that a rule brings in
-	prefixes  map[string]bool // those already examined
+	prefixes  map[string]bool // those already examined, and whether each is complete
 	piecemeal map[string]bool // directories that are shown entry by entry
 }
 
@@ -122,6 +122,7 @@ func (s *surveyor) manager(m manager) {
 		return
 	}
 	s.layer.Add(policy.Env, source, m.env...)
+	s.prefixes[resolved] = !slices.Contains(m.parts, "*") // the table says all that it needs
 	parts := m.parts
 	if parts[0] == "*" {
 		s.piecemeal[resolved], parts = true, nil
@@ -160,7 +161,7 @@ func (s *surveyor) binDir(dir, why string) {
 		s.show(parent, why)
 	}
 	s.show(dir, why)
-	if packaged || whole {
+	if packaged || whole || name == "shims" {
 		return
 	}
 	entries, _ := survey.ReadDir(resolved, maxEntries)

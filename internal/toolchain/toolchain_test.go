@@ -23,7 +23,10 @@ func lay(t testing.TB, files []string, env ...string) Request {
 	for _, file := range files {
 		file = strings.ReplaceAll(file, "~", home)
 		name, target, link := strings.Cut(file, " -> ")
-		name, content, _ := strings.Cut(name, ": ")
+		name, content, given := strings.Cut(name, ": ")
+		if !given {
+			content = "#!/bin/sh"
+		}
 		name = filepath.Join(home, name)
 		if err = os.MkdirAll(filepath.Dir(name), 0o755); err == nil && link {
 			err = os.Symlink(target, name)
@@ -89,9 +92,10 @@ func TestSurveyShowsInstallTreesAndNothingBesideThem(t *testing.T) {
 			name: "links in .local/bin", env: list{"PATH=~/.local/bin"},
 			files: list{".local/bin/fmt -> ~/.local/share/pipx/fmt/bin/fmt", ".local/share/pipx/fmt/bin/fmt", ".local/share/pipx/fmt/pyvenv.cfg",
 				".local/share/pipx/fmt/bin/python -> ~/py/bin/python3", "py/bin/python3", "py/lib/x", ".local/bin/one -> ~/notes/one", "notes/one",
-				".local/bin/diary -> ~/notes/diary.txt", "notes/diary.txt", ".local/bin/all -> ~/notes", ".local/lib/python3/x"},
+				".local/bin/diary -> ~/notes/diary.txt", "notes/diary.txt", ".local/bin/all -> ~/notes", ".local/lib/python3/x",
+".local/bin/key -> ~/notes/key", "notes/key: executable by mistake"},
 			shown:  list{".local/share/pipx/fmt/lib", "py/lib/x", "notes/one", ".local/lib/python3"},
-			unseen: list{".local/share/mail", "notes/diary.txt"},
+			unseen: list{".local/share/mail", "notes/diary.txt", "notes/key"},
 		},
 		{
 			name: "rustup", files: list{".cargo/bin/cargo", ".cargo/credentials.toml", "r/toolchains/x", "r/settings.toml"}, env: list{"PATH=~/.cargo/bin", "RUSTUP_HOME=~/r"},

@@ -17,6 +17,9 @@ func (s *surveyor) program(path string) bool {
 	if !ok || !executable(resolved) && packageTree(resolved) == "" {
 		return false
 	}
+	if path != resolved && packageTree(resolved) == "" && !s.shown.Holds(resolved) && !runnable(resolved) {
+		return false
+	}
 	s.tree(filepath.Dir(resolved))
 	// A link that is shown already may pass through others that are not.
 	if hop, err := os.Readlink(path); err == nil && s.shown.Holds(path) {
@@ -27,6 +30,15 @@ func (s *surveyor) program(path string) bool {
 	}
 	s.show(path, "program")
 	return true
+}
+
+// runnable reports whether a file starts as a script, an ELF or a Mach-O file
+// does. Its mode is not enough: chmod -R 700 makes private keys executable.
+func runnable(file string) bool {
+	head, _ := survey.Head(file, 4)
+	return slices.ContainsFunc([]string{"#!", "\x7fELF", "\xcf\xfa\xed\xfe", "\xca\xfe\xba\xbe"}, func(magic string) bool {
+		return strings.HasPrefix(string(head), magic)
+	})
 }
 
 // packageTree returns the directory that holds a Node package together with
@@ -52,7 +64,7 @@ func (s *surveyor) tree(dir string) bool {
 	}
 	prefix := filepath.Dir(dir)
 	whole, done := s.prefixes[prefix]
-	if !done && prefix != "/" && prefix != "/usr" {
+	if !done && prefix != "/" && prefix != "/usr" && prefix != "/usr/local" {
 		s.prefixes[prefix] = false // a venv may name itself as its base
 		whole = s.prefix(prefix)
 		s.prefixes[prefix] = whole
