@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path"
-	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -65,7 +64,7 @@ func (f *file) directory(n *node) {
 	}
 	if strings.Contains(dir, "*") && !exists(f.dirs.Abs(dir, f.root)) {
 		f.skip(n, policy.Write, "additionalDirectories takes no patterns; name each directory")
-	} else if (f.root != "" || path.IsAbs(dir)) && f.mayGrant(n, policy.Write, f.dirs.Abs(dir, f.root)) {
+	} else if f.mayGrant(n, policy.Write, f.dirs.Abs(dir, f.root)) {
 		f.added = append(f.added, policy.Rule{Target: dir, Source: n.Pos.String()})
 	}
 }
@@ -168,19 +167,20 @@ func (f *file) addSpot(n *node, kind policy.Kind, at spot) {
 			f.report(policy.Warning, n, "%.80q: braces are ordinary characters in %s's patterns; list each form", n.Text, f.dialect)
 		}
 	}
-	var seen []string
+	seen := make(map[string]bool)
 	for _, special := range readings {
 		target, glob := at.target(special)
-		if slices.Contains(seen, target) || glob && !doublestar.ValidatePattern(target) {
+		r := policy.Rule{Kind: kind, Target: target, Glob: glob, Additive: kind == policy.Read && f.dialect != usher}
+		if seen[pinKey(r)] || glob && !doublestar.ValidatePattern(target) {
 			continue
 		}
-		seen = append(seen, target)
+		seen[pinKey(r)] = true
 		if start, _ := doublestar.SplitPattern(target); glob && start == "/" {
 			f.skip(n, kind, "matching it would scan the whole disk; start it with a directory")
 			return
 		}
 		if !kind.IsGrant() || f.mayGrant(n, kind, target) {
-			f.add(n, policy.Rule{Kind: kind, Target: target, Glob: glob, Additive: kind == policy.Read && f.dialect != usher})
+			f.add(n, r)
 		}
 	}
 }

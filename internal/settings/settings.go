@@ -105,6 +105,9 @@ func isGrant(r policy.Rule) bool { return r.Kind.IsGrant() || r.Kind == Registry
 // dropGrants leaves the file's restrictions, and only the notes about them.
 func (f *file) dropGrants() {
 	dropped := make(map[string]bool)
+	for _, dir := range f.added {
+		dropped[dir.Source] = true
+	}
 	f.layer.Rules = slices.DeleteFunc(f.layer.Rules, func(r policy.Rule) bool {
 		drop := isGrant(r) || r.Kind == policy.Setting
 		dropped[r.Source] = drop

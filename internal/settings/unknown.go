@@ -27,12 +27,14 @@ func (f *file) unknown(prefix string, value *node) {
 	switch {
 	case isComment(name):
 		message += "; write a comment as // text"
+	case f.dialect == usher && f.isClaudes(prefix+name):
+		message += "; it is Claude Code's, and belongs in .claude/settings.json, which usher imports"
 	case meant == prefix+name:
 		message += "; write each part of it as an object of its own"
 	case meant != "":
 		message += fmt.Sprintf("; did you mean %q?", meant)
 	case f.dialect == usher:
-		message += f.choices(prefix, name)
+		message += "; the keys here are " + strings.Join(f.namesUnder(prefix), ", ")
 	default:
 		message += " does nothing"
 	}
@@ -47,12 +49,10 @@ func (f *file) unknown(prefix string, value *node) {
 	}
 }
 
-// choices says what usher's own format offers in place of a key.
-func (f *file) choices(prefix, name string) string {
-	if slices.ContainsFunc(f.claudeKeys(), func(k key) bool { return k.path == prefix+name || strings.HasPrefix(k.path, prefix+name+".") }) {
-		return "; it is Claude Code's, and belongs in .claude/settings.json, which usher imports"
-	}
-	return "; the keys here are " + strings.Join(f.namesUnder(prefix), ", ")
+// isClaudes reports whether Claude Code has a key that the file's dialect lacks.
+func (f *file) isClaudes(path string) bool {
+	has := func(k key) bool { return strings.HasPrefix(k.path+".", path+".") }
+	return !slices.ContainsFunc(f.keys, has) && slices.ContainsFunc(f.claudeKeys(), has)
 }
 
 // namesUnder returns the keys of one object.
