@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"strings"
 )
 
 // A Home is a sandbox's private home.
@@ -81,7 +82,11 @@ func (in *Instance) Launch(t Turn, readable []string) (*Launch, error) {
 		return nil, err
 	}
 	t.Servers = plainNames(t.Servers)
-	if t.Public {
+	var wasPublic bool
+	if t.Session, wasPublic = strings.CutPrefix(t.Session, publicMark); t.Public {
+		if !wasPublic {
+			t.Session = "" // its history holds other tools, and what they found
+		}
 		// An earlier turn may have had a shell, and left settings or hooks.
 		if err := in.state.clear(in.history); err != nil {
 			return nil, in.stateError(err)
@@ -102,7 +107,7 @@ func (in *Instance) Launch(t Turn, readable []string) (*Launch, error) {
 	if err != nil {
 		return nil, in.stateError(err)
 	}
-	l.name, l.resumed = in.Adapter.Name, t.Session != ""
+	l.name, l.resumed, l.public = in.Adapter.Name, t.Session != "", t.Public
 	return l, nil
 }
 

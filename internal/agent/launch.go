@@ -19,6 +19,9 @@ const (
 // starts with a slash as a command of their own.
 const preamble = "A message follows.\n\n"
 
+// publicMark starts the id of a session that has known only the tool floor.
+const publicMark = "public-"
+
 // A Launch is the command for one turn, and the reader of its output.
 type Launch struct {
 	Argv  []string // nil for the stub, which is the Stub helper
@@ -27,6 +30,7 @@ type Launch struct {
 
 	name    string
 	resumed bool
+	public  bool
 	events  lineWriter
 	stderr  tailWriter
 	outcome outcome
@@ -76,6 +80,8 @@ func (l *Launch) Answer(code int) (Answer, error) {
 		return Answer{}, &TurnError{Failed, fmt.Sprintf("%s: the answer has %d bytes and the limit is 1 MiB", l.name, len(o.Text))}
 	case !isSession(o.Session):
 		o.Session = "" // it will be stored outside, and come back as an argument
+	case l.public:
+		o.Session = publicMark + o.Session
 	}
 	return o.Answer, nil
 }

@@ -60,7 +60,7 @@ func (a *Adapter) Check(t Turn) error {
 		return fmt.Errorf("%q is not a model's name: start with a letter or digit, and use at most %d of those and . _ - : / @ + [ ]", excerpt(t.Model), maxWord)
 	case t.Effort != "" && !slices.Contains(a.efforts, t.Effort):
 		return fmt.Errorf("%s has no effort %q; choose one of %s", a.Name, excerpt(t.Effort), strings.Join(a.efforts, ", "))
-	case t.Session != "" && !isSession(t.Session):
+	case t.Session != "" && !isSession(strings.TrimPrefix(t.Session, publicMark)):
 		return &TurnError{SessionGone, fmt.Sprintf("%q is not a session's id", excerpt(t.Session))}
 	case !a.TakesMCP && len(t.Servers)+len(t.Skills) > 0:
 		return fmt.Errorf("%s takes no MCP servers or skills; leave them out, or choose another adapter", a.Name)

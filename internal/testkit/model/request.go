@@ -60,6 +60,7 @@ func (r Request) find(match func(tool) bool) (tool, bool) {
 type node struct {
 	Type, Role, Name, Description, Text string
 	Content, Output, Tools              nodes
+	Config                              struct{ Effort string } `json:"output_config"`
 }
 
 // nodes also reads a bare string, which both APIs allow for one text block.
@@ -130,6 +131,7 @@ func (r *Request) offer(namespace string, tools nodes) {
 
 func (r *Request) read(item node) {
 	r.offer("", item.Tools)
+	r.Effort = cmp.Or(item.Config.Effort, r.Effort)
 	if strings.HasSuffix(item.Type, "_call_output") {
 		r.Results = append(r.Results, item.Output.text())
 	}
