@@ -96,9 +96,10 @@ type Events struct {
 }
 
 // Poll takes up to limit events. A server that can holds an empty poll for
-// up to wait.
+// up to wait. The caller must hold no other event: as an extension, the request
+// says so, and the hub then gives back at once any that were never acknowledged.
 func (c *Client) Poll(ctx context.Context, limit int, wait time.Duration) ([]Event, error) {
-	path := fmt.Sprintf("%s/events?limit=%d&waitMs=%d", RuntimePrefix, limit, wait.Milliseconds())
+	path := fmt.Sprintf("%s/events?limit=%d&waitMs=%d&idle=1", RuntimePrefix, limit, wait.Milliseconds())
 	var out Events
 	err := c.send(ctx, request{method: http.MethodGet, path: path, timeout: wait + readTimeout}, &out)
 	if err == nil && out.Events == nil {

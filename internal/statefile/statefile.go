@@ -1,0 +1,136 @@
+// Package statefile reads and writes the private JSON files of logins, seats
+// and the daemon.
+package statefile
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// maxSize leaves room for the largest environment, indented, and for the
+// status of many seats.
+const maxSize = 16 << 20
+
+// Fields is a JSON object as it was read. It carries the keys that usher does
+// not know through a rewrite.
+type Fields map[string]json.RawMessage
+
+// With returns the fields with those of value's encoding laid over them.
+func (f Fields) With(value any) (Fields, error) {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return nil, err
+	}
+	merged := Fields{}
+	maps.Copy(merged, f)
+	return merged, json.Unmarshal(data, &merged)
+}
+
+// Read decodes a file into each of the values. A missing file gives an error
+// that is fs.ErrNotExist.
+func Read(path string, values ...any) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, maxSize+1))
+	if err != nil {
+		return err
+	}
+	if len(data) > maxSize {
+		return fmt.Errorf("%s is larger than the limit of %d MiB", path, maxSize>>20)
+	}
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	for _, value := range values {
+		if err := json.Unmarshal(data, value); err != nil {
+			return Corrupt(path, err)
+		}
+	}
+	return nil
+}
+
+// Corrupt returns the error for a file whose content is wrong.
+func Corrupt(path string, cause error) error {
+	return fmt.Errorf("%s is corrupt and was left as it is (%w); repair or remove it", path, cause)
+}
+
+// CheckVersion refuses a file of usher's own that this build cannot read.
+func CheckVersion(path string, found, known int) error {
+	switch {
+	case found > known:
+		return fmt.Errorf("%s has version %d and this usher reads only %d; upgrade usher", path, found, known)
+	case found < 1:
+		return Corrupt(path, errors.New("it has no version"))
+	}
+	return nil
+}
+
+// Write replaces a file atomically, with mode 0600, and waits for the disk.
+func Write(path string, value any) error { return write(path, value, true) }
+
+// WriteCache is Write for what may be lost in a power cut. It does not wait.
+func WriteCache(path string, value any) error { return write(path, value, false) }
+
+func write(path string, value any, durable bool) error {
+	var data bytes.Buffer
+	enc := json.NewEncoder(&data)
+	enc.SetEscapeHTML(false)
+	enc.SetIndent("", "  ")
+	if err := enc.Encode(value); err != nil {
+		return err
+	}
+	dir := filepath.Dir(path)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	temp, err := os.CreateTemp(dir, ".saving-")
+	if err != nil {
+		return fmt.Errorf("save %s: %w", path, err)
+	}
+	_, err = temp.Write(data.Bytes())
+	if err == nil && durable {
+		err = temp.Sync()
+	}
+	if err = errors.Join(err, temp.Close()); err == nil {
+		err = os.Rename(temp.Name(), path)
+	}
+	if err != nil {
+		_ = os.Remove(temp.Name()) // the first error is the one to report
+		return fmt.Errorf("save %s: %w", path, err)
+	}
+	if durable {
+		syncDir(dir)
+	}
+	return nil
+}
+
+// syncDir orders this rename before later ones, where the system can.
+func syncDir(dir string) {
+	if f, err := os.Open(dir); err == nil {
+		_ = f.Sync() // some file systems refuse
+		_ = f.Close()
+	}
+}
+
+// Names lists the JSON files in a directory, without their endings.
+func Names(dir string) ([]string, error) {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, nil
+	}
+	var names []string
+	for _, entry := range entries {
+		if name, ok := strings.CutSuffix(entry.Name(), ".json"); ok && !strings.HasPrefix(name, ".") {
+			names = append(names, name)
+		}
+	}
+	return names, err
+}
