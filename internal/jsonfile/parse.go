@@ -184,10 +184,12 @@ func convert(at *cursor, v hujson.Value) *Node {
 			n.Items = append(n.Items, convert(at, element))
 		}
 	case hujson.Literal:
-		n.Text = value.String()
+		n.Text = string(value)
 		switch value.Kind() {
 		case '"':
-			n.Kind = String
+			if n.Kind, n.Text = String, n.Text[1:len(value)-1]; strings.Contains(n.Text, `\`) {
+				n.Text = value.String()
+			}
 		case 't', 'f':
 			n.Kind = Bool
 		case 'n':

@@ -8,8 +8,8 @@ func Nearest(word string, known []string) string {
 	word = fold(word)
 	best, least := "", min(len(word)/4, 3)+1
 	for _, key := range known {
-		if folded := fold(key); len(word) < len(folded)+least {
-			if d := distance(word, folded); d < least {
+		if gap := len(key) - strings.Count(key, "_") - strings.Count(key, "-") - len(word); max(gap, -gap) < least {
+			if d := distance(word, fold(key)); d < least {
 				best, least = key, d
 			}
 		}
@@ -23,7 +23,9 @@ func fold(s string) string {
 
 // distance counts the edits from a to b. Swapping two neighbours is one edit.
 func distance(a, b string) int {
-	older, old, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
+	width := len(b) + 1
+	cells := make([]int, 3*width)
+	older, old, row := cells[:width], cells[width:2*width], cells[2*width:]
 	for j := range row {
 		row[j] = j
 	}

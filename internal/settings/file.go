@@ -30,6 +30,8 @@ type file struct {
 	keys []key
 	key  key // the one being read
 
+	names, namePaths []string // see index
+
 	layer    policy.Layer
 	added    []policy.Rule // additional directories
 	problems []Problem

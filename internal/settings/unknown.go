@@ -78,18 +78,28 @@ func (f *file) suggest(prefix, name string, shared bool) string {
 	if usual := usualName(prefix, name); usual != "" {
 		name = usual
 	}
-	var names, paths []string
-	for _, k := range f.keys {
-		parts := strings.Split(k.path, ".")
-		for i, part := range parts {
-			names, paths = append(names, part), append(paths, strings.Join(parts[:i+1], "."))
-		}
-	}
-	near := jsonfile.Nearest(name, names)
+	f.index()
+	near := jsonfile.Nearest(name, f.names)
 	if near == "" || shared && len(near) < len("denyRead") && near != name {
 		return ""
 	}
-	return paths[slices.Index(names, near)]
+	return f.namePaths[slices.Index(f.names, near)]
+}
+
+// index lists each name in the dialect, of a key or an object, with its path.
+// Most imported files have unknown keys, so this is done once.
+func (f *file) index() {
+	if f.names != nil {
+		return
+	}
+	for _, k := range f.keys {
+		end := -1
+		for name := range strings.SplitSeq(k.path, ".") {
+			if end += 1 + len(name); !slices.Contains(f.names, name) {
+				f.names, f.namePaths = append(f.names, name), append(f.namePaths, k.path[:end])
+			}
+		}
+	}
 }
 
 // usualName maps names that people invent, or know from other tools, to ours.
