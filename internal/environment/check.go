@@ -24,8 +24,8 @@ func oneOf(words ...string) func(string) error {
 
 // checkModel admits only what cannot become a flag or a line of configuration.
 func checkModel(s string) error {
-	if !isWord(s, "._-:/@+[]") || len(s) > 200 {
-		return fmt.Errorf("%s is not a model's name: use letters, digits and . _ - : / @ + [ ], starting with a letter or digit", quote(s))
+	if !isWord(s, "._-:/@+[]") || len(s) > 128 {
+		return fmt.Errorf("%s is not a model's name: use at most 128 letters, digits and . _ - : / @ + [ ], starting with a letter or digit", quote(s))
 	}
 	return nil
 }

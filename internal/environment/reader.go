@@ -121,7 +121,7 @@ func (f field) items() []field {
 	}
 	items := make([]field, len(f.value.Items))
 	for i, item := range f.value.Items {
-		items[i] = field{f.report, fmt.Sprintf("%s[%d]", f.path, i), item.Key.Pos, item}
+		items[i] = field{f.report, fmt.Sprintf("%s[%d]", f.path, i), item.Pos, item}
 	}
 	return items
 }
