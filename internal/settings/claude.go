@@ -27,13 +27,19 @@ func (f *file) claudeKeys() []key {
 		f.unhonoured("permissions.", "blockReadsOutsideWorkingDirectories blockWritesOutsideWorkingDirectories", already),
 		[]key{
 			{path: "sandbox.enabled", read: f.when("false", func(n *node) { f.ignoreKey(n, staysOn) })},
-			{path: "mcpServers", read: func(n *node) {
-				if isSet(n) {
-					f.report(policy.Warning, n.Key, `"mcpServers" does nothing in this file; servers belong in .mcp.json`)
-				}
-			}},
+			f.misplaced("mcpServers", "servers belong in .mcp.json"),
+			f.misplaced("ignorePatterns", "to hide a path, put Read(path) under permissions.deny"),
 		},
 	)
+}
+
+// misplaced returns a key that people write in a file where it does nothing.
+func (f *file) misplaced(name, advice string) key {
+	return key{path: name, read: func(n *node) {
+		if isSet(n) {
+			f.report(policy.Warning, n.Key, "%q does nothing in this file; %s", name, advice)
+		}
+	}}
 }
 
 // claudeBase returns what a relative path under "sandbox" follows. In user
