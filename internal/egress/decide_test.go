@@ -132,8 +132,9 @@ func TestASilentFamilyOfAddressesDoesNotHoldUpTheOther(t *testing.T) {
 }
 
 func TestNothingIsDialledWhenTheMachinesAddressesAreUnknown(t *testing.T) {
-	f := newFixture(t, rules("*"))
-	f.own.list = func() ([]net.Addr, error) { return nil, syscall.EPERM }
+	f := newFixtureWith(t, rules("*"), nil, func(f *fixture) {
+		f.own.list = func() ([]net.Addr, error) { return nil, syscall.EPERM }
+	})
 	contains(t, f.send(connectTo(publicIP+":80")).head(), "502", "this machine's addresses")
 	equalList(t, f.drain().dials)
 }

@@ -47,12 +47,18 @@ type record struct {
 
 // newFixture takes host rules; one that starts with ! is a deny.
 func newFixture(t testing.TB, rules []string, env ...string) *fixture {
+	return newFixtureWith(t, rules, env, func(*fixture) {})
+}
+
+// newFixtureWith lets a test change the proxy before it starts to serve.
+func newFixtureWith(t testing.TB, rules, env []string, adjust func(*fixture)) *fixture {
 	f := &fixture{t: t, names: map[string][]netip.Addr{}, servers: map[string]string{}}
 	f.setRules(rules...)
 	f.Proxy = must(NewProxy(Config{Policy: f.policy.Load, Report: f.note, Env: env, Resolve: f.resolve, Dial: f.dial}))
 	f.own.list = func() ([]net.Addr, error) {
 		return []net.Addr{&net.IPNet{IP: net.ParseIP(ownIP), Mask: net.CIDRMask(24, 32)}}, nil
 	}
+	adjust(f)
 	l := listen(t)
 	f.addr = l.Addr().String()
 	served := make(chan error, 1)
@@ -253,6 +259,9 @@ func tcpServer(t testing.TB, serve func(peer)) string {
 			go func() {
 				defer conn.Close()
 				serve(newPeer(conn.(*net.TCPConn)))
+				// Closing with unread input would reset the connection.
+				closeWrite(conn)
+				_, _ = io.Copy(io.Discard, conn)
 			}()
 		}
 	}()

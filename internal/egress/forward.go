@@ -92,7 +92,7 @@ func (x *exchange) run() (again bool, err error) {
 	if reply.send(x.client.conn) != nil {
 		abort(x.client.conn)
 		x.finishRequest()
-		return false, nil //nolint:nilerr // the reset has told the client
+		return false, nil // the reset has told the client
 	}
 	if !x.finishRequest() {
 		x.client.hangUp(nil)

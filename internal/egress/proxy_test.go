@@ -98,13 +98,14 @@ func TestRecheckClosesOnlyWhatIsNoLongerAllowed(t *testing.T) {
 }
 
 func TestARuleRemovedDuringTheDialStillCounts(t *testing.T) {
-	f := newFixture(t, rules("a.example"))
+	f := newFixtureWith(t, rules("a.example"), nil, func(f *fixture) {
+		f.cfg.Dial = func(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
+			f.setRules()
+			f.Recheck()
+			return f.dial(ctx, addr)
+		}
+	})
 	f.site(tcpServer(t, echo))
-	f.cfg.Dial = func(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
-		f.setRules()
-		f.Recheck()
-		return f.dial(ctx, addr)
-	}
 	contains(t, f.send(connectTo("a.example:80")).head(), "403")
 	equal(t, len(f.openLinks()), 0)
 }
@@ -124,8 +125,7 @@ func TestCloseEndsEveryConnection(t *testing.T) {
 }
 
 func TestClientsPastTheLimitAreToldSo(t *testing.T) {
-	f := newFixture(t, rules("a.example"))
-	f.limit = 1
+	f := newFixtureWith(t, rules("a.example"), nil, func(f *fixture) { f.limit = 1 })
 	f.site(tcpServer(t, echo))
 	first := f.tunnelTo("a.example:80")
 	refused := []peer{f.send(connectTo("a.example:80")), f.send(getOf("http://a.example/")), f.send(socksTo("a.example"))}
