@@ -55,7 +55,7 @@ func readYAML(text []byte) (*jsonfile.Node, error) {
 			if _, err := fmt.Sscanf(message, "line %d:", &at.Line); err == nil {
 				_, message, _ = strings.Cut(message, ": ")
 			}
-			return nil, syntaxError(at, "this is not valid YAML: %.200s", message)
+			return nil, syntaxError(at, "this is not valid YAML: %.200s%s", message, yamlHint(text))
 		}
 		switch n, err := e.convert(doc.Content[0], 1); {
 		case err != nil:
@@ -65,6 +65,22 @@ func readYAML(text []byte) (*jsonfile.Node, error) {
 		case n.Kind != jsonfile.Null: // a final --- starts an empty document
 			return nil, syntaxError(n.Pos, "a second YAML document starts here; keep one")
 		}
+	}
+}
+
+// yamlHint names the usual causes that the parser's own message does not.
+func yamlHint(text []byte) string {
+	switch {
+	case bytes.HasPrefix(text, []byte("```")):
+		return "; remove the ``` lines"
+	case bytes.Contains(text, []byte("\n\t")):
+		return "; indent with spaces, not tabs"
+	case bytes.Contains(text, []byte("\u00a0")):
+		return "; the file holds no-break spaces, so retype them as plain ones"
+	case bytes.Contains(text, []byte("*.")) || bytes.Contains(text, []byte(" @")):
+		return "; put quotes around text that starts with * or @"
+	default:
+		return ""
 	}
 }
 
