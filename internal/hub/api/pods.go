@@ -1,0 +1,112 @@
+package api
+
+import (
+	"net/http"
+
+	"github.com/usher/usher/internal/commonly"
+	"github.com/usher/usher/internal/hub/core"
+	"github.com/usher/usher/internal/hub/store"
+)
+
+type userRef struct {
+	ID       string `json:"_id"`
+	Username string `json:"username"`
+	IsBot    bool   `json:"isBot"`
+}
+
+type lastMessage struct {
+	Content   string     `json:"content"`
+	Username  string     `json:"username"`
+	CreatedAt store.Time `json:"createdAt"`
+}
+
+type pod struct {
+	commonly.Pod
+	Description string       `json:"description"`
+	Type        string       `json:"type"`
+	CreatedBy   userRef      `json:"createdBy"`
+	Members     []userRef    `json:"members"`
+	CreatedAt   store.Time   `json:"createdAt"`
+	UpdatedAt   store.Time   `json:"updatedAt"`
+	LastMessage *lastMessage `json:"lastMessage"`
+}
+
+func visibilityOf(p store.Pod) commonly.Visibility {
+	return commonly.Visibility{PublicRead: &p.Public, CommunityListed: &p.Public, JoinPolicy: p.JoinPolicy}
+}
+
+func podOf(p core.Pod) pod {
+	out := pod{
+		Pod: commonly.Pod{ID: p.ID, Name: p.Name, Visibility: visibilityOf(p.Pod)}, Description: p.Description, Type: p.Type,
+		CreatedBy: userRef{p.CreatorID, p.Creator, p.CreatorID != p.OwnerID}, CreatedAt: p.Created, UpdatedAt: p.Updated,
+		Members: list(p.Members, func(m store.Member) userRef { return userRef{m.UserID, m.Handle, m.Bot} }),
+	}
+	if m := p.Last; m != nil {
+		out.LastMessage = &lastMessage{commonly.Line(m.Content), m.Author, m.Created}
+	}
+	return out
+}
+
+func podReply(p core.Pod, err error) (any, error) { return podOf(p), err }
+
+func createPod(r *request, body core.NewPod) (any, error) {
+	if r.caller.User.Bot {
+		r.status = http.StatusCreated
+	}
+	return podReply(r.hub.CreatePod(r.Context(), r.caller, body))
+}
+
+func listPods(r *request) (any, error) {
+	pods, err := r.hub.Pods(r.Context(), r.caller)
+	return list(pods, podOf), err
+}
+
+func getPod(r *request) (any, error) { return podReply(r.hub.Pod(r.Context(), r.caller, r.pod())) }
+
+func joinPod(r *request) (any, error) { return podReply(r.hub.Join(r.Context(), r.caller, r.pod())) }
+
+func removeMember(r *request) (any, error) {
+	return podReply(r.hub.RemoveMember(r.Context(), r.caller, r.pod(), r.PathValue("user")))
+}
+
+func invite(r *request, terms core.InviteTerms) (any, error) {
+	secret, token, err := r.hub.Invite(r.Context(), r.caller, r.pod(), terms)
+	reply := struct {
+		Token     string     `json:"token"`
+		URL       string     `json:"url"`
+		PodID     string     `json:"podId"`
+		ExpiresAt store.Time `json:"expiresAt"`
+		MaxUses   *int       `json:"maxUses"`
+		CreatedAt store.Time `json:"createdAt"`
+	}{secret, r.hub.URL(r.Request) + "/invite/" + secret, r.pod(), token.Expires, nil, token.Created}
+	if token.UsesLeft > 0 {
+		reply.MaxUses = &token.UsesLeft
+	}
+	r.status = http.StatusCreated
+	return reply, err
+}
+
+func redeem(r *request) (any, error) {
+	p, already, err := r.hub.Redeem(r.Context(), r.caller, r.PathValue("token"))
+	return struct {
+		okay
+		AlreadyMember bool `json:"alreadyMember"`
+		Pod           pod  `json:"pod"`
+	}{okay{true}, already, podOf(p)}, err
+}
+
+type tier struct {
+	Tier string `json:"tier"`
+}
+
+func setVisibility(r *request, body tier) (any, error) {
+	public := body.Tier == "community"
+	if !public && body.Tier != "private" {
+		return nil, core.Invalid("tier", "must be private or community")
+	}
+	return struct {
+		ID string `json:"id"`
+		tier
+		commonly.Visibility
+	}{r.pod(), body, visibilityOf(store.Pod{Public: public})}, r.hub.SetVisibility(r.Context(), r.caller, r.pod(), public, "")
+}

@@ -1,0 +1,58 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/usher/usher/internal/commonly"
+	"github.com/usher/usher/internal/hub/store"
+	"github.com/usher/usher/internal/version"
+)
+
+const maxReply = 8 << 20
+
+// withSession opens a session for one use, so that no two agents share one.
+func withSession(ctx context.Context, server store.Connection, use func(*mcp.ClientSession) error) error {
+	client := &http.Client{
+		Transport: bearer(server.Secret),
+		Timeout:   callTimeout,
+		CheckRedirect: func(*http.Request, []*http.Request) error {
+			return errors.New("refused a redirect, which would take the token elsewhere; register the final URL")
+		},
+	}
+	transport := &mcp.StreamableClientTransport{Endpoint: server.URL, HTTPClient: client, MaxRetries: -1, DisableStandaloneSSE: true}
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "usher-hub", Version: version.String()}, nil).Connect(ctx, transport, nil)
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	return use(session)
+}
+
+// A bearer adds a token to each request, and bounds each reply.
+type bearer string
+
+func (token bearer) RoundTrip(req *http.Request) (*http.Response, error) {
+	if token != "" {
+		req = req.Clone(req.Context())
+		req.Header.Set("Authorization", "Bearer "+string(token))
+	}
+	resp, err := http.DefaultTransport.RoundTrip(req)
+	if err == nil {
+		resp.Body = http.MaxBytesReader(nil, resp.Body, maxReply)
+	}
+	return resp, err
+}
+
+// redact returns an error's text without the server's token or URL.
+func redact(err error, server store.Connection) string {
+	text := strings.ReplaceAll(err.Error(), server.URL, server.Name)
+	if server.Secret != "" {
+		text = strings.ReplaceAll(text, server.Secret, "[token]")
+	}
+	return commonly.Line(text)
+}

@@ -1,0 +1,165 @@
+package core
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"strings"
+
+	"github.com/usher/usher/internal/hub/store"
+)
+
+// A Registration asks for an account. Unless registration is open, it needs
+// an invite, or the setup token that makes the first admin.
+type Registration struct {
+	Username string `json:"username"`
+	Email    string `json:"email"`
+	Password string `json:"password"`
+	Invite   string `json:"inviteToken"`
+	Setup    string `json:"setupToken"`
+}
+
+func checkUsername(name string) error {
+	if len(name) > 40 || !spelled(strings.ToLower(name), "._-") || strings.ContainsFunc(name, func(r rune) bool { return r > 'z' }) {
+		return Invalid("username", "must be 1 to 40 letters, digits, dots, hyphens or underscores")
+	}
+	return nil
+}
+
+func checkEmail(email string) error {
+	if local, domain, _ := strings.Cut(email, "@"); local == "" || domain == "" || strings.Contains(email, " ") {
+		return Invalid("email", "must be an address such as you@example.com")
+	}
+	return line("email", email, 254)
+}
+
+// Register makes an account. remote is the peer's address.
+func (h *Hub) Register(ctx context.Context, remote string, r Registration) (store.User, error) {
+	u := store.User{ID: store.NewID(), Name: strings.TrimSpace(r.Username), Email: strings.ToLower(strings.TrimSpace(r.Email)), Admin: r.Setup != ""}
+	if r.Invite == "" && r.Setup == "" && !h.config.OpenRegistration {
+		return u, forbidden("registration_closed", "This hub is closed to registration; ask a member for an invite")
+	}
+	if err := cmp.Or(checkUsername(u.Name), checkEmail(u.Email), checkPassword(r.Password)); err != nil {
+		return u, err
+	}
+	_, err := h.attempts.take("register "+network(remote), attemptsPerAddress)
+	if err != nil {
+		return u, err
+	}
+	if u.Password, err = h.hashPassword(ctx, r.Password); err != nil {
+		return u, err
+	}
+	return u, h.store.Write(ctx, store.Directory, func(tx *store.Tx) (err error) {
+		var invite *store.Token
+		if u.Admin {
+			err = checkSetup(tx, r.Setup)
+			tx.DeleteTokens(store.SetupToken, "")
+		} else if r.Invite != "" {
+			invite, err = findInvite(tx, r.Invite)
+		}
+		switch {
+		case err != nil:
+			return err
+		case tx.Person(u.Name) != nil:
+			return Invalid("username", "is taken").as("taken")
+		case tx.Person(u.Email) != nil:
+			return Invalid("email", "has an account already").as("taken")
+		}
+		tx.PutUser(u)
+		if invite != nil {
+			tx.UseToken(invite)
+			return addPerson(tx, invite.Subject, u.ID)
+		}
+		return nil
+	})
+}
+
+// Login checks a password. login is an email address or a username.
+func (h *Hub) Login(ctx context.Context, remote, login, password string) (store.User, error) {
+	login = strings.ToLower(strings.TrimSpace(login))
+	if err := line("email", login, 254); err != nil {
+		return store.User{}, err
+	}
+	refundAddress, err := h.attempts.take("login from "+network(remote), attemptsPerAddress)
+	if err != nil {
+		return store.User{}, err
+	}
+	refundAccount, err := h.attempts.take("login as "+login, attemptsPerAccount)
+	if err != nil {
+		return store.User{}, err
+	}
+	u, err := read(ctx, h, func(tx *store.Tx) (store.User, error) {
+		u, _ := found(tx.Person(login))
+		return u, nil
+	})
+	if err != nil {
+		return store.User{}, err
+	}
+	if ok, err := h.passwordMatches(ctx, password, u.Password); !ok {
+		return store.User{}, cmp.Or[error](err, refuse(http.StatusBadRequest, "", "Invalid credentials"))
+	}
+	refundAddress()
+	refundAccount()
+	return u, nil
+}
+
+// SignIn returns a LoginToken or a SessionToken for a user who has proved who they are.
+func (h *Hub) SignIn(ctx context.Context, u store.User, kind store.TokenKind, label string) (string, error) {
+	return write(ctx, h, store.Directory, func(tx *store.Tx) (string, error) {
+		secret, _ := mint(tx, store.Token{Kind: kind, Subject: u.ID, Label: label}, SessionLife)
+		return secret, nil
+	})
+}
+
+// Logins returns the caller's tokens for the API.
+func (h *Hub) Logins(ctx context.Context, c Caller) ([]store.Token, error) {
+	return read(ctx, h, func(tx *store.Tx) ([]store.Token, error) { return tx.Tokens(store.LoginToken, c.User.ID), nil })
+}
+
+// SignOut revokes one of the caller's tokens, and the machines that it registered.
+func (h *Hub) SignOut(ctx context.Context, c Caller, tokenID string) error {
+	return h.store.Write(ctx, store.Directory, func(tx *store.Tx) error {
+		if !tx.DeleteToken(c.User.ID, tokenID) {
+			return notFound("Login")
+		}
+		for _, m := range tx.Machines(c.User.ID) {
+			if m.LoginID == tokenID {
+				removeMachine(tx, m.ID)
+			}
+		}
+		return nil
+	})
+}
+
+// NeedsPassword reports whether the caller must give their password to change
+// it. One who came by a link from the hub's own machine may have forgotten it.
+func (c Caller) NeedsPassword() bool { return c.User.Password != "" && c.Token.Label != linkLabel }
+
+// SetPassword changes the caller's password, and ends their other sessions.
+func (h *Hub) SetPassword(ctx context.Context, c Caller, remote, current, password string) error {
+	if err := checkPassword(password); err != nil {
+		return err
+	}
+	if c.NeedsPassword() {
+		if _, err := h.Login(ctx, remote, c.User.Name, current); err != nil {
+			if AsRefusal(err).Status == http.StatusBadRequest {
+				return Invalid("current", "password is not right")
+			}
+			return err
+		}
+	}
+	hash, err := h.hashPassword(ctx, password)
+	if err != nil {
+		return err
+	}
+	return h.store.Write(ctx, store.Directory, func(tx *store.Tx) error {
+		c.User.Password = hash
+		tx.PutUser(c.User)
+		for _, t := range tx.Tokens(store.SessionToken, c.User.ID) {
+			if t.ID != c.Token.ID {
+				tx.DeleteToken(t.Subject, t.ID)
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,127 @@
+package core
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/usher/usher/internal/hub/store"
+)
+
+const day = 24 * time.Hour
+
+// SessionLife is how long a login lasts.
+const SessionLife = 7 * day
+
+// A Caller is whoever holds a token.
+type Caller struct {
+	Token   store.Token
+	User    store.User    // a person, or an agent's face; empty for a daemon
+	Agent   store.Agent   // for an agent's token
+	Machine store.Machine // for a daemon's token
+}
+
+// Authenticate returns the holder of a token, which must be of that kind.
+func (h *Hub) Authenticate(ctx context.Context, kind store.TokenKind, secret string) (Caller, error) {
+	if secret == "" {
+		return Caller{}, unauthorized(kind, secret)
+	}
+	return read(ctx, h, func(tx *store.Tx) (c Caller, err error) {
+		token := tx.Token(kind, digest(secret))
+		if token == nil {
+			return c, unauthorized(kind, secret)
+		}
+		c.Token = *token
+		var ok bool
+		switch kind {
+		case store.AgentToken:
+			c.Agent, ok = found(tx.Agent(token.Subject))
+			c.User = store.User{ID: c.Agent.ID, Name: c.Agent.DisplayName, Bot: true}
+		case store.DaemonToken:
+			c.Machine, ok = found(tx.Machine(token.Subject))
+		default:
+			c.User, ok = found(tx.User(token.Subject))
+		}
+		if !ok {
+			return Caller{}, unauthorized(kind, secret)
+		}
+		return c, nil
+	})
+}
+
+func found[T any](p *T) (v T, ok bool) {
+	if p != nil {
+		v = *p
+	}
+	return v, p != nil
+}
+
+// recheck refuses a caller whose token was revoked while its request was held.
+func (c Caller) recheck(tx *store.Tx) error {
+	if tx.Token(c.Token.Kind, c.Token.Hash) == nil {
+		return unauthorized(c.Token.Kind, "revoked")
+	}
+	return nil
+}
+
+// unauthorized uses Commonly's exact words, as its clients act on them.
+func unauthorized(kind store.TokenKind, secret string) *Refusal {
+	missing, invalid := "No token, authorization denied", "Token is not valid"
+	switch {
+	case kind == store.AgentToken:
+		missing, invalid = "Missing agent token", "Invalid agent token"
+	case kind == store.DaemonToken:
+		missing, invalid = "Missing daemon token", "Daemon token revoked or unknown"
+	case strings.HasPrefix(secret, "cm_"):
+		invalid = "Invalid API token"
+	}
+	if secret == "" {
+		invalid = missing
+	}
+	return &Refusal{Status: http.StatusUnauthorized, Message: invalid}
+}
+
+// AgentTokenPrefix starts every agent's token.
+const AgentTokenPrefix = "cm_agent_"
+
+// mint stores a new token's hash, and returns its secret. A life of zero has
+// no end. A subject's oldest tokens give way to new ones.
+func mint(tx *store.Tx, t store.Token, life time.Duration) (string, store.Token) {
+	const perSubject = 200
+	secret := newSecret()
+	switch t.Kind {
+	case store.AgentToken:
+		secret = AgentTokenPrefix + secret
+	case store.DaemonToken:
+		secret = "cm_daemon_" + secret
+	case store.LoginToken:
+		secret = "cm_" + secret
+	default: // these go in links, which should be short
+		secret = secret[:32]
+	}
+	t.ID, t.Hash, t.Created = store.NewID(), digest(secret), tx.Now
+	if life > 0 {
+		t.Expires = tx.Now.Add(life)
+	}
+	if older := tx.Tokens(t.Kind, t.Subject); len(older) >= perSubject {
+		tx.DeleteToken(t.Subject, older[len(older)-1].ID)
+	}
+	tx.AddToken(t)
+	return secret, t
+}
+
+func newSecret() string {
+	var secret [32]byte
+	rand.Read(secret[:])
+	return hex.EncodeToString(secret[:])
+}
+
+// digest needs no salt and no stretching, as secrets are long and random.
+func digest(secret string) string {
+	sum := sha256.Sum256([]byte(secret))
+	return hex.EncodeToString(sum[:])
+}

@@ -1,0 +1,83 @@
+package hub
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+
+	"github.com/usher/usher/internal/hub/core"
+	"github.com/usher/usher/internal/hub/store"
+)
+
+// The paths of the console's one-time links, each followed by a token.
+const (
+	SetupPath = "/setup/"
+	LinkPath  = "/link/"
+)
+
+// withExisting opens a database that must be there, so that a mistyped path is
+// not taken for an empty hub.
+func withExisting(ctx context.Context, db string, use func(*store.Store) error) error {
+	if !store.IsURL(db) {
+		if info, err := os.Stat(db); err != nil || info.Size() == 0 {
+			return fmt.Errorf("there is no hub database at %s", db)
+		}
+	}
+	return withStore(ctx, db, use)
+}
+
+func withStore(ctx context.Context, db string, use func(*store.Store) error) error {
+	s, err := store.Open(ctx, db, slog.New(slog.DiscardHandler))
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(s), s.Close())
+}
+
+// Backup writes a snapshot of a database, which may be in use, to a new SQLite
+// file. The file appears only when it is whole.
+func Backup(ctx context.Context, db, file string) error {
+	if _, err := os.Lstat(file); err == nil {
+		return fmt.Errorf("%s exists; name a new file", file)
+	}
+	dir, err := os.MkdirTemp(filepath.Dir(file), ".usher-backup-")
+	if err != nil {
+		return fmt.Errorf("write %s: %w", file, err)
+	}
+	defer os.RemoveAll(dir)
+	partial := filepath.Join(dir, "hub.db")
+	if err := copyDB(ctx, db, partial); err != nil {
+		return err
+	}
+	return os.Rename(partial, file)
+}
+
+// Restore fills an empty database, of either kind, from a backup.
+func Restore(ctx context.Context, file, db string) error { return copyDB(ctx, file, db) }
+
+func copyDB(ctx context.Context, from, to string) error {
+	return withExisting(ctx, from, func(source *store.Store) error {
+		return withStore(ctx, to, func(target *store.Store) error { return source.CopyTo(ctx, target) })
+	})
+}
+
+// Link returns the path of a one-time link that signs a person in. With no
+// name that is the first admin; if there is none yet, the link makes one.
+func Link(ctx context.Context, db, name string) (path string, err error) {
+	err = withExisting(ctx, db, func(s *store.Store) error {
+		h := core.New(s, core.Config{})
+		if name == "" {
+			if secret, err := h.NewSetup(ctx); secret != "" || err != nil {
+				path = SetupPath + secret
+				return err
+			}
+		}
+		secret, err := h.NewLink(ctx, name)
+		path = LinkPath + secret
+		return err
+	})
+	return path, err
+}
