@@ -67,6 +67,23 @@ func judgeName(pol *policy.Policy, t target) (policy.Decision, *failure) {
 	return d, nil
 }
 
+// Decide says what the proxy would do with a normalised host, as far as that
+// is known without looking its name up.
+func Decide(pol *policy.Policy, host string, port int) policy.Decision {
+	d := pol.CanConnect(host, port)
+	addr, err := netip.ParseAddr(host)
+	if host == "localhost" {
+		addr, err = netip.AddrFrom4([4]byte{127, 0, 0, 1}), nil
+	}
+	if err != nil || !d.Allowed {
+		return d
+	}
+	if no := new(Proxy).judgeAddress(pol, target{host: host, port: port}, addr); no != nil {
+		return policy.Decision{Reason: no.reason, Hint: no.hint}
+	}
+	return d
+}
+
 // judgeAddress is the second half, for one address that the name leads to.
 func (p *Proxy) judgeAddress(pol *policy.Policy, t target, addr netip.Addr) *failure {
 	rule := pol.AddressRule(netip.AddrPortFrom(addr, uint16(t.port)))

@@ -14,7 +14,7 @@ type Files interface {
 	// Stat reports whether a path with no links in it exists, and as what.
 	Stat(path string) (exists, dir bool)
 	// Links returns the links that lead from a path to its real one.
-	Links(path string) []Link
+	Links(path string) []policy.Link
 }
 
 // Build plans the fewest mounts that enforce a policy. The directory home
@@ -24,7 +24,7 @@ func Build(p *policy.Policy, files Files, home string, reachable ...string) Plan
 	b := &builder{
 		policy: p, files: files, home: home,
 		mounts: map[string]Mount{"/": {Path: "/", Kind: Empty}},
-		links:  make(map[string]Link),
+		links:  make(map[string]policy.Link),
 		pins:   make(map[string]bool),
 	}
 	boundaries, fence := p.Boundaries(), fence(p)
@@ -62,7 +62,7 @@ type builder struct {
 	files  Files
 	home   string
 	mounts map[string]Mount
-	links  map[string]Link
+	links  map[string]policy.Link
 	pins   map[string]bool
 }
 

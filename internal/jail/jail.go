@@ -53,6 +53,9 @@ type Jail interface {
 	Holders(dir string) []Holder
 	// RemoveIfOrphaned asks the jail to remove a file should usher be killed.
 	RemoveIfOrphaned(path string)
+	// Outlive keeps a copy of a file open until the jail's very end, so that
+	// a slow last close does not delay usher's own exit.
+	Outlive(*os.File)
 	// Close ends every process in the jail before it returns.
 	Close() error
 }

@@ -5,16 +5,22 @@ import (
 	"fmt"
 	"path"
 	"strings"
+
+	"github.com/usher/usher/internal/policy"
 )
 
 // A Plan is a policy in terms of concrete paths. It is plain data, so it can
 // be sent into the jail. /dev and /proc are left to the backend.
 type Plan struct {
 	Workspace string
-	Mounts    []Mount  // "/" first, and each after its parent
-	Links     []Link   // to create where no real directory shows them
-	Pins      []string // directories and links that cannot be renamed or removed
+	Mounts    []Mount       // "/" first, and each after its parent
+	Links     []policy.Link // to create where no real directory shows them
+	Pins      []string      // directories and links that cannot be renamed or removed
 }
+
+// SelfPath is where a jail with a root of its own shows usher's program. /dev
+// is the one directory that is never the machine's, so it always has room.
+const SelfPath = "/dev/.usher/usher"
 
 // A MountKind says what appears at a mount's path.
 type MountKind string
@@ -42,9 +48,6 @@ type Mount struct {
 	Source string // the real path, for the kinds that have one
 	File   bool   // not a directory
 }
-
-// A Link is a symbolic link.
-type Link struct{ Path, Target string }
 
 // Validate reports whether the plan has the shape that backends rely on.
 func (p Plan) Validate() error {

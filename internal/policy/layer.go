@@ -61,6 +61,9 @@ func AddDirs(l Layer, base string, dirs ...Rule) (Layer, bool) {
 	return out, len(out.Rules) > len(l.Rules)
 }
 
+// A Link is a symbolic link.
+type Link struct{ Path, Target string }
+
 // Within reports whether the clean absolute path p is dir or lies below it.
 func Within(p, dir string) bool {
 	rest, ok := strings.CutPrefix(p, dir)

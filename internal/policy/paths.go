@@ -3,6 +3,7 @@ package policy
 import (
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 )
 
@@ -83,6 +84,8 @@ func (p *Policy) reopens(grant, deny Rule, dir string, same bool) bool {
 	switch {
 	case deny.Fixed:
 		return grant.Origin == Builtin && !same
+	case grant.Glob && deny.Origin == Builtin:
+		return false // a pattern does not name anything
 	case same && deny.Kind == Protect && deny.Origin != Builtin:
 		return true // both stand, and together they mean read-only
 	case same:
@@ -93,6 +96,23 @@ func (p *Policy) reopens(grant, deny Rule, dir string, same bool) bool {
 		// The home is private anyway, so hiding it all takes nothing away.
 		return deny.Kind == Hide && Within(p.frame.Home, dir)
 	}
+}
+
+// settleWatched finds the denies of missing paths that hold all the same,
+// because the sandbox could not reach the path if it were there.
+func (p *Policy) settleWatched() {
+	for i, r := range p.rules {
+		if r.Status == Watched && !r.Glob && !p.Exposes(r.Kind, r.Target) {
+			p.rules[i].Status = Enforced
+		}
+	}
+}
+
+// Exposes reports whether a Hide or Protect rule on a path takes away
+// something that the rules above it grant.
+func (p *Policy) Exposes(kind Kind, at string) bool {
+	access, _ := p.access(path.Dir(at))
+	return access == Writable || kind == Hide && access == Readable
 }
 
 func (k Kind) participle() string {
@@ -113,6 +133,16 @@ func (p *Policy) Boundaries() []string {
 // Access returns what the sandbox finds at a clean absolute path with no
 // links in it, and the rule that decides so, if any does.
 func (p *Policy) Access(at string) (Access, *Rule) {
+	access, by := p.access(at)
+	if by < 0 {
+		return access, nil
+	}
+	rule := p.rules[by]
+	rule.Matches, rule.Except = slices.Clone(rule.Matches), slices.Clone(rule.Except)
+	return access, &rule
+}
+
+func (p *Policy) access(at string) (Access, int) {
 	access, by := Absent, -1
 	for _, dir := range Lineage(at) {
 		private := dir == p.frame.Home || dir == TempDir
@@ -133,12 +163,7 @@ func (p *Policy) Access(at string) (Access, *Rule) {
 			}
 		}
 	}
-	if by < 0 {
-		return access, nil
-	}
-	rule := p.rules[by]
-	rule.Matches, rule.Except = slices.Clone(rule.Matches), slices.Clone(rule.Except)
-	return access, &rule
+	return access, by
 }
 
 func (r *Rule) apply(outer Access, privateRoot bool) (Access, bool) {

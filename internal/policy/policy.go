@@ -54,6 +54,7 @@ func Resolve(frame Frame, layers ...Layer) (*Policy, error) {
 		return nil, err
 	}
 	p.settlePaths()
+	p.settleWatched()
 	p.settleHosts()
 	p.settleEnv()
 	return p, nil

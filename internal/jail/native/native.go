@@ -3,7 +3,11 @@
 // and keeps a view of the machine's files from which to mount later grants.
 package native
 
-import "github.com/usher/usher/internal/policy"
+import (
+	"fmt"
+
+	"github.com/usher/usher/internal/policy"
+)
 
 // Backend implements jail.Backend.
 type Backend struct{}
@@ -12,4 +16,9 @@ type Backend struct{}
 func (Backend) Name() string { return "native" }
 
 // Check implements jail.Backend.
-func (Backend) Check(*policy.Policy) error { return nil }
+func (Backend) Check(p *policy.Policy) error {
+	for _, r := range p.Active(policy.Limit) {
+		return fmt.Errorf("%s: the native backend cannot limit %s", r.Source, r.Target)
+	}
+	return nil
+}

@@ -19,7 +19,7 @@ const initHelper reexec.Helper = "init"
 
 func init() {
 	initHelper.Handle(func(args []string) int {
-		return supervisor.Main(supervisor.Config{Self: selfPath, Restrict: true, Walls: func() (supervisor.Walls, error) {
+		return supervisor.Main(supervisor.Config{Self: jail.SelfPath, Restrict: true, Walls: func() (supervisor.Walls, error) {
 			if len(args) != 1 || os.Getpid() != 1 {
 				return nil, errors.New("this helper is not for direct use")
 			}
@@ -40,7 +40,7 @@ func (Backend) Spawn() (jail.Jail, error) {
 	launch := supervisor.Launch{
 		Program: "/proc/self/exe",
 		Argv:    []string{"usher", initHelper.Arg(), self},
-		Self:    selfPath,
+		Self:    jail.SelfPath,
 		Sys: syscall.SysProcAttr{
 			Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID |
 				unix.CLONE_NEWNET | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS,

@@ -6,14 +6,11 @@ import (
 	"strings"
 
 	"github.com/usher/usher/internal/jail"
+	"github.com/usher/usher/internal/policy"
 )
 
-// usher's own corner of the jail is under /dev, the one directory that is
-// never the machine's and so always has room for it.
-const (
-	selfPath  = "/dev/.usher/usher"
-	stagePath = "/dev/.usher/stage"
-)
+// stagePath is where trees are put together before they come into view.
+const stagePath = "/dev/.usher/stage"
 
 // Kinds of mount that only this backend plans.
 const (
@@ -27,7 +24,7 @@ type node struct {
 	jail.Mount
 	parent   *node
 	children []*node
-	links    []jail.Link
+	links    []policy.Link
 	// filler marks a mount that the plan no longer has, as what now shows there.
 	filler bool
 }
@@ -53,13 +50,13 @@ func complete(plan jail.Plan, self string) jail.Plan {
 		{Path: "/dev/pts", Kind: ptsKind},
 		{Path: "/dev/shm", Kind: jail.Temp},
 		{Path: stagePath, Kind: stageKind},
-		{Path: selfPath, Kind: jail.ReadOnly, Source: self, File: true},
+		{Path: jail.SelfPath, Kind: jail.ReadOnly, Source: self, File: true},
 	}
 	for _, name := range []string{"null", "zero", "full", "random", "urandom", "tty"} {
 		own = append(own, jail.Mount{Path: "/dev/" + name, Kind: jail.Device, Source: "/dev/" + name, File: true})
 	}
 	plan.Mounts = append(own, plan.Mounts...)
-	plan.Links = slices.Concat(plan.Links, []jail.Link{
+	plan.Links = slices.Concat(plan.Links, []policy.Link{
 		{Path: "/dev/fd", Target: "/proc/self/fd"},
 		{Path: "/dev/stdin", Target: "/proc/self/fd/0"},
 		{Path: "/dev/stdout", Target: "/proc/self/fd/1"},

@@ -78,7 +78,7 @@ func (m *mounter) openLive(dir int, rel, at string) (int, placed) {
 
 // current reports whether a mount still shows what its source path names.
 func (m *mounter) current(p placed) bool {
-	if p.Source == "" || p.Path == selfPath {
+	if p.Source == "" || p.Path == jail.SelfPath {
 		return true
 	}
 	id, err := m.identifyReal(p.Source)

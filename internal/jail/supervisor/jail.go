@@ -116,6 +116,11 @@ func (j *Jail) RemoveIfOrphaned(path string) {
 	_ = j.conn.Send(request{Op: opOrphan, Path: path}) // a stale socket is also removed when next seen
 }
 
+// Outlive implements jail.Jail.
+func (j *Jail) Outlive(f *os.File) {
+	_ = j.conn.Send(request{Op: opOutlive}, f) // only speed is at stake
+}
+
 // Close implements jail.Jail.
 func (j *Jail) Close() error {
 	defer j.conn.Close()

@@ -20,6 +20,7 @@ const (
 	opDial
 	opAttach
 	opOrphan
+	opOutlive
 	opClose
 )
 

@@ -47,6 +47,7 @@ type server struct {
 	broken   error       // why no jail can be made here
 	applied  atomic.Bool // commands may start
 	orphan   string
+	kept     []*os.File
 }
 
 // Main runs the supervisor until its client closes it or goes away.
@@ -97,6 +98,8 @@ func (s *server) serve(conn *wire.Conn) {
 		switch req.Op {
 		case opOrphan:
 			s.orphan = req.Path
+		case opOutlive:
+			s.kept = append(s.kept, files...)
 		case opClose:
 			s.orphan = ""
 			s.commands.killAll()

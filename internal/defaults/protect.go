@@ -1,0 +1,48 @@
+package defaults
+
+import (
+	"os"
+	"path/filepath"
+
+	"github.com/usher/usher/internal/policy"
+)
+
+// runOutside are files in a project that the user's tools obey, or run,
+// outside any sandbox. Package gitdir has git's.
+var runOutside = []string{
+	".usher", ".mcp.json", ".envrc",
+	".claude/settings.json", ".claude/settings.local.json", ".claude/hooks",
+	".codex/config.toml", ".codex/hooks.json",
+	".deepcode/settings.json", ".deepcode/settings.local.json",
+	".pi/settings.json", ".pi/mcp.json", ".pi/extensions",
+	".vscode/tasks.json", ".vscode/settings.json", ".vscode/mcp.json", ".zed/tasks.json", ".zed/settings.json",
+}
+
+// runAtLogin are such files in the home directory. They matter only when the
+// user grants it, or a part of it.
+var runAtLogin = []string{
+	".profile", ".bashrc", ".bash_profile", ".bash_login", ".zshrc", ".zshenv", ".zprofile", ".gitconfig",
+	".config/git", ".config/fish", ".config/systemd", ".config/autostart", "Library/LaunchAgents",
+	".claude/settings.json", ".deepcode/settings.json",
+}
+
+func protect(layer *policy.Layer, req Request) {
+	const source = "built-in: runs outside"
+	for _, root := range req.Roots {
+		if info, err := os.Stat(root); err != nil || !info.IsDir() {
+			continue
+		}
+		for _, name := range runOutside {
+			layer.Add(policy.Protect, source, filepath.Join(root, name))
+		}
+		if !policy.Within(root, req.Dirs.Home) && !policy.Within(req.Dirs.Home, root) {
+			continue
+		}
+		for _, name := range runAtLogin {
+			if path := filepath.Join(req.Dirs.Home, name); policy.Within(path, root) {
+				layer.Add(policy.Protect, source, path)
+			}
+		}
+	}
+	layer.Add(policy.Protect, "built-in: decides later launches", req.Own...)
+}

@@ -1,0 +1,110 @@
+package locate
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/usher/usher/internal/policy"
+)
+
+// maxScan bounds the directory entries that all patterns together may visit.
+const maxScan = 5_000_000
+
+var errWholeDisk = errors.New("matching it would mean scanning the whole disk; begin it with a directory")
+
+// expand returns the paths that match a pattern now. A matching directory
+// stands for all that is in it.
+func (l *Locator) expand(r policy.Rule) ([]string, error) {
+	if !doublestar.ValidatePattern(r.Target) {
+		return nil, fmt.Errorf("%q is not a valid pattern; escape [ { * and ? with a backslash", r.Target)
+	}
+	base, rest := doublestar.SplitPattern(r.Target)
+	if base == "/" && strings.Contains(rest, "**") {
+		return nil, errWholeDisk
+	}
+	s := search{Locator: l, rule: r, found: make(map[string]bool)}
+	if err := s.walk(base, strings.Split(strings.TrimSuffix(rest, "/**"), "/")); err != nil {
+		return nil, err
+	}
+	paths := make([]string, 0, len(s.found))
+	for at := range s.found {
+		paths = append(paths, at)
+	}
+	slices.Sort(paths)
+	return paths, nil
+}
+
+// A search walks by itself, since doublestar's walk has no bound and passes
+// over what it cannot read.
+type search struct {
+	*Locator
+	rule  policy.Rule
+	found map[string]bool
+}
+
+func (s *search) walk(dir string, parts []string) error {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrPermission) && !s.rule.Kind.IsGrant() {
+		// A sandbox could have locked it, and could unlock it again.
+		p := s.Find(dir)
+		if p.Locked != "" {
+			p = s.Find(p.Locked)
+		}
+		if owned(p.Info) {
+			s.found[p.Path] = true
+		}
+	}
+	if s.scanned += len(entries); s.scanned > maxScan {
+		return fmt.Errorf("patterns would scan more than the limit of %d files; begin them with a narrower directory", maxScan)
+	}
+	for _, e := range entries {
+		if err := s.try(dir, e, parts); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *search) try(dir string, e fs.DirEntry, parts []string) error {
+	if parts[0] == "**" && len(parts) > 1 {
+		if err := s.try(dir, e, parts[1:]); err != nil {
+			return err
+		}
+		if at := path.Join(dir, e.Name()); e.IsDir() && !s.found[at] {
+			return s.walk(at, parts)
+		}
+		return nil
+	}
+	if !doublestar.MatchUnvalidated(parts[0], e.Name()) {
+		return nil
+	}
+	at := path.Join(dir, e.Name())
+	if len(parts) > 1 {
+		if e.IsDir() || e.Type()&fs.ModeSymlink != 0 && !slices.Contains(parts, "**") {
+			return s.walk(at, parts[1:])
+		}
+		return nil
+	}
+	if !slices.ContainsFunc(s.rule.Except, func(except string) bool { return doublestar.MatchUnvalidated(except, at) }) {
+		s.found[at] = true
+	}
+	if len(s.found) > policy.MaxRules {
+		return fmt.Errorf("%s matches more than the limit of %d paths; name directories in place of their files", s.rule.Target, policy.MaxRules)
+	}
+	return nil
+}
+
+// Covers reports whether a pattern rule would cover a path once it existed.
+func Covers(r policy.Rule, at string) bool {
+	return slices.ContainsFunc(policy.Lineage(at), func(dir string) bool {
+		fits := func(pattern string) bool { return doublestar.MatchUnvalidated(pattern, dir) }
+		return fits(r.Target) && !slices.ContainsFunc(r.Except, fits)
+	})
+}

@@ -1,0 +1,183 @@
+package locate
+
+import (
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/usher/usher/internal/policy"
+)
+
+// Roots returns the real paths that the layers' write rules name.
+func (l *Locator) Roots(layers ...policy.Layer) []string {
+	var roots []string
+	for _, layer := range layers {
+		for _, r := range layer.Rules {
+			if r.Kind != policy.Write || !r.Active() {
+				continue
+			}
+			paths := []string{r.Target}
+			if r.Glob {
+				paths, _ = l.expand(r) // Layers reports the error
+			}
+			for _, at := range paths {
+				if p := l.Find(at); p.Info != nil && !(r.Pinned && len(p.Links) > 0) {
+					roots = append(roots, p.Path)
+				}
+			}
+		}
+	}
+	slices.Sort(roots)
+	return slices.Compact(roots)
+}
+
+// Layers returns copies of the layers with every path made real. A sandbox
+// can write, or could once, in each of roots.
+func (l *Locator) Layers(layers []policy.Layer, roots []string) ([]policy.Layer, error) {
+	g := grounder{Locator: l, roots: make(map[string]bool, len(roots))}
+	for _, root := range roots {
+		g.roots[root] = true
+	}
+	out := make([]policy.Layer, len(layers))
+	for i, layer := range layers {
+		g.out = &out[i]
+		*g.out = policy.Layer{Origin: layer.Origin, Rules: make([]policy.Rule, 0, len(layer.Rules)), Notes: slices.Clone(layer.Notes)}
+		for _, r := range layer.Rules {
+			if err := g.rule(r); err != nil {
+				return nil, fmt.Errorf("%s: %w", r.Source, err)
+			}
+		}
+	}
+	return out, nil
+}
+
+type grounder struct {
+	*Locator
+	roots map[string]bool
+	out   *policy.Layer
+}
+
+func (g *grounder) keep(r policy.Rule) { g.out.Rules = append(g.out.Rules, r) }
+
+func (g *grounder) rule(r policy.Rule) error {
+	switch {
+	case !r.Active() || !r.Kind.IsPath():
+		g.keep(r)
+	case r.Glob:
+		return g.pattern(r)
+	case r.Kind.IsGrant():
+		return g.grant(r)
+	default:
+		g.deny(r)
+	}
+	return nil
+}
+
+// drop leaves a rule without effect, or fails if the user has just typed it.
+func (g *grounder) drop(r policy.Rule, reason string) error {
+	switch {
+	case r.Required:
+		return fmt.Errorf("%s: %s", r.Target, reason)
+	case g.out.Origin != policy.Builtin:
+		g.keep(r.Ignore(reason))
+		g.out.Warn(r.Source, "%s: %s", r.Target, reason)
+	}
+	return nil
+}
+
+func (g *grounder) grant(r policy.Rule) error {
+	p := g.Find(r.Target)
+	if reason := g.objection(r, p); reason != "" {
+		return g.drop(r, reason)
+	}
+	g.keep(arrive(r, p))
+	return nil
+}
+
+// objection says why a grant cannot be given at a place, if it cannot.
+func (g *grounder) objection(r policy.Rule, p Place) string {
+	if r.Pinned && len(p.Links) > 0 {
+		return "it now leads to " + p.Path + ", which is not what was granted; grant that path if you mean it"
+	}
+	for _, link := range p.Links {
+		if slices.ContainsFunc(policy.Lineage(link.Path), func(dir string) bool { return g.roots[dir] }) {
+			return "a sandbox could have written the link " + link.Path + "; if you mean " + p.Path + ", name that"
+		}
+	}
+	switch {
+	case p.Locked != "":
+		return "you have no permission to enter " + p.Locked
+	case p.Info == nil:
+		return "it does not exist; create it first, or check the spelling"
+	case r.Kind == policy.Socket && p.Info.Mode()&fs.ModeSocket == 0:
+		return "it is not a socket"
+	case r.Kind == policy.Device && (!policy.Within(p.Path, "/dev") || p.Path == "/dev" || p.Info.Mode()&(fs.ModeDevice|fs.ModeDir) == 0):
+		return "it is not a device, or a directory of them, under /dev"
+	case r.Kind == policy.Device && (policy.Within(p.Path, "/dev/pts") || policy.Within(p.Path, "/dev/shm")),
+		r.Kind != policy.Device && virtual(p.Path):
+		return "each sandbox has a /dev and a /proc of its own; to use a device, pass --device"
+	}
+	return ""
+}
+
+func virtual(at string) bool { return policy.Within(at, "/dev") || policy.Within(at, "/proc") }
+
+func arrive(r policy.Rule, p Place) policy.Rule {
+	if len(p.Links) > 0 {
+		r.Via = r.Target
+	}
+	r.Target = p.Path
+	return r
+}
+
+func (g *grounder) deny(r policy.Rule) {
+	p := g.Find(r.Target)
+	if virtual(p.Path) && len(p.Links) == 0 {
+		_ = g.drop(r, "each sandbox has a /dev and a /proc of its own, which rules do not reach")
+		return
+	}
+	r = arrive(r, p)
+	switch {
+	case virtual(p.Path):
+		r.Target = p.Links[0].Path // such as a link to /dev/null; only the link is at stake
+	case p.Locked != "" && owned(g.Info(p.Locked)):
+		// A sandbox could unlock it again, and nothing inside can be covered.
+		r.Target, r.Detail = p.Locked, "in place of "+p.Path+", as this directory cannot be searched"
+	case p.Locked == "" && p.Info == nil:
+		r.Status, r.Reason = policy.Watched, "it does not exist, so it cannot be covered yet"
+	}
+	g.keep(r)
+}
+
+func (g *grounder) pattern(r policy.Rule) error {
+	found, err := g.expand(r)
+	if err == errWholeDisk { //nolint:errorlint // never wrapped
+		return g.drop(r, err.Error())
+	} else if err != nil {
+		return err
+	}
+	r.Matches = nil
+	for _, at := range found {
+		switch p := g.Find(at); {
+		case r.Kind.IsGrant():
+			if g.objection(r, p) == "" {
+				r.Matches = append(r.Matches, p.Path)
+			}
+		case len(p.Links) > 0:
+			// As a rule of its own, the link is held in place too.
+			single := r
+			single.Target, single.Glob, single.Except, single.Matches = at, false, nil, nil
+			g.deny(single)
+		case !virtual(at):
+			r.Matches = append(r.Matches, at)
+		}
+	}
+	switch {
+	case !r.Kind.IsGrant():
+		r.Status, r.Reason = policy.Watched, "its matches are covered; files that appear later are only watched"
+	case len(r.Matches) == 0:
+		return g.drop(r, "it matches nothing that can be granted")
+	}
+	g.keep(r)
+	return nil
+}
