@@ -1,0 +1,41 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/usher/usher/internal/sandbox"
+)
+
+// addPolicyFlags gives a command the flags that every host accepts. The
+// result holds their values once the command line has been parsed.
+func addPolicyFlags(cmd *cobra.Command) *sandbox.Options {
+	o := new(sandbox.Options)
+	f := cmd.Flags()
+	f.SortFlags = false
+	addWorkspaceFlag(cmd, &o.Workspace)
+	f.StringArrayVar(&o.AddDirs, "add-dir", nil, "make `DIR` writable")
+	f.StringArrayVar(&o.AllowRead, "allow-read", nil, "make `PATH` readable")
+	f.StringArrayVar(&o.Hide, "hide", nil, "hide `PATH`, which may be a pattern such as '**/.env'")
+	f.BoolVar(&o.ReadOnly, "read-only", false, "make nothing writable but the private home and /tmp")
+	f.StringArrayVar(&o.AllowHosts, "allow-host", nil, "allow connections to `HOST[:PORT]`")
+	f.StringSliceVar(&o.Registries, "allow-registry", nil, "allow the package hosts of `TOOL`: go, npm, pip or cargo")
+	f.StringArrayVar(&o.Env, "env", nil, "pass on or set the variable `NAME[=VALUE]`")
+	f.IntSliceVar(&o.Publish, "publish", nil, "make a server inside reachable at loopback `PORT` outside")
+	f.IntSliceVar(&o.Forward, "forward", nil, "make the server at loopback `PORT` outside reachable inside")
+	f.StringArrayVar(&o.Sockets, "socket", nil, "allow the Unix socket at `PATH`")
+	f.StringArrayVar(&o.Devices, "device", nil, "allow the device at `PATH`")
+	f.StringVar(&o.MaxProcesses, "max-processes", "", "allow at most `N` processes and threads")
+	f.StringVar(&o.MaxMemory, "max-memory", "", "allow at most `SIZE` of memory, such as 4G")
+	f.StringVar(&o.Agent, "agent", "", "treat the command as the agent `NAME`: claude, codex or pi")
+	f.StringArrayVar(&o.Settings, "settings", nil, "also read the settings in `FILE`")
+	f.BoolVar(&o.NoImport, "no-import", false, "do not read Claude Code's and DeepCode's settings")
+	f.StringArrayVar(&o.Plugins, "plugin", nil, "start the plugin in `DIR` in the same sandbox")
+	f.StringVar(&o.Name, "name", "", "call the sandbox `NAME` in ps, exec and log")
+	f.StringVar(&o.Backend, "backend", "", "confine with `NAME`: native, bwrap or seatbelt (default: the first that works)")
+	f.BoolVar(&o.Unconfined, "unconfined", false, "turn confinement off")
+	return o
+}
+
+func addWorkspaceFlag(cmd *cobra.Command, dir *string) {
+	cmd.Flags().StringVarP(dir, "workspace", "C", "", "use `DIR` as the workspace (default: the current directory)")
+}

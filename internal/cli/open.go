@@ -1,0 +1,59 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/sandbox"
+)
+
+// openSandbox opens a host's sandbox, with argv as its main program if it has
+// one. It tells the user of notes now and of alerts later. done closes it all.
+func openSandbox(cmd *cobra.Command, flags *sandbox.Options, host string, argv []string) (sb *sandbox.Sandbox, done func(), err error) {
+	opts := *flags
+	opts.Host, opts.Command = host, argv
+	if sb, err = sandbox.Open(cmd.Context(), opts); err != nil {
+		return nil, nil, err
+	}
+	stderr := cmd.ErrOrStderr()
+	printWarnings(stderr, sb)
+	sb.Subscribe(func(e sandbox.Event) {
+		if e.Kind == sandbox.Alert {
+			printEvent(stderr, e)
+		}
+	})
+	return sb, func() {
+		if err := sb.Close(); err != nil {
+			fmt.Fprintln(stderr, "usher:", err)
+		}
+	}, nil
+}
+
+// printWarnings spends one line on all the notes.
+func printWarnings(w io.Writer, sb *sandbox.Sandbox) {
+	notes := sb.Warnings()
+	if len(notes) == 0 {
+		return
+	}
+	line := describeNote(notes[0])
+	if len(notes) > 1 {
+		line += fmt.Sprintf(" (and %d more)", len(notes)-1)
+	}
+	fmt.Fprintf(w, "usher: %s; see usher explain\n", line)
+}
+
+func describeNote(note policy.Note) string { return printable(note.Source + ": " + note.Message) }
+
+func printEvent(w io.Writer, e sandbox.Event) {
+	line := printable(e.Text())
+	if e.Kind == sandbox.Alert {
+		line = paint(w, red, "WARNING:") + " " + line
+	}
+	if isTerminal(w) {
+		line += "\r" // the terminal may be raw
+	}
+	fmt.Fprintln(w, "usher:", line)
+}

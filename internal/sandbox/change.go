@@ -1,0 +1,239 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/usher/usher/internal/locate"
+	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/settings"
+)
+
+// A Change adds or removes directories (Kind Write) or hosts (Kind Host).
+// By default it is saved for the workspace and reaches all its sandboxes.
+type Change struct {
+	Kind    policy.Kind
+	Remove  bool
+	Targets []string // as typed
+	User    bool     // for every workspace
+	NoSave  bool     // for running sandboxes only
+	Only    bool     // for this sandbox only, and not saved
+}
+
+const unsavedSource = "granted live, not saved"
+
+// Apply makes a change for the workspace or seat that the options name. Running
+// sandboxes have it when Apply returns. With an error, the outcome still says
+// what was done; a bad target changes nothing.
+func Apply(ctx context.Context, opts Options, c Change) (Outcome, error) {
+	s, err := findSite(opts)
+	if err != nil {
+		return Outcome{}, err
+	}
+	base := s.cwd
+	if c.User { // it needs no workspace, so it can be made from anywhere
+		s.workspace = ""
+	}
+	d, err := declare(ctx, s, "")
+	if err != nil && !c.Remove {
+		return Outcome{}, err
+	} else if err != nil { // a broken file must not stand in the way of a revoke
+		d = &declaration{site: s}
+	}
+	return d.change(c, base, nil)
+}
+
+// Change is Apply for this sandbox's workspace, where relative paths start.
+func (s *Sandbox) Change(_ context.Context, c Change) (Outcome, error) {
+	return s.declared.Load().change(c, s.startDir(), s)
+}
+
+func (d *declaration) change(c Change, base string, self *Sandbox) (Outcome, error) {
+	out := Outcome{Kind: c.Kind, Remove: c.Remove, Targets: []string{}, Sandboxes: []Reach{}}
+	e := edit{Kind: c.Kind, Remove: c.Remove, Source: unsavedSource}
+	var err error
+	if e.Targets, err = d.readTargets(c, base); err != nil {
+		return out, err
+	}
+	if d.unconfinedBy != "" && !c.Remove {
+		out.Notes = []string{"Nothing is confined (" + d.unconfinedBy + "), so there is nothing to grant, and nothing was saved."}
+		return out, nil
+	}
+	if !c.Remove {
+		next, _ := e.applyTo(d)
+		r, err := next.resolve()
+		if err == nil {
+			err = e.objection(r)
+		}
+		if err != nil {
+			return out, err
+		}
+	}
+	if !c.NoSave && !c.Only {
+		if out.File, out.Targets, err = d.save(c, e.Targets); err != nil {
+			return out, err
+		}
+		if out.File != "" {
+			e.Source = out.File
+		}
+	}
+	if out.Sandboxes, err = d.send(c, e, self); err != nil {
+		return out, err
+	}
+	return out, d.conclude(&out, c, e)
+}
+
+// readTargets returns the real directories or normalised hosts, each once.
+func (d *declaration) readTargets(c Change, base string) ([]string, error) {
+	if len(c.Targets) == 0 {
+		return nil, errors.New("name at least one directory or host")
+	}
+	var targets []string
+	for _, typed := range c.Targets {
+		var target string
+		var err error
+		if c.Kind == policy.Host {
+			var pattern policy.HostPattern
+			pattern, err = policy.ParseHost(typed)
+			target = pattern.String()
+		} else {
+			target, err = d.readDir(typed, base, c.Remove)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if !slices.Contains(targets, target) {
+			targets = append(targets, target)
+		}
+	}
+	return targets, nil
+}
+
+func (d *declaration) readDir(typed, base string, remove bool) (string, error) {
+	at := d.dirs.Abs(typed, base)
+	switch place := locate.New().Find(at); {
+	case typed == "" || strings.ContainsRune(typed, 0):
+		return "", fmt.Errorf("%q is not a path", typed)
+	case remove && place.Path == d.workspace:
+		return "", fmt.Errorf("%s is the workspace, which cannot be removed; start with --read-only instead", at)
+	case remove && d.grantOf(policy.Write, at) != nil:
+		return at, nil // as it was saved, wherever that leads now
+	case remove:
+		return place.Path, nil
+	case place.Locked != "":
+		return "", fmt.Errorf("%s cannot be reached: you have no permission to enter %s", at, place.Locked)
+	case place.Info == nil:
+		return "", fmt.Errorf("%s does not exist; create it first, or check the spelling", at)
+	case !place.Info.IsDir():
+		return "", fmt.Errorf("%s is a file, not a directory; name the directory that holds it", at)
+	case place.Path == "/":
+		return "", errors.New("/ is too wide to add; name the directories that the agent needs")
+	default:
+		return place.Path, nil
+	}
+}
+
+// save stores a change. It returns the file, if that was changed, and the
+// targets that changed it.
+func (d *declaration) save(c Change, targets []string) (string, []string, error) {
+	scope, store := settings.Scope{Workspace: d.workspace, Seat: d.opts.Seat, User: c.User}, settings.Revoke
+	if !c.Remove {
+		store = settings.Grant
+		targets = slices.DeleteFunc(slices.Clone(targets), func(target string) bool {
+			r := d.grantOf(c.Kind, target)
+			return !c.User && r != nil && r.Source != unsavedSource
+		})
+	}
+	if len(targets) == 0 {
+		return "", []string{}, nil
+	}
+	file, changed, err := store(d.dirs, scope, c.Kind, targets)
+	if len(changed) == 0 {
+		return "", []string{}, err
+	}
+	return file, changed, err
+}
+
+// send applies an edit to each running sandbox that it is for.
+func (d *declaration) send(c Change, e edit, self *Sandbox) ([]Reach, error) {
+	if self != nil && (c.Only || self.opts.Bare) {
+		return []Reach{self.applyEdit(e)}, nil
+	}
+	all, err := addresses(d.dirs)
+	all = slices.DeleteFunc(all, func(a address) bool {
+		if c.User {
+			return strings.HasPrefix(a.scope, "s") // seats inherit no grants
+		}
+		return a.scope != d.scope()
+	})
+	reached := askAll(all, controlRequest{Edit: &e}, func(a address, reply controlReply, err error) Reach {
+		if err != nil {
+			return Reach{Name: a.name, Effect: Failed, Error: err.Error()}
+		}
+		return reply.Reach
+	})
+	return slices.DeleteFunc(reached, func(r Reach) bool { return r.Effect == ended }), err
+}
+
+// conclude accounts for each target, and fails unless something changed and
+// every sandbox has it.
+func (d *declaration) conclude(out *Outcome, c Change, e edit) error {
+	changed := out.Targets
+	var errs []error
+	for _, reach := range out.Sandboxes {
+		if changed = append(changed, reach.Changed...); reach.Effect == Failed {
+			errs = append(errs, fmt.Errorf("sandbox %s was not changed: %s", reach.Name, reach.Error))
+		}
+	}
+	out.Targets = slices.DeleteFunc(slices.Clone(e.Targets), func(t string) bool { return !slices.Contains(changed, t) })
+	var unchanged []string
+	for _, target := range e.Targets {
+		before := d.grantOf(c.Kind, target)
+		switch {
+		case !slices.Contains(changed, target):
+			unchanged = append(unchanged, whyUnchanged(c, target, before, len(out.Sandboxes) > 0))
+		case c.Remove && !c.NoSave && !c.Only:
+			out.Notes = append(out.Notes, d.stillGranted(c.Kind, target)...)
+		case target == d.home:
+			out.Notes = append(out.Notes, "Your real home replaces the private one; known credential stores in it stay hidden.")
+		}
+	}
+	if len(out.Targets) == 0 && len(errs) == 0 {
+		out.Sandboxes = []Reach{}
+		return errors.New(strings.Join(unchanged, "; "))
+	}
+	if len(errs) == 0 {
+		out.Notes = append(out.Notes, unchanged...)
+	}
+	return errors.Join(errs...)
+}
+
+func whyUnchanged(c Change, target string, before *policy.Rule, running bool) string {
+	switch {
+	case c.NoSave && !running:
+		return "no sandbox is running here to take " + target + "; leave out --no-save to change later ones"
+	case c.Remove && before != nil:
+		return target + " is granted by " + before.Source + "; remove it there"
+	case c.Remove:
+		return target + " is not granted, so there is nothing to remove"
+	case before != nil:
+		return target + " is already granted (" + before.Source + ")"
+	default:
+		return target + " is already granted"
+	}
+}
+
+// stillGranted warns if a file that usher does not write will grant it again.
+func (d *declaration) stillGranted(kind policy.Kind, target string) []string {
+	loaded, err := d.loadSettings()
+	if err != nil {
+		return []string{"The settings cannot be read: " + err.Error()}
+	}
+	if r := (&declaration{layers: loaded.Layers}).grantOf(kind, target); r != nil {
+		return []string{"New sandboxes still get " + target + " from " + r.Source + "; remove it there."}
+	}
+	return nil
+}

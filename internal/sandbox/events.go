@@ -1,0 +1,112 @@
+package sandbox
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/usher/usher/internal/dirs"
+)
+
+// An EventKind says what happened.
+type EventKind string
+
+// The kinds of event. Their names appear in the log.
+const (
+	Launched EventKind = "launch"
+	Exited   EventKind = "exit"
+	Changed  EventKind = "policy"   // a grant came or went
+	Allowed  EventKind = "allowed"  // a connection
+	Denied   EventKind = "denied"   // a connection, or a write that usher could see fail
+	Restored EventKind = "restored" // a file replaced from outside was covered again
+	Alert    EventKind = "alert"    // a rule did not hold, and the user must know
+)
+
+// An Event is something that happened in a sandbox.
+type Event struct {
+	Time    time.Time `json:"time"`
+	Sandbox string    `json:"sandbox"`
+	Kind    EventKind `json:"kind"`
+	Message string    `json:"message"`
+	Hint    string    `json:"hint,omitempty"`
+	Host    string    `json:"host,omitempty"`
+	Port    int       `json:"port,omitempty"`
+	Path    string    `json:"path,omitempty"`
+}
+
+// Text returns the message with its hint.
+func (e Event) Text() string {
+	if e.Hint == "" {
+		return e.Message
+	}
+	return e.Message + "; " + e.Hint
+}
+
+const (
+	maxRefusals = 20
+	// maxLogged bounds the distinct decisions logged under one policy, so that
+	// a sandbox cannot push the others out of the log.
+	maxLogged = 1000
+)
+
+type events struct {
+	dirs dirs.Dirs
+	name string
+
+	mu        sync.Mutex
+	listeners map[*func(Event)]bool
+	logged    map[string]bool
+	refused   []Event
+}
+
+func newEvents(d dirs.Dirs, name string) *events {
+	return &events{dirs: d, name: name, listeners: make(map[*func(Event)]bool), logged: make(map[string]bool)}
+}
+
+// Subscribe calls f, maybe concurrently, for each event until it is cancelled.
+// f must not block or change the sandbox.
+func (s *Sandbox) Subscribe(f func(Event)) (cancel func()) {
+	e := s.events
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.listeners[&f] = true
+	return func() {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		delete(e.listeners, &f)
+	}
+}
+
+func (e *events) emit(event Event) {
+	event.Time, event.Sandbox = time.Now(), e.name
+	e.mu.Lock()
+	record := true
+	switch event.Kind {
+	case Changed:
+		clear(e.logged)
+	case Denied:
+		e.refused = append(slices.DeleteFunc(e.refused, func(old Event) bool { return old.Message == event.Message }), event)
+		e.refused = e.refused[max(0, len(e.refused)-maxRefusals):]
+		fallthrough
+	case Allowed, Restored, Alert:
+		if record = !e.logged[event.Message] && len(e.logged) < maxLogged; record {
+			e.logged[event.Message] = true
+		}
+	case Launched, Exited:
+	}
+	listeners := slices.Collect(maps.Keys(e.listeners))
+	e.mu.Unlock()
+	if record {
+		appendLog(e.dirs, event)
+	}
+	for _, f := range listeners {
+		(*f)(event)
+	}
+}
+
+func (e *events) refusals(since time.Time) []Event {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(e.refused), func(event Event) bool { return event.Time.Before(since) })
+}

@@ -1,0 +1,99 @@
+package sandbox
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/net/netutil"
+
+	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/egress"
+	"github.com/usher/usher/internal/policy"
+)
+
+// openNetwork starts the proxy and the relays for single ports.
+func (s *Sandbox) openNetwork() (err error) {
+	s.proxy, err = egress.NewProxy(egress.Config{Policy: s.Policy, Report: s.reportConnection, Env: s.env})
+	if err != nil {
+		return err
+	}
+	s.closeWith(s.proxy)
+	if !s.Confined() {
+		return nil
+	}
+	for _, port := range s.Policy().Ports(policy.Forward) {
+		l, err := s.jail.Listen(port)
+		if err != nil {
+			return fmt.Errorf("forward port %d: %w", port, err)
+		}
+		s.closeWith(egress.Relay(l, func(ctx context.Context) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "tcp", "localhost:"+strconv.Itoa(port))
+		}))
+	}
+	for _, port := range s.Policy().Ports(policy.Publish) {
+		if slices.Contains(s.Policy().Ports(policy.Forward), port) {
+			return fmt.Errorf("port %d is both published and forwarded, which would be a loop; keep one", port)
+		}
+		l, err := net.Listen("tcp4", "127.0.0.1:"+strconv.Itoa(port))
+		if err != nil {
+			return fmt.Errorf("publish port %d: %w; stop what uses it, or choose another", port, err)
+		}
+		s.closeWith(egress.Relay(l, func(ctx context.Context) (net.Conn, error) { return s.jail.Dial(ctx, port) }))
+	}
+	l, err := s.jail.Listen(0)
+	if err != nil {
+		return fmt.Errorf("open the proxy: %w", err)
+	}
+	go s.proxy.Serve(l) //nolint:errcheck // it ends when the proxy is closed
+	own := dirs.Environ(s.Policy().Environ(s.env))
+	for _, entry := range egress.Environ(l.Addr().String()) {
+		const java = "JAVA_TOOL_OPTIONS" // the only one that holds more than the proxy
+		if options := own.Get(java); options != "" && strings.HasPrefix(entry, java+"=") {
+			entry += " " + options
+		}
+		s.setEnv = append(s.setEnv, entry)
+	}
+	return nil
+}
+
+func (s *Sandbox) reportConnection(e egress.Event) {
+	event := Event{Kind: Denied, Host: e.Host, Port: e.Port, Hint: e.Hint}
+	target := policy.HostPattern{Host: e.Host, Port: e.Port}.String()
+	if event.Message = "refused a connection to " + target + ": " + e.Reason; e.Allowed {
+		event.Kind, event.Message, event.Hint = Allowed, "connected to "+target+": "+e.Reason, ""
+	}
+	s.events.emit(event)
+}
+
+// Serve runs a handler outside the jail until the sandbox closes, and returns
+// the loopback URL at which commands inside reach it.
+func (s *Sandbox) Serve(handler http.Handler) (string, error) {
+	l, err := s.jail.Listen(0)
+	if err != nil {
+		return "", err
+	}
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute, MaxHeaderBytes: 64 << 10, ErrorLog: log.New(io.Discard, "", 0)}
+	go server.Serve(netutil.LimitListener(l, maxServed)) //nolint:errcheck // it ends when the server is closed
+	s.closeWith(server)
+	return "http://" + l.Addr().String(), nil
+}
+
+// maxServed bounds the connections to each handler.
+const maxServed = 256
+
+// HTTPClient returns a client, for use outside the jail, that reaches only
+// what the policy allows.
+func (s *Sandbox) HTTPClient() *http.Client {
+	if !s.Confined() {
+		return &http.Client{}
+	}
+	return &http.Client{Transport: s.proxy.Transport()}
+}

@@ -1,0 +1,14 @@
+//go:build !linux
+
+package sandbox
+
+import "os"
+
+// There is no notifier here, so the watcher only polls.
+type notifier struct{ file *os.File }
+
+func newNotifier(func(path string, deleted bool)) *notifier { return nil }
+
+func (*notifier) add(string) {}
+
+func (*notifier) close() {}

@@ -1,0 +1,124 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/settings"
+)
+
+// Options say which sandbox to open. Paths are as a user would type them.
+type Options struct {
+	// The policy flags.
+	Workspace                   string // "" is the current directory
+	AddDirs, AllowRead, Hide    []string
+	AllowHosts, Registries, Env []string
+	Sockets, Devices            []string
+	Publish, Forward            []int
+	Settings, Plugins           []string
+	MaxProcesses, MaxMemory     string
+	ReadOnly, NoImport          bool
+	Unconfined                  bool
+	Agent, Backend, Name        string
+
+	// Host names the way in, for ps and the log.
+	Host string
+	// Command is the main program, if there is one. Its install tree is
+	// mounted, and an agent is recognised by it.
+	Command []string
+	// Layers holds more rules, such as those of a seat's environment.
+	Layers []policy.Layer
+	// Seat is a seat's key. Settings then give denies only, and the private
+	// home and the saved grants are the seat's.
+	Seat string
+	// Bare makes a sandbox for one server. Only the named settings give grants,
+	// no live grant reaches it, and its command's arguments are never recorded.
+	// With no Workspace, commands start in the private home.
+	Bare bool
+	// HomeKey picks a private home other than the workspace's or the seat's.
+	HomeKey string
+	// Environ holds the variables outside; nil means those of this process.
+	Environ dirs.Environ
+}
+
+func (o *Options) environ() dirs.Environ {
+	if o.Environ == nil {
+		return os.Environ()
+	}
+	return o.Environ
+}
+
+// flagLayer returns the rules that the flags state. As in a shell, a relative
+// path starts at the current directory.
+func (o *Options) flagLayer(d dirs.Dirs, cwd string) (policy.Layer, error) {
+	layer := policy.Layer{Origin: policy.User}
+	for _, list := range []struct {
+		kind  policy.Kind
+		flag  string
+		paths []string
+	}{
+		{policy.Write, "--add-dir", o.AddDirs},
+		{policy.Read, "--allow-read", o.AllowRead},
+		{policy.Hide, "--hide", o.Hide},
+		{policy.Socket, "--socket", o.Sockets},
+		{policy.Device, "--device", o.Devices},
+	} {
+		for _, typed := range list.paths {
+			if typed == "" {
+				return layer, fmt.Errorf("%s: the path is empty; is a variable unset?", list.flag)
+			}
+			r := policy.Rule{Kind: list.kind, Target: d.Abs(typed, cwd), Source: list.flag, Required: list.kind.IsGrant()}
+			_, err := os.Lstat(r.Target)
+			pattern := list.kind == policy.Hide && strings.ContainsAny(typed, "*?[")
+			if !pattern || err == nil {
+				layer.Rules = append(layer.Rules, r)
+			}
+			if pattern {
+				r.Glob, r.Target = true, dirs.Dirs{Home: escapeGlob(d.Home)}.Abs(typed, escapeGlob(cwd))
+				layer.Rules = append(layer.Rules, r)
+			}
+		}
+	}
+	layer.Add(policy.Host, "--allow-host", o.AllowHosts...)
+	for _, entry := range o.Env {
+		layer.Rules = append(layer.Rules, policy.EnvRule(entry, "--env"))
+	}
+	for _, port := range o.Publish {
+		layer.Rules = append(layer.Rules, policy.PortRule(policy.Publish, port, "--publish"))
+	}
+	for _, port := range o.Forward {
+		layer.Rules = append(layer.Rules, policy.PortRule(policy.Forward, port, "--forward"))
+	}
+	return layer, errors.Join(
+		addLimit(&layer, policy.Processes, o.MaxProcesses, "--max-processes"),
+		addLimit(&layer, policy.Memory, o.MaxMemory, "--max-memory"),
+	)
+}
+
+func addLimit(layer *policy.Layer, resource policy.Resource, amount, flag string) error {
+	if amount == "" {
+		return nil
+	}
+	r, err := policy.LimitRule(resource, amount, flag)
+	if err != nil {
+		return fmt.Errorf("%s: %w", flag, err)
+	}
+	layer.Rules = append(layer.Rules, r)
+	return nil
+}
+
+func (o *Options) registryRules() []policy.Rule {
+	var rules []policy.Rule
+	for _, tool := range o.Registries {
+		rules = append(rules, policy.Rule{Kind: settings.Registry, Target: tool, Source: "--allow-registry", Origin: policy.User, Required: true})
+	}
+	return rules
+}
+
+func escapeGlob(path string) string {
+	return strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`, `{`, `\{`, `}`, `\}`).Replace(path)
+}

@@ -1,0 +1,84 @@
+package sandbox
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/usher/usher/internal/policy"
+)
+
+// An Outcome says what a Change did.
+type Outcome struct {
+	Kind      policy.Kind `json:"kind"`
+	Remove    bool        `json:"remove"`
+	Targets   []string    `json:"targets"`         // those for which something changed
+	File      string      `json:"saved,omitempty"` // where that was saved
+	Sandboxes []Reach     `json:"sandboxes"`
+	Notes     []string    `json:"notes,omitempty"`
+}
+
+// An Effect says when a change holds in a running sandbox.
+type Effect string
+
+// The effects. Their names appear in JSON output.
+const (
+	Now         Effect = "now"
+	NextCommand Effect = "next-command" // the backend cannot reach running ones
+	NotConfined Effect = "unconfined"
+	Failed      Effect = "failed"
+	ended       Effect = "ended"
+)
+
+// A Reach says what a change did in one running sandbox.
+type Reach struct {
+	Name    string   `json:"name"`
+	Effect  Effect   `json:"effect"`
+	Changed []string `json:"changed,omitempty"`
+	Error   string   `json:"error,omitempty"`
+	Holders []Holder `json:"holders,omitempty"`
+	Notes   []string `json:"notes,omitempty"`
+}
+
+// String returns the reply for a person, with no final newline. It is "" when
+// nothing happened.
+func (o Outcome) String() string {
+	var lines []string
+	add := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
+	verb := "Added"
+	if o.Remove {
+		verb = "Removed"
+	} else if o.Kind == policy.Host {
+		verb = "Allowed"
+	}
+	for _, target := range o.Targets {
+		add("%s %s", verb, target)
+	}
+	if len(o.Targets) > 0 {
+		if o.File != "" {
+			add("Saved in %s", o.File)
+		} else {
+			add("Nothing was saved.")
+		}
+		if len(o.Sandboxes) == 0 {
+			add("No sandbox is running; it applies from the next launch.")
+		}
+	}
+	for _, reach := range o.Sandboxes {
+		switch reach.Effect {
+		case Now:
+			add("In force now in sandbox %s.", reach.Name)
+		case NextCommand:
+			add("Sandbox %s has it from its next command; those already running keep the access they had.", reach.Name)
+		case NotConfined:
+			add("Nothing is confined in sandbox %s, so it makes no difference there.", reach.Name)
+		case Failed, ended:
+		}
+		for _, note := range reach.Notes {
+			add("  %s", note)
+		}
+		for _, h := range reach.Holders {
+			add("  process %d (%q) still holds %q, and keeps that access until it lets go", h.PID, h.Command, h.Path)
+		}
+	}
+	return strings.Join(append(lines, o.Notes...), "\n")
+}

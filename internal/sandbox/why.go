@@ -1,0 +1,112 @@
+package sandbox
+
+import (
+	"fmt"
+	"net/url"
+	"path"
+	"strings"
+
+	"github.com/usher/usher/internal/egress"
+	"github.com/usher/usher/internal/locate"
+	"github.com/usher/usher/internal/policy"
+)
+
+// WhyPath decides one access to a path under the policy that Open would
+// enforce. A relative path starts at the workspace.
+func WhyPath(opts Options, write bool, typed string) (policy.Decision, error) {
+	d, r, err := preview(opts)
+	if err != nil {
+		return policy.Decision{}, err
+	}
+	return d.whyPath(r, write, typed), nil
+}
+
+// WhyNet decides one connection under the policy that Open would enforce.
+func WhyNet(opts Options, host string) (policy.Decision, error) {
+	d, r, err := preview(opts)
+	if err != nil {
+		return policy.Decision{}, err
+	}
+	return d.whyNet(r, host)
+}
+
+// WhyPath decides one access to a path under the policy in force.
+func (s *Sandbox) WhyPath(write bool, typed string) policy.Decision {
+	return s.declared.Load().whyPath(s.resolved.Load(), write, typed)
+}
+
+// WhyNet decides one connection under the policy in force.
+func (s *Sandbox) WhyNet(host string) (policy.Decision, error) {
+	return s.declared.Load().whyNet(s.resolved.Load(), host)
+}
+
+func (d *declaration) unconfined() policy.Decision {
+	return policy.Decision{Allowed: true, Reason: "nothing is confined (" + d.unconfinedBy + ")"}
+}
+
+func (d *declaration) whyPath(r *resolution, write bool, typed string) policy.Decision {
+	if d.unconfinedBy != "" {
+		return d.unconfined()
+	}
+	files := locate.New()
+	at := files.Find(d.dirs.Abs(typed, d.startDir())).Path
+	if access, _ := r.Access(at); access == policy.Absent && (policy.Within(at, "/dev") || policy.Within(at, "/proc")) {
+		return whyVirtual(at, write)
+	}
+	dir := at
+	for exists, isDir := files.Stat(dir); !exists || !isDir; exists, isDir = files.Stat(dir) {
+		dir = path.Dir(dir)
+	}
+	if dir == "/" || dir == d.home || dir == policy.TempDir { // too wide to suggest
+		if dir = path.Dir(at); dir == "/" || dir == d.home || dir == policy.TempDir {
+			dir = at
+		}
+	}
+	verdict := r.CanRead(at)
+	if write {
+		verdict = r.CanWrite(at, dir)
+	}
+	if !verdict.Allowed && verdict.Rule != nil && verdict.Rule.Status == policy.Watched && files.Info(at) == nil {
+		verdict.Reason += "; as it does not exist yet, that is only watched"
+	}
+	for _, rule := range r.Active(policy.Hide, policy.Protect) {
+		if verdict.Allowed && rule.Glob && (write || rule.Kind == policy.Hide) && files.Info(at) == nil && locate.Covers(rule, at) {
+			return policy.Decision{
+				Rule: &rule, Hint: "to allow it, remove the rule at " + rule.Source,
+				Reason: fmt.Sprintf("it matches %s (%s); as it does not exist yet, that is only watched", rule.Target, rule.Source),
+			}
+		}
+	}
+	return verdict
+}
+
+func whyVirtual(at string, write bool) policy.Decision {
+	switch strings.TrimPrefix(at, "/dev/") {
+	case "null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts/ptmx":
+		return policy.Decision{Allowed: true, Reason: "every sandbox has this device"}
+	}
+	if policy.Within(at, "/proc") {
+		return policy.Decision{Allowed: !write, Reason: "the sandbox has a /proc of its own, whose system-wide knobs are read-only"}
+	}
+	return policy.Decision{Reason: "the sandbox has a minimal /dev of its own", Hint: "to allow it, pass --device " + policy.Quote(at)}
+}
+
+func (d *declaration) whyNet(r *resolution, host string) (policy.Decision, error) {
+	port := 443
+	if u, err := url.Parse(host); err == nil && u.Host != "" {
+		if host = u.Host; u.Scheme == "http" {
+			port = 80
+		}
+	}
+	target, err := policy.ParseHost(host)
+	if err != nil {
+		return policy.Decision{}, err
+	}
+	if target.Port != 0 {
+		port = target.Port
+	}
+	if d.unconfinedBy != "" {
+		return d.unconfined(), nil
+	}
+	return egress.Decide(r.Policy, target.Host, port), nil
+}
