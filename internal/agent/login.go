@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -48,6 +49,7 @@ type login struct {
 
 	mu      sync.Mutex
 	unsaved *renewal
+	closed  bool
 }
 
 // A renewal is the provider's reply to a refresh.
@@ -72,6 +74,9 @@ func (t tokens) goodFor(d time.Duration) bool { return t.expires.IsZero() || tim
 func (l *login) token(ctx context.Context) (string, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.closed {
+		return "", net.ErrClosed
+	}
 	if l.save() != nil {
 		return l.unsaved.Access, nil // close reports it, if it still fails then
 	}
@@ -90,10 +95,12 @@ func (l *login) token(ctx context.Context) (string, error) {
 	}
 }
 
-// close waits for a refresh that is under way, so that its result is not lost.
+// close waits for a refresh that is under way and lets no other start, since
+// one cut short by the end of the process would lose the login.
 func (l *login) close() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.closed = true
 	if err := l.save(); err != nil {
 		return fmt.Errorf("the refreshed login was not saved: %w; outside usher, run: %s", err, l.signIn)
 	}
