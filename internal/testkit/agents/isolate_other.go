@@ -1,0 +1,11 @@
+//go:build !linux
+
+package agents
+
+import "testing"
+
+// Isolate skips the test: only Linux can take its network away.
+func Isolate(t *testing.T) bool {
+	t.Skip("the real agents are tested in a Linux network namespace")
+	return false
+}
