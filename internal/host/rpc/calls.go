@@ -83,7 +83,7 @@ func NewCalls(conn *Conn) *Calls { return &Calls{conn: conn, slots: make(chan st
 // counted or cancelled, so a notification is refused.
 func (c *Calls) Go(ctx context.Context, m Message, run func(context.Context) (any, error)) {
 	if m.ID == nil {
-		c.conn.Fail(orNull(nil), Errorf(CodeInvalidRequest, "%s is a request, and needs an id", m.Method))
+		c.conn.Fail(NoID(), Errorf(CodeInvalidRequest, "%s is a request, and needs an id", m.Method))
 		return
 	}
 	ctx, cancel := context.WithCancel(ctx)

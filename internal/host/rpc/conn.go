@@ -1,7 +1,6 @@
 package rpc
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"encoding/json"
@@ -12,7 +11,7 @@ import (
 
 // A Conn exchanges messages with one peer. Any number of goroutines may send.
 type Conn struct {
-	in       *bufio.Reader
+	in       *LineReader
 	start    sync.Once
 	received chan Message
 	readErr  error // set before received is closed
@@ -26,7 +25,7 @@ type Conn struct {
 
 // NewConn returns a connection that reads from in and writes to out.
 func NewConn(in io.Reader, out io.Writer) *Conn {
-	c := &Conn{in: bufio.NewReaderSize(in, 64<<10), out: out, received: make(chan Message)}
+	c := &Conn{in: NewLineReader(in), out: out, received: make(chan Message)}
 	c.closed, c.close = context.WithCancelCause(context.Background())
 	return c
 }
@@ -56,10 +55,10 @@ func (c *Conn) read() {
 	defer close(c.received)
 	for c.readErr == nil {
 		var line []byte
-		line, c.readErr = c.readLine()
-		if errors.Is(c.readErr, bufio.ErrTooLong) {
+		line, c.readErr = c.in.Next()
+		if errors.Is(c.readErr, ErrTooLong) {
 			c.refuseLong(head(line))
-			c.readErr = c.skipLine()
+			c.readErr = nil
 			continue
 		}
 		if line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\uFEFF"))); len(line) == 0 {
@@ -81,7 +80,7 @@ func (c *Conn) deliver(m Message) {
 }
 
 func (c *Conn) refuseLong(m Message) {
-	tooLong := Errorf(CodeInvalidRequest, "the message is over the limit of %d MiB", MaxMessage>>20)
+	tooLong := AsError(ErrTooLong, CodeInvalidRequest)
 	if m.ID != nil && m.Result != nil { // the ID is one of ours
 		c.deliver(Message{ID: m.ID, Error: tooLong})
 		m.ID = nil
@@ -89,38 +88,12 @@ func (c *Conn) refuseLong(m Message) {
 	c.Fail(orNull(m.ID), tooLong)
 }
 
-// readLine returns only the start of a line that is too long, and leaves at
-// least its newline unread.
-func (c *Conn) readLine() ([]byte, error) {
-	var parts [][]byte
-	for size := 0; ; {
-		part, err := c.in.ReadSlice('\n')
-		if size += len(bytes.TrimSuffix(part, []byte("\n"))); size > MaxMessage {
-			if err == nil {
-				_ = c.in.UnreadByte() // cannot fail after a read
-			}
-			return parts[0], bufio.ErrTooLong
-		}
-		if parts == nil && err == nil {
-			return part, nil
-		}
-		if parts = append(parts, bytes.Clone(part)); !errors.Is(err, bufio.ErrBufferFull) {
-			return bytes.Join(parts, nil), err
-		}
-	}
-}
-
-func (c *Conn) skipLine() error {
-	for {
-		if _, err := c.in.ReadSlice('\n'); !errors.Is(err, bufio.ErrBufferFull) {
-			return err
-		}
-	}
-}
+// NoID is the ID of an error that answers no known request.
+func NoID() json.RawMessage { return json.RawMessage("null") }
 
 func orNull(id json.RawMessage) json.RawMessage {
 	if id == nil {
-		return json.RawMessage("null")
+		return NoID()
 	}
 	return id
 }
@@ -178,4 +151,12 @@ func encode(value any) ([]byte, error) {
 	enc.SetEscapeHTML(false)
 	err := enc.Encode(value)
 	return line.Bytes(), err
+}
+
+// Failure returns an error from Receive, unless it is an orderly end.
+func Failure(err error) error {
+	if errors.Is(err, io.EOF) || errors.Is(err, context.Canceled) {
+		return nil
+	}
+	return err
 }

@@ -12,9 +12,6 @@ import (
 	"strings"
 )
 
-// MaxMessage is the longest line that a host takes in.
-const MaxMessage = 16 << 20
-
 // The error codes of JSON-RPC, and those that the hosts add.
 const (
 	CodeParse          = -32700
