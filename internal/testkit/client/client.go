@@ -215,3 +215,26 @@ func (c *Client) SendBadInput() {
 		c.Await("id", bad.id).Want(c.t, "error.code", bad.code)
 	}
 }
+
+// Puppet is a shell script that joins its standard streams to two named pipes
+// in its directory, so that a test can play a program inside a sandbox.
+const Puppet = `cat says & exec cat >hears`
+
+// NewPuppet makes those pipes, and returns the client that plays the program.
+func NewPuppet(t testing.TB, dir string) *Client {
+	t.Helper()
+	var pipes []*os.File
+	for _, name := range []string{"hears", "says"} {
+		path := filepath.Join(dir, name)
+		if err := exec.Command("mkfifo", "-m", "666", path).Run(); err != nil {
+			t.Fatal(err)
+		}
+		pipe, err := os.OpenFile(path, os.O_RDWR, 0)
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { pipe.Close() })
+		pipes = append(pipes, pipe)
+	}
+	return New(t, pipes[0], pipes[1])
+}

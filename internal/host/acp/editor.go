@@ -1,0 +1,166 @@
+package acp
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/usher/usher/internal/host/rpc"
+	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/sandbox"
+)
+
+func (p *proxy) fromEditor(ctx context.Context, m rpc.Message) {
+	if m.Method == "" {
+		if asked, found := p.agentAsked.answer(m.ID); found {
+			m.ID = asked.ID
+			p.agent.Send(m)
+		}
+		return
+	}
+	params := asObject(m.Params)
+	var err error
+	switch {
+	case m.Method == "initialize":
+		withoutTerminalLogin(params)
+		m.Params = encode(params)
+	case opensSession(m.Method):
+		err = p.prepareSession(ctx, params)
+		m.Params = encode(params)
+	case m.Method == "session/prompt" && p.runCommand(ctx, m.ID, params):
+		return
+	}
+	if err == nil {
+		err = p.editorAsked.ask(question{m.ID, m.Method, params.text("sessionId")})
+	}
+	if err != nil {
+		p.editor.Fail(m.ID, rpc.AsError(err, rpc.CodeInvalidParams))
+		return
+	}
+	p.agent.Send(m)
+}
+
+func opensSession(method string) bool {
+	return slices.Contains([]string{"session/new", "session/load", "session/resume", "session/fork"}, method)
+}
+
+// withoutTerminalLogin keeps the agent from offering logins that usher would
+// have to take out of its answer.
+func withoutTerminalLogin(params object) {
+	for _, name := range []string{"clientCapabilities", "capabilities"} {
+		for part, capability := range map[string]string{"auth": "terminal", "_meta": "terminal-auth"} {
+			if asObject(params[name]).has(part) {
+				params.edit(func(o object) { delete(o, capability) }, name, part)
+			}
+		}
+	}
+}
+
+// prepareSession grants the directories of a session, before the agent hears
+// of it.
+func (p *proxy) prepareSession(ctx context.Context, params object) error {
+	var where struct {
+		Cwd  string   `json:"cwd"`
+		More []string `json:"additionalDirectories"`
+	}
+	if err := rpc.Decode(encode(params), &where); err != nil {
+		return err
+	}
+	if err := p.grant(ctx, append([]string{where.Cwd}, where.More...)); err != nil {
+		return err
+	}
+	p.mu.Lock()
+	takesDirs := p.takesDirs
+	p.mu.Unlock()
+	if !takesDirs {
+		delete(params, "additionalDirectories")
+	}
+	params.filter("mcpServers", p.admitServer)
+	return nil
+}
+
+// grant makes the directories writable in this sandbox alone, or none of them.
+func (p *proxy) grant(ctx context.Context, dirs []string) error {
+	var wanted []string
+	for _, dir := range dirs {
+		if !filepath.IsAbs(dir) {
+			return fmt.Errorf("a session's directories must be absolute paths, and %q is not", dir)
+		}
+		d := p.sb.WhyPath(!p.sb.Policy().Frame().ReadOnly, dir)
+		switch {
+		case d.Allowed && (p.within(dir) || isDir(dir)):
+		case p.within(dir) && !p.isNamed(dir):
+			// The agent could have made this a link to anywhere.
+			return fmt.Errorf("cannot open a session in %s: %s; %s", dir, d.Reason, d.Hint)
+		case !slices.Contains(wanted, dir):
+			wanted = append(wanted, dir)
+		}
+	}
+	if len(wanted) > 0 {
+		outcome, err := p.sb.Change(ctx, sandbox.Change{Kind: policy.Write, Targets: wanted, Only: true})
+		if err != nil {
+			return err
+		}
+		p.log.Print(outcome)
+	}
+	for _, dir := range dirs {
+		if !p.within(dir) {
+			p.mu.Lock()
+			p.named = append(p.named, filepath.Clean(dir))
+			p.mu.Unlock()
+		}
+	}
+	return nil
+}
+
+// within reports whether a path is spelt as lying in a directory that the user
+// has chosen. It follows no links, as the agent can change those.
+func (p *proxy) within(path string) bool {
+	p.mu.Lock()
+	roots := append(slices.Clone(p.named), p.sb.Workspace())
+	p.mu.Unlock()
+	for _, r := range p.sb.Dirs() {
+		roots = append(roots, r.Target)
+	}
+	return !strings.Contains(path+"/", "/../") && slices.ContainsFunc(roots, func(root string) bool {
+		return policy.Within(filepath.Clean(path), root)
+	})
+}
+
+func (p *proxy) isNamed(dir string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Contains(p.named, filepath.Clean(dir))
+}
+
+func isDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+// admitServer passes on the MCP servers that the agent starts or dials itself,
+// from inside the sandbox, and says when the policy will stop that.
+func (p *proxy) admitServer(server object) bool {
+	name := server.text("name")
+	d := policy.Decision{Allowed: true}
+	switch kind := server.text("type"); kind {
+	case "", "stdio":
+		if command := server.text("command"); filepath.IsAbs(command) {
+			d = p.sb.WhyPath(false, command)
+		}
+	case "http", "sse":
+		if decided, err := p.sb.WhyNet(server.text("url")); err == nil {
+			d = decided
+		}
+	default:
+		p.log.Printf("MCP server %q is left out: with type %q the editor would run its tools outside the sandbox", name, kind)
+		return false
+	}
+	if !d.Allowed {
+		p.log.Printf("MCP server %q is out of the agent's reach: %s; %s", name, d.Reason, d.Hint)
+	}
+	return true
+}

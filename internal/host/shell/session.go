@@ -1,0 +1,134 @@
+package shell
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/usher/usher/internal/host/job"
+	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/sandbox"
+)
+
+// A session is the lasting shell. It reads commands from a pipe, and puts
+// marks into its output where each begins and ends, so that a prompt never
+// overtakes the output before it.
+type session struct {
+	process  *sandbox.Process
+	commands *os.File
+	tag      string // starts each mark
+	wrap     string // the format of a command
+
+	marks   chan mark
+	readers sync.WaitGroup
+	exited  chan struct{}
+	status  int // set before exited is closed
+}
+
+func isBash() bool { return filepath.Base(job.Shell()) == "bash" }
+
+// startSession starts the shell on the command's output streams.
+func startSession(ctx context.Context, sb *sandbox.Sandbox, cmd sandbox.Command) (*session, error) {
+	stdin, commands, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer stdin.Close()
+	s := &session{commands: commands, tag: rand.Text()[:12], marks: make(chan mark), exited: make(chan struct{})}
+	var setup string
+	cmd.Stdin = stdin
+	cmd.Argv, setup, s.wrap = dialect(s.tag, cmd.Terminal, cmd.Stdout != cmd.Stderr)
+	if s.process, err = sb.Start(ctx, cmd); err != nil {
+		commands.Close()
+		return nil, err
+	}
+	go func() {
+		defer close(s.exited)
+		exit, _ := s.process.Wait() // a failure to wait shows in the status
+		s.status = exit.Code
+		_ = s.process.Kill() // its background jobs would hold the output open
+	}()
+	_, _ = io.WriteString(commands, setup) // if it has ended, exited says so
+	return s, nil
+}
+
+// dialect returns how to start the shell, the first lines to give it, and the
+// format that wraps each command.
+func dialect(tag string, terminal, twoStreams bool) (argv []string, setup, wrap string) {
+	// The marks go to descriptors of their own, which survive a redirection.
+	argv, out, errs, eval := []string{job.Shell()}, "8", "9", "command eval"
+	if isBash() {
+		argv, out, errs, eval = append(argv, "--norc", "--noediting"), "61", "62", "eval"
+	}
+	end := `printf '\036@TAG@%s:%s\037' "$1" "$PWD" >&@OUT@`
+	if twoStreams {
+		end += "; " + strings.Replace(end, "@OUT@", "@ERR@", 1)
+	}
+	// Both functions keep $? for the next command.
+	setup = `exec @OUT@>&1 @ERR@>&2
+__usher_begin() { set -- $?; printf '\036@TAG@\037' >&@OUT@; return "$1"; }
+__usher_end() { set -- $?; ` + end + `; return "$1"; }
+`
+	input, finish := "/dev/null", "{ __usher_end && :; } 2>/dev/null\n"
+	if terminal {
+		// The prompt marks the end, as it also follows an interrupted command.
+		argv, input, finish = append(argv, "-i"), "&@OUT@", ""
+		if isBash() {
+			setup += "set +H +o history; unset HISTFILE; PS2=; readonly PROMPT_COMMAND='{ __usher_end && :; PS1=; } 2>/dev/null'\n"
+		} else {
+			setup += "PS2=; PS1='\x1e@TAG@$?:$PWD\x1f'\n"
+		}
+	}
+	wrap = "{ __usher_begin && :; } 2>/dev/null; " + eval + " %s <" + input + " @OUT@>&- @ERR@>&-\n" + finish
+	fill := strings.NewReplacer("@TAG@", tag, "@OUT@", out, "@ERR@", errs)
+	return argv, fill.Replace(setup), fill.Replace(wrap)
+}
+
+// relay passes one of the shell's streams to show, and its marks to s.marks.
+func (s *session) relay(from io.Reader, show func([]byte), marked func(mark)) {
+	s.readers.Go(func() {
+		split := &splitter{prefix: []byte("\x1e" + s.tag), text: show, mark: func(m mark) {
+			marked(m)
+			select {
+			case s.marks <- m:
+			case <-s.exited:
+			}
+		}}
+		_, _ = io.Copy(split, from) // a terminal ends with an error
+		show(split.held)
+	})
+}
+
+// send does not wait, as the shell may first have a mark to deliver.
+func (s *session) send(command string) {
+	go fmt.Fprintf(s.commands, s.wrap, policy.Quote(command))
+}
+
+// stop ends the shell and its jobs.
+func (s *session) stop() {
+	_ = s.process.Kill() // it may have ended
+	<-s.exited
+	s.commands.Close()
+}
+
+// incomplete asks a second shell whether the text stops in mid-command.
+func incomplete(ctx context.Context, sb *sandbox.Sandbox, text string) bool {
+	if (len(text)-len(strings.TrimRight(text, `\`)))%2 == 1 {
+		return true
+	}
+	check := sandbox.Command{Argv: []string{job.Shell(), "-n"}, Env: []string{"LC_ALL=C"}, Stdin: strings.NewReader(text + "\n"), Timeout: time.Minute}
+	result, _ := sb.Run(ctx, check, 4096) // the lasting shell will report any trouble
+	complaint, _, _ := strings.Cut(strings.ToLower(string(result.Stderr)), "\n")
+	for _, words := range []string{"end of file", "end-of-file", "unexpected eof", "unterminated", "missing '"} {
+		if strings.Contains(complaint, words) {
+			return true
+		}
+	}
+	return false
+}
