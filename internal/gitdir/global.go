@@ -55,6 +55,9 @@ func (s *surveyor) readGlobal() config {
 
 // holds evaluates an includeIf condition for the workspace's repository.
 func (s *surveyor) holds(condition, file string) bool {
+	if s.Workspace == "" {
+		return false
+	}
 	kind, pattern, _ := strings.Cut(condition, ":")
 	if strings.HasSuffix(pattern, "/") {
 		pattern += "**"

@@ -166,6 +166,7 @@ func (s *surveyor) guardWorktrees(common string, perTree bool) {
 	all, complete := s.list(filepath.Join(common, "worktrees"))
 	if !complete && s.repo.common == common && s.repo.git != common {
 		s.layer.Add(policy.Write, source, s.repo.git)
+		s.keepReflogs()
 		all = []string{s.repo.git}
 	}
 	for _, git := range all {
@@ -173,6 +174,7 @@ func (s *surveyor) guardWorktrees(common string, perTree bool) {
 		if git != s.repo.git && !s.view.Writable(tree) {
 			// Its files are out of sight, so git would take it for deleted and prune it.
 			s.protect(git)
+			s.keepReflogs()
 			continue
 		}
 		s.protect(filepath.Join(git, "commondir"), filepath.Join(git, "gitdir"))
@@ -180,6 +182,22 @@ func (s *surveyor) guardWorktrees(common string, perTree bool) {
 		if tree != "" {
 			s.guardTree(tree)
 		}
+	}
+}
+
+// keepReflogs lets git gc succeed. It would otherwise stop at the reflog of a
+// protected worktree; now it leaves that step to the next gc outside.
+func (s *surveyor) keepReflogs() {
+	if !s.first("reflogs", "") {
+		return
+	}
+	for _, entry := range []string{
+		"GIT_CONFIG_COUNT=3",
+		"GIT_CONFIG_KEY_0=gc.reflogExpire", "GIT_CONFIG_VALUE_0=never",
+		"GIT_CONFIG_KEY_1=gc.reflogExpireUnreachable", "GIT_CONFIG_VALUE_1=never",
+		"GIT_CONFIG_KEY_2=gc.worktreePruneExpire", "GIT_CONFIG_VALUE_2=never",
+	} {
+		s.layer.Rules = append(s.layer.Rules, policy.EnvRule(entry, source))
 	}
 }
 

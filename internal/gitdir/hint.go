@@ -1,9 +1,6 @@
 package gitdir
 
 import (
-	"fmt"
-	"path/filepath"
-
 	"github.com/usher/usher/internal/policy"
 )
 
@@ -12,9 +9,9 @@ import (
 // whose lock was deleted. The result is "" unless this package protects it.
 func Hint(p *policy.Policy, file string) string {
 	_, rule := p.Access(file)
-	if rule == nil || rule.Kind != policy.Protect || rule.Source != source || filepath.Base(file) == "commondir" {
+	if rule == nil || rule.Kind != policy.Protect || rule.Source != source {
 		return ""
 	}
-	return fmt.Sprintf("git could not change %s: it is read-only here, because it can name programs that git would run outside. "+
-		"Run that git command outside, or use `git -c` or `git config --global` inside", file)
+	return "it is read-only because it can name programs that git would run outside; " +
+		"run that git command outside, or use `git -c` or `git config --global` inside"
 }

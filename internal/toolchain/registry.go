@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/netip"
 	"net/url"
 	"os/exec"
 	"path/filepath"
@@ -196,7 +195,7 @@ func (q *inquiry) allow(address string) string {
 		return ""
 	}
 	rule := policy.Rule{Kind: policy.Host, Target: host.String(), Source: q.source}
-	if addr, err := netip.ParseAddr(host.Host); host.Host == "localhost" || err == nil && addr.IsLoopback() {
+	if slices.Contains([]string{"localhost", "127.0.0.1", "::1"}, host.Host) {
 		rule = policy.PortRule(policy.Forward, host.Port, q.source) // clients bypass the proxy for these
 	}
 	rule.Detail = q.name + "'s registry"

@@ -9,6 +9,7 @@ type manager struct {
 	dir      string   // the usual place, under the home
 	parts    []string // "*" stands for each entry but those in caches
 	caches   []string
+	expects  []string // directories that it would make, were it in the private home
 	files    []string // under the home: which version is the default
 	env      []string // variables that choose a version
 }
@@ -18,7 +19,7 @@ type manager struct {
 var shimParts = []string{"bin", "libexec", "plugins", "shims", "version", "versions"}
 
 var managers = []manager{
-	{name: "rustup", variable: "RUSTUP_HOME", dir: ".rustup", parts: []string{"toolchains", "settings.toml"}, env: []string{"RUSTUP_TOOLCHAIN"}},
+	{name: "rustup", variable: "RUSTUP_HOME", dir: ".rustup", parts: []string{"toolchains", "settings.toml"}, expects: []string{"update-hashes", "downloads", "tmp"}, env: []string{"RUSTUP_TOOLCHAIN"}},
 	{name: "nvm", variable: "NVM_DIR", dir: ".nvm", parts: []string{"versions", "alias", "nvm.sh", "nvm-exec"}},
 	{name: "volta", variable: "VOLTA_HOME", dir: ".volta", parts: []string{"bin", "tools", "layout.v3", "layout.v4"}},
 	{name: "pnpm", variable: "PNPM_HOME", dir: ".local/share/pnpm", parts: []string{"*"}, caches: []string{"store"}},

@@ -133,6 +133,9 @@ func (s *surveyor) manager(m manager) {
 			}
 		}
 	}
+	if !policy.Within(dir, s.Dirs.Home) {
+		parts = slices.Concat(parts, m.expects)
+	}
 	for _, part := range parts {
 		s.show(filepath.Join(dir, part), m.name)
 	}

@@ -93,7 +93,7 @@ func TestSurveyShowsInstallTreesAndNothingBesideThem(t *testing.T) {
 			files: list{".local/bin/fmt -> ~/.local/share/pipx/fmt/bin/fmt", ".local/share/pipx/fmt/bin/fmt", ".local/share/pipx/fmt/pyvenv.cfg",
 				".local/share/pipx/fmt/bin/python -> ~/py/bin/python3", "py/bin/python3", "py/lib/x", ".local/bin/one -> ~/notes/one", "notes/one",
 				".local/bin/diary -> ~/notes/diary.txt", "notes/diary.txt", ".local/bin/all -> ~/notes", ".local/lib/python3/x",
-".local/bin/key -> ~/notes/key", "notes/key: executable by mistake"},
+				".local/bin/key -> ~/notes/key", "notes/key: executable by mistake"},
 			shown:  list{".local/share/pipx/fmt/lib", "py/lib/x", "notes/one", ".local/lib/python3"},
 			unseen: list{".local/share/mail", "notes/diary.txt", "notes/key"},
 		},
