@@ -37,6 +37,10 @@ shell, and 125 when usher refuses or fails.`,
 		if err != nil {
 			return err
 		}
+		if argv, err = sb.AgentCommand(argv, nil); err != nil {
+			done()
+			return err
+		}
 		began := time.Now()
 		status, err := run.Command(cmd.Context(), &sb.Launcher, sandbox.Command{Argv: argv})
 		done()

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/usher/usher/internal/agent"
 	"github.com/usher/usher/internal/defaults"
 	"github.com/usher/usher/internal/egress"
 	"github.com/usher/usher/internal/gitdir"
@@ -22,6 +23,7 @@ type declaration struct {
 	layers   []policy.Layer
 	files    []string // the settings files behind them
 	plugins  []string
+	agent    *agent.Profile // nil if none is recognised
 	backend  string
 	readOnly bool
 	// unconfinedBy says what turned confinement off, if anything did.
@@ -70,7 +72,7 @@ func declare(ctx context.Context, s site, privateHome string) (*declaration, err
 		}
 		d.layers = slices.Insert(d.layers, 1, layer)
 	}
-	return d, nil
+	return d, d.surveyAgent()
 }
 
 func (s *site) loadSettings() (*settings.Loaded, error) {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/usher/usher/internal/agent"
 	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/settings"
@@ -39,6 +40,8 @@ type Options struct {
 	// no live grant reaches it, and its command's arguments are never recorded.
 	// With no Workspace, commands start in the private home.
 	Bare bool
+	// Provider is a seat's own model API.
+	Provider *agent.Provider
 	// HomeKey picks a private home other than the workspace's or the seat's.
 	HomeKey string
 	// Environ holds the variables outside; nil means those of this process.

@@ -73,6 +73,9 @@ func (d *declaration) report(r *resolution, backend string) Report {
 		Version: 1, Backend: backend, Digest: r.Digest(), Workspace: d.startDir(), Confined: d.unconfinedBy == "",
 		Private: []string{}, Notes: append(d.unconfinedNote(), r.Notes()...), home: d.home,
 	}
+	if d.agent != nil {
+		report.Agent = d.agent.Adapter.Name
+	}
 	for _, rule := range r.Rules() {
 		if !report.Confined && rule.Active() {
 			rule = rule.Ignore("nothing is confined")

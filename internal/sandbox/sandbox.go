@@ -31,6 +31,7 @@ type Sandbox struct {
 	proxy   *egress.Proxy
 	events  *events
 	watcher *watcher
+	agent   *resident
 	// privateHome is the directory outside that backs the private home.
 	privateHome string
 	// setEnv holds the variables that usher itself sets for every command.
@@ -111,6 +112,9 @@ func (s *Sandbox) start(ctx context.Context, ahead *headStart) error {
 	}
 	s.Launcher = Launcher{starter: s.jail, dir: s.startDir(), environ: s.environ, refusals: s.events.refusals}
 	if err := s.openNetwork(); err != nil {
+		return err
+	}
+	if err := s.openAgent(); err != nil {
 		return err
 	}
 	if s.Confined() {

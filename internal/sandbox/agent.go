@@ -1,0 +1,176 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/usher/usher/internal/agent"
+	"github.com/usher/usher/internal/egress"
+	"github.com/usher/usher/internal/policy"
+)
+
+// A resident is the agent that a sandbox was opened for.
+type resident struct {
+	*agent.Instance
+	busy sync.Mutex // its configuration serves one turn at a time
+}
+
+// surveyAgent adds the needs of the agent, if there is one. It changes nothing.
+func (d *declaration) surveyAgent() (err error) {
+	var adapter *agent.Adapter
+	switch {
+	case d.opts.Agent != "":
+		if adapter, err = agent.Lookup(d.opts.Agent); err != nil {
+			return fmt.Errorf("--agent: %w", err)
+		}
+	case !d.opts.Bare: // a server gets no model key for having an agent's name
+		adapter = agent.Recognise(d.opts.Command)
+	}
+	// With no jail, an agent keeps its own prompts and its own sandbox.
+	if adapter == nil || d.unconfinedBy != "" && d.opts.Seat == "" {
+		return nil
+	}
+	env := slices.Clone(d.env)
+	for _, entry := range d.opts.Env {
+		if strings.Contains(entry, "=") {
+			env = append(env, entry) // a key given this way stays outside too
+		}
+	}
+	d.agent, err = adapter.Survey(agent.Request{
+		Dirs: d.dirs, Env: env, Workspace: d.startDir(), Seat: d.opts.Seat != "", Provider: d.opts.Provider,
+	})
+	if err == nil {
+		d.layers = append(d.layers, d.agent.Layer)
+	}
+	return err
+}
+
+// openAgent starts the agent's routes and prepares its state.
+func (s *Sandbox) openAgent() error {
+	profile := s.declared.Load().agent
+	if profile == nil {
+		return nil
+	}
+	home := agent.Home{Dir: s.privateHome, At: s.privateHome}
+	if s.Confined() {
+		home.At = s.home
+		if access, by := s.Policy().Access(filepath.Join(s.home, agent.StateDir)); access != policy.Private && by != nil {
+			return fmt.Errorf("%s keeps its state in the private home, which %s (%s) covers; name directories inside your home, not all of it",
+				profile.Adapter.Name, by.Target, by.Source)
+		}
+	}
+	instance, err := profile.Open(home, s.serveModel)
+	if err != nil {
+		return err
+	}
+	s.closeWith(instance)
+	s.agent, s.setEnv = &resident{Instance: instance}, append(s.setEnv, instance.Environ()...)
+	return nil
+}
+
+func (s *Sandbox) serveModel(e *agent.Endpoint) (string, error) {
+	handler, err := s.proxy.Route(egress.Route{
+		Upstream: e.Upstream, Endpoints: e.Requests, Header: e.Header,
+		Keys: []egress.Key{{StandIn: e.StandIn, Fetch: e.Key}},
+	})
+	if err != nil {
+		return "", err
+	}
+	return s.Serve(handler)
+}
+
+// Agent returns the adapter of the agent that the sandbox is set up for, or nil.
+func (s *Sandbox) Agent() *agent.Adapter {
+	if s.agent == nil {
+		return nil
+	}
+	return s.agent.Adapter
+}
+
+// AgentCommand gives the agent these MCP servers in place of the user's own,
+// and returns what to start for argv. With no agent, that is argv.
+func (s *Sandbox) AgentCommand(argv []string, servers []agent.Server) ([]string, error) {
+	if s.agent == nil {
+		return argv, nil
+	}
+	s.agent.busy.Lock()
+	defer s.agent.busy.Unlock()
+	return s.agent.Command(argv, servers)
+}
+
+var errNoAgent = errors.New("the sandbox was opened with no agent")
+
+// CheckAgent returns the version of the agent's program. With public set, it
+// fails for one that may not hold the tool floor.
+func (s *Sandbox) CheckAgent(ctx context.Context, public bool) (string, error) {
+	adapter := s.Agent()
+	if adapter == nil {
+		return "", errNoAgent
+	}
+	if adapter.Command() == nil {
+		return "", nil
+	}
+	result, err := s.Run(ctx, Command{Argv: append(adapter.Command(), "--version"), Timeout: time.Minute}, 4<<10)
+	if err != nil {
+		return "", cmp.Or(adapter.Installed(s.env), err)
+	}
+	return adapter.Version(string(result.Stdout)+"\n"+string(result.Stderr), public)
+}
+
+// Turn runs one headless turn of the agent, and ends whatever that started. If
+// the agent fails, the error is an *agent.TurnError.
+func (s *Sandbox) Turn(ctx context.Context, turn agent.Turn) (agent.Answer, error) {
+	switch {
+	case s.agent == nil:
+		return agent.Answer{}, errNoAgent
+	case turn.Public && !s.Confined():
+		return agent.Answer{}, errors.New("a public turn needs a jail, and this sandbox is unconfined")
+	}
+	s.agent.busy.Lock()
+	defer s.agent.busy.Unlock()
+	launch, err := s.agent.Launch(turn, s.declaredPaths())
+	if err != nil {
+		return agent.Answer{}, err
+	}
+	cmd := Command{
+		Argv: launch.Argv, Env: launch.Env, Timeout: cmp.Or(turn.Timeout, agent.DefaultTimeout),
+		Stdin: strings.NewReader(launch.Stdin), Stdout: launch.Stdout(), Stderr: launch.Stderr(),
+	}
+	if cmd.Argv == nil {
+		cmd.Argv = s.Helper(agent.Stub)
+	}
+	process, err := s.Start(ctx, cmd)
+	if errors.As(err, new(*StartError)) {
+		err = &agent.TurnError{Kind: agent.Misconfigured, Message: cmp.Or(s.Agent().Installed(s.env), err).Error()}
+	}
+	if err != nil {
+		return agent.Answer{}, err
+	}
+	exit, err := process.Wait()
+	if err = cmp.Or(ctx.Err(), err, process.Kill()); err != nil {
+		return agent.Answer{}, err
+	}
+	if exit.TimedOut {
+		return agent.Answer{}, &agent.TurnError{Kind: agent.TimedOut, Message: fmt.Sprintf("%s gave no answer within %s", s.Agent().Name, cmd.Timeout)}
+	}
+	return launch.Answer(exit.Code)
+}
+
+// declaredPaths returns the paths that somebody granted, as opposed to those
+// that usher adds so that programs run.
+func (s *Sandbox) declaredPaths() []string {
+	var paths []string
+	for _, r := range s.Policy().Active(policy.Read, policy.Write) {
+		if r.Origin != policy.Builtin {
+			paths = append(paths, r.Paths()...)
+		}
+	}
+	return paths
+}
