@@ -1,0 +1,299 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/sandbox"
+	"github.com/usher/usher/internal/survey"
+)
+
+// A scope is the agent's sandbox, as far as its servers depend on it.
+type scope struct {
+	workspace string
+	rules     []policy.Rule // the active ones
+	writable  []string      // with the workspace, which a later launch may write
+	readOnly  bool
+	confined  bool
+	backend   string
+	seat      string
+	env       dirs.Environ
+	dirs      dirs.Dirs
+}
+
+func newScope(report sandbox.Report, seat string, env dirs.Environ) (s scope, err error) {
+	s = scope{workspace: report.Workspace, writable: []string{report.Workspace}, readOnly: true, confined: report.Confined, backend: report.Backend, seat: seat, env: env}
+	for _, r := range report.Rules {
+		if !r.Active() {
+			continue
+		}
+		if s.rules = append(s.rules, r); r.Kind == policy.Write {
+			s.writable, s.readOnly = append(s.writable, r.Paths()...), false
+		}
+	}
+	s.writable = slices.Compact(slices.Sorted(slices.Values(s.writable)))
+	s.dirs, err = dirs.Find(env)
+	return s, err
+}
+
+func (s scope) view() *survey.View { return survey.New(s.dirs, s.writable) }
+
+// grantFile is the settings file in which the user gives one server more.
+func (s scope) grantFile(e *entry) string {
+	return filepath.Join(s.dirs.Config, "mcp", s.seat, e.Name+".json")
+}
+
+func (s scope) grantHint(e *entry) string {
+	hint := "if it needs a path or a host, grant that in " + s.dirs.Short(s.grantFile(e))
+	if e.holdsSecret() {
+		hint = "it holds a secret, so it sees nothing that the agent can write; " + hint
+	}
+	return hint
+}
+
+// A plan is the sandbox that a stdio server is to have.
+type plan struct {
+	options sandbox.Options
+	needs   []policy.Rule // what the entry itself names
+	roots   []string      // the directories that it shares with the agent
+}
+
+// plan gives a server what the agent has and what its entry names. One that
+// holds a secret gets none of the agent's paths: through them the agent could
+// plant code for it to run, or have it write the secret there.
+func (s scope) plan(e *entry) plan {
+	secret := e.holdsSecret()
+	p := plan{needs: s.needs(e), options: sandbox.Options{
+		Host: "mcp-server", Bare: true, Unconfined: !s.confined, Environ: s.environ(e),
+		NoImport: true, // the agent's rules hold what was imported
+		// A home that another command has used may hold anything.
+		HomeKey: "mcp-" + dirs.Key(fmt.Sprintf("%s\x00%s\x00%t/%s", cmp.Or(s.seat, s.workspace), e.summary(), secret, e.Name)),
+		Command: []string{s.program(e)},
+	}}
+	if s.confined {
+		p.options.Backend = s.backend
+	}
+	if registry := e.registry(); registry != "" {
+		p.options.Registries = []string{registry}
+	}
+	if survey.Exists(s.grantFile(e)) {
+		p.options.Settings = []string{s.grantFile(e)}
+	}
+	layers := []policy.Layer{
+		policy.Project: {Origin: policy.Project, Rules: slices.Clone(p.needs)},
+		policy.Builtin: {Origin: policy.Builtin},
+		policy.User:    {Origin: policy.User},
+	}
+	for _, r := range s.rules {
+		if inherits(r, secret) {
+			r.Status, r.Matches, r.Required = "", nil, false
+			layers[r.Origin].Rules = append(layers[r.Origin].Rules, r)
+		}
+	}
+	if secret && s.confined {
+		for _, root := range s.writable { // in case a system directory or an install tree holds it
+			layers[policy.Builtin].Rules = append(layers[policy.Builtin].Rules, policy.Rule{Kind: policy.Hide, Target: root, Source: "the agent can write it", Latent: true})
+		}
+	} else {
+		p.options.Workspace, p.options.ReadOnly, p.roots = s.workspace, s.readOnly && s.confined, s.writable
+	}
+	p.options.Layers = layers
+	return p
+}
+
+// inherits reports whether one of the agent's rules holds for a server too.
+func inherits(r policy.Rule, secret bool) bool {
+	switch {
+	case r.Kind == policy.Hide || r.Kind == policy.Protect:
+		return true
+	case r.Origin == policy.Builtin || r.Kind == policy.Credential:
+		return false // what the agent's own program needs
+	case r.Kind == policy.Port:
+		return strings.HasPrefix(r.Target, string(policy.Forward))
+	default:
+		return !secret || !r.Kind.IsPath()
+	}
+}
+
+func (s scope) dir(e *entry) string { return s.dirs.Abs(e.Cwd, s.workspace) }
+
+func (s scope) program(e *entry) string {
+	if strings.Contains(e.Command[0], "/") {
+		return s.dirs.Abs(e.Command[0], s.dir(e))
+	}
+	return e.Command[0]
+}
+
+// environ returns the variables outside, as the server's sandbox is to see
+// them. For one with a secret, no toolchain is taken from the agent's paths.
+func (s scope) environ(e *entry) dirs.Environ {
+	path, view := cmp.Or(e.Env["PATH"], s.env.Get("PATH")), s.view()
+	if !e.holdsSecret() || !s.confined {
+		return append(slices.Clone(s.env), "PATH="+path)
+	}
+	steered := func(path string) bool {
+		_, trusted := view.Follow(path)
+		return filepath.IsAbs(path) && !trusted
+	}
+	env := slices.DeleteFunc(slices.Clone(s.env), func(variable string) bool {
+		name, value, _ := strings.Cut(variable, "=")
+		return name != "HOME" && name != "USHER_HOME" && !strings.HasPrefix(name, "XDG_") && steered(value)
+	})
+	return append(env, "PATH="+strings.Join(slices.DeleteFunc(filepath.SplitList(path), steered), string(filepath.ListSeparator)))
+}
+
+// needs returns read access to the paths that an entry names, and a way to the
+// URLs that it names. Whoever wrote or approved the entry meant it to use them.
+func (s scope) needs(e *entry) []policy.Rule {
+	layer, view := policy.Layer{}, s.view()
+	for _, word := range slices.Concat([]string{s.dir(e), s.program(e)}, e.Argv()[1:], slices.Sorted(maps.Values(e.Env))) {
+		if flag, value, ok := strings.Cut(word, "="); ok && strings.HasPrefix(flag, "-") {
+			word = value
+		}
+		if target, trusted := view.Follow(word); filepath.IsAbs(word) && trusted && !view.Broad(target) && !view.Own(target) {
+			if info, err := os.Stat(target); err == nil && (info.IsDir() || info.Mode().IsRegular()) {
+				layer.Rules = append(layer.Rules, policy.Rule{Kind: policy.Read, Target: installTree(view, filepath.Clean(word)), Source: e.source, Additive: true})
+			}
+		} else if u, err := url.Parse(word); err == nil && u.Host != "" {
+			layer.Rules = append(layer.Rules, s.route(u, e.source)...)
+		}
+	}
+	return layer.Rules
+}
+
+// route returns the rule that lets a sandbox reach a URL, unless it is denied.
+func (s scope) route(u *url.URL, source string) []policy.Rule {
+	host, port, err := hostPort(u)
+	switch {
+	case err != nil || port == 0 || s.denied(u) != nil:
+		return nil
+	case host == "localhost" || host == "127.0.0.1" || host == "::1":
+		return []policy.Rule{policy.PortRule(policy.Forward, port, source)}
+	default:
+		return []policy.Rule{{Kind: policy.Host, Target: policy.HostPattern{Host: host, Port: port}.String(), Source: source}}
+	}
+}
+
+func hostPort(u *url.URL) (host string, port int, err error) {
+	usual := map[string]int{"http": 80, "ws": 80, "https": 443, "wss": 443, "postgres": 5432, "postgresql": 5432}
+	written, _ := strconv.ParseUint(u.Port(), 10, 16) // it may be left out
+	host, err = policy.NormalHost(u.Hostname())
+	return host, cmp.Or(int(written), usual[u.Scheme]), err
+}
+
+// denied applies the user's denied hosts, which always win.
+func (s scope) denied(u *url.URL) error {
+	host, port, err := hostPort(u)
+	for _, r := range s.rules {
+		if r.Kind != policy.DenyHost {
+			continue
+		}
+		if pattern, _ := policy.ParseHost(r.Target); pattern.Match(host, port) { // the policy has checked it
+			return fmt.Errorf("%s is denied (%s)", r.Target, r.Source)
+		}
+	}
+	return err
+}
+
+// installTree returns what a script needs around it: its package, or else its
+// directory. Any other path stands for itself.
+func installTree(view *survey.View, path string) string {
+	if !slices.Contains([]string{".js", ".mjs", ".cjs", ".ts", ".py", ".rb"}, filepath.Ext(path)) {
+		return path
+	}
+	if before, _, ok := strings.Cut(path, "/node_modules/"); ok {
+		return before + "/node_modules"
+	}
+	for dir := filepath.Dir(path); !view.Broad(view.Real(dir)) && dir != "/"; dir = filepath.Dir(dir) {
+		for _, marker := range []string{"package.json", "pyproject.toml", "Gemfile"} {
+			if survey.Exists(filepath.Join(dir, marker)) {
+				return dir
+			}
+		}
+	}
+	if view.Broad(view.Real(filepath.Dir(path))) {
+		return path
+	}
+	return filepath.Dir(path)
+}
+
+func (p plan) summary(s scope) string {
+	text := "in a sandbox of its own, with the agent's paths"
+	if p.options.Workspace == "" {
+		text = "in a sandbox of its own, with none of the agent's paths as it holds a secret"
+	}
+	var more []string
+	for _, r := range p.needs {
+		more = append(more, string(r.Kind)+" "+s.dirs.Short(r.Target))
+	}
+	for _, registry := range p.options.Registries {
+		more = append(more, "registry "+registry)
+	}
+	for _, file := range p.options.Settings {
+		more = append(more, "the grants in "+s.dirs.Short(file))
+	}
+	if more != nil {
+		text += ", plus " + strings.Join(slices.Compact(more), ", ")
+	}
+	return text
+}
+
+// confine opens a server's sandbox, and returns the command to start in it.
+func (s scope) confine(ctx context.Context, e *entry, p plan, stderr io.Writer) (*sandbox.Sandbox, sandbox.Command, error) {
+	command := sandbox.Command{Argv: slices.Concat(p.options.Command, e.Argv()[1:])}
+	for _, name := range slices.Sorted(maps.Keys(e.Env)) {
+		if name != "PATH" { // environ has it
+			command.Env = append(command.Env, name+"="+e.Env[name])
+		}
+	}
+	sb, err := sandbox.Open(ctx, p.options)
+	if err != nil && p.options.Registries != nil { // its package may be there already
+		fmt.Fprintln(stderr, "usher: trying with no package registry, after:", err)
+		p.options.Registries = nil
+		sb, err = sandbox.Open(ctx, p.options)
+	}
+	if err != nil {
+		return nil, command, err
+	}
+	if p.options.Workspace == "" {
+		if err := s.checkApart(sb.Policy()); err != nil {
+			return nil, command, errors.Join(err, sb.Close())
+		}
+	}
+	dir := s.view().Real(s.dir(e))
+	if access, _ := sb.Policy().Access(dir); access.Real() || !s.confined || dir != s.workspace {
+		command.Dir = dir // else it starts in its own home
+	}
+	return sb, command, nil
+}
+
+// checkApart makes sure that the agent can write nothing that a server with a
+// secret sees, such as its program, unless the user has granted that path.
+func (s scope) checkApart(p *policy.Policy) error {
+	view, granted := s.view(), survey.Trees{}
+	rules := p.Active(policy.Read, policy.Write)
+	for _, r := range rules {
+		for _, path := range r.Paths() {
+			granted[path] = granted[path] || r.Origin == policy.User
+		}
+	}
+	for _, r := range rules {
+		path := cmp.Or(r.Via, r.Target)
+		if _, trusted := view.Follow(path); !trusted && !granted.Holds(r.Target) && !granted.Holds(path) && !view.Own(r.Target) {
+			return fmt.Errorf("it needs %s, which the agent can write", path)
+		}
+	}
+	return nil
+}

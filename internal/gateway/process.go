@@ -1,0 +1,211 @@
+package gateway
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"os"
+	"reflect"
+	"sync"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/usher/usher/internal/sandbox"
+)
+
+// exitGrace is how long a server has to save its state once its input ends.
+const exitGrace = 500 * time.Millisecond
+
+// A process is the link to a stdio server, in a sandbox of its own.
+type process struct {
+	sb          *sandbox.Sandbox
+	roots       []string
+	stdin       *os.File
+	stdout      *io.PipeReader
+	in, out     chan jsonrpc.Message
+	readErr     error // set when out closes
+	exited      chan struct{}
+	closing     chan struct{}
+	unsubscribe func()
+}
+
+// startProcess calls stop when the agent's policy no longer gives the server
+// the sandbox that it has.
+func (g *Gateway) startProcess(ctx context.Context, e *entry, stderr io.Writer, stop context.CancelCauseFunc) (_ link, err error) {
+	planned := g.scope().plan(e)
+	recheck := func() {
+		if !reflect.DeepEqual(planned, g.scope().plan(e)) {
+			stop(errPolicyChanged)
+		}
+	}
+	p := &process{
+		roots: planned.roots, in: make(chan jsonrpc.Message), out: make(chan jsonrpc.Message),
+		exited: make(chan struct{}), closing: make(chan struct{}),
+	}
+	var command sandbox.Command
+	// The server outlives ctx by exitGrace; Close ends it.
+	ctx = context.WithoutCancel(ctx)
+	if p.sb, command, err = g.scope().confine(ctx, e, planned, stderr); err != nil {
+		return nil, err
+	}
+	stdin, toStdin, err := os.Pipe()
+	if err != nil {
+		return nil, errors.Join(err, p.sb.Close())
+	}
+	fromStdout, stdout := io.Pipe()
+	p.stdin, p.stdout = toStdin, fromStdout
+	command.Stdin, command.Stdout, command.Stderr = stdin, stdout, stderr
+	p.sb.Subscribe(func(event sandbox.Event) {
+		if event.Kind == sandbox.Denied {
+			fmt.Fprintln(stderr, "usher:", event.Message)
+		}
+	})
+	started, err := p.sb.Start(ctx, command)
+	_ = stdin.Close() // the server has its own
+	if err != nil {
+		return nil, errors.Join(err, toStdin.Close(), p.sb.Close())
+	}
+	p.unsubscribe = g.config.Agent.Subscribe(func(event sandbox.Event) {
+		if event.Kind == sandbox.Changed {
+			recheck() // before the change is confirmed to the user
+		}
+	})
+	recheck() // in case it changed during the start
+	go func() {
+		defer close(p.exited)
+		exit, err := started.Wait()
+		if err == nil {
+			err = fmt.Errorf("it exited with status %d", exit.Code)
+		}
+		stdout.CloseWithError(err)
+	}()
+	go p.read(stderr)
+	go p.write()
+	return p, nil
+}
+
+// read treats what is not a message, such as a banner, as a diagnostic.
+func (p *process) read(stderr io.Writer) {
+	defer close(p.out)
+	lines := bufio.NewScanner(p.stdout)
+	lines.Buffer(nil, maxMessage)
+	for lines.Scan() {
+		// A banner may lack its newline.
+		line := lines.Bytes()
+		message, err := jsonrpc.DecodeMessage(line[max(0, bytes.IndexByte(line, '{')):])
+		if err != nil {
+			fmt.Fprintf(stderr, "%s\n", line)
+			continue
+		}
+		select {
+		case p.out <- message:
+		case <-p.closing:
+		}
+	}
+	if p.readErr = lines.Err(); errors.Is(p.readErr, bufio.ErrTooLong) {
+		p.readErr = errors.New("it wrote a line longer than the limit of 16 MiB")
+	}
+}
+
+// write runs apart from its callers, as a server may stop reading.
+func (p *process) write() {
+	for {
+		select {
+		case message := <-p.in:
+			if data, err := jsonrpc.EncodeMessage(message); err == nil {
+				_, _ = p.stdin.Write(append(data, '\n')) // read reports a server that has gone
+			}
+		case <-p.closing:
+			return
+		}
+	}
+}
+
+func (p *process) Read(ctx context.Context) (jsonrpc.Message, error) {
+	select {
+	case message, ok := <-p.out:
+		if !ok {
+			return nil, p.readErr
+		}
+		return message, nil
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+func (p *process) Write(ctx context.Context, message jsonrpc.Message) error {
+	select {
+	case p.in <- message:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// Close ends the server's whole tree, whether or not it heeds the end of input.
+func (p *process) Close() error {
+	p.unsubscribe()
+	close(p.closing)
+	err := p.stdin.Close()
+	select {
+	case <-p.exited:
+	case <-time.After(exitGrace):
+	}
+	err = errors.Join(err, p.stdout.Close(), p.sb.Close())
+	<-p.exited
+	return err
+}
+
+// rootsResult tells a server the directories that it shares with the agent.
+func rootsResult(l link) json.RawMessage {
+	result := mcp.ListRootsResult{Roots: []*mcp.Root{}}
+	if p, ok := l.(*process); ok {
+		for _, dir := range p.roots {
+			result.Roots = append(result.Roots, &mcp.Root{URI: (&url.URL{Scheme: "file", Path: dir}).String()})
+		}
+	}
+	data, _ := json.Marshal(result) // only strings
+	return data
+}
+
+const maxTail = 4 << 10
+
+// A tail keeps the end of a server's diagnostics.
+type tail struct {
+	mu   sync.Mutex
+	text []byte
+	cut  bool
+}
+
+func (t *tail) Write(p []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.cut = t.cut || len(t.text)+len(p) > maxTail
+	t.text = append(t.text, p[max(0, len(p)-maxTail):]...)
+	t.text = t.text[max(0, len(t.text)-maxTail):]
+	return len(p), nil
+}
+
+func (t *tail) reset() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.text, t.cut = nil, false
+}
+
+// String leaves out a line that was cut, as half a secret would not be redacted.
+func (t *tail) String() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	text := t.text
+	if t.cut {
+		_, text, _ = bytes.Cut(text, []byte("\n"))
+	}
+	return string(text)
+}
