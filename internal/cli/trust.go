@@ -52,14 +52,14 @@ applying until you accept them again.`,
 
 // addProjectFlag adds -C to a command that needs a project and no sandbox.
 func addProjectFlag(cmd *cobra.Command) func() (settings.Request, error) {
-	dir := cmd.Flags().StringP("workspace", "C", "", "the project's `DIR` (default: the current directory)")
-	_ = cmd.MarkFlagDirname("workspace")
+	var dir string
+	addWorkspaceFlag(cmd, &dir)
 	return func() (settings.Request, error) {
 		d, err := dirs.Current()
 		if err != nil {
 			return settings.Request{}, err
 		}
-		workspace, err := settings.Project(d, *dir)
+		workspace, err := settings.Project(d, dir)
 		return settings.Request{Dirs: d, Env: os.Environ(), Workspace: workspace}, err
 	}
 }

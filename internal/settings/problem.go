@@ -45,8 +45,10 @@ func Problems(path string, err error) []Problem {
 }
 
 // Check returns the problems that a launch would find in a file if it held
-// raw, and whether a file at that path is one of settings at all.
+// raw, and whether a file at that path is one of settings at all. The request's
+// workspace may be as the user typed it.
 func Check(req Request, path string, raw []byte) (problems []Problem, isSettings bool) {
+	req.Workspace, _ = filepath.Abs(req.Dirs.Expand(req.Workspace))
 	known, _ := req.sources() // without them, the file's place still tells
 	known = append(known, projectSources(filepath.Dir(filepath.Dir(path)), inProject)...)
 	if req.dialectAt(path) == srt {

@@ -171,8 +171,8 @@ func Project(d dirs.Dirs, dir string) (string, error) {
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 		return "", fmt.Errorf("%s is not a directory", dir)
 	}
-	if policy.Within(realPath(d.Home), dir) {
-		return "", fmt.Errorf("%s cannot be a project, as it holds your whole home; go to the project's directory, or pass -C DIR", dir)
+	if dir == "/" || dir == realPath(d.Home) {
+		return "", fmt.Errorf("%s is too wide to be a project; change to a project's directory, or name one with -C", dir)
 	}
 	return dir, nil
 }
