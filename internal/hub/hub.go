@@ -21,6 +21,7 @@ import (
 	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/hub/api"
+	"github.com/usher/usher/internal/hub/console"
 	"github.com/usher/usher/internal/hub/core"
 	"github.com/usher/usher/internal/hub/store"
 	"github.com/usher/usher/internal/hub/web"
@@ -109,6 +110,7 @@ func (s *Server) LocalURL() string {
 // Routes adds all of the hub's routes to a mux.
 func (s *Server) Routes(mux web.Mux) {
 	api.Register(mux, s.Hub, s.log)
+	console.Register(mux, s.Hub, s.log)
 	mux.Handle("GET /healthz", http.HandlerFunc(s.serveHealth))
 	mux.Handle("GET /api/health", http.HandlerFunc(s.serveHealth))
 	mux.Handle("GET /metrics", http.HandlerFunc(s.serveMetrics))

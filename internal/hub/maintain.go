@@ -8,14 +8,15 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/usher/usher/internal/hub/console"
 	"github.com/usher/usher/internal/hub/core"
 	"github.com/usher/usher/internal/hub/store"
 )
 
 // The paths of the console's one-time links, each followed by a token.
 const (
-	SetupPath = "/setup/"
-	LinkPath  = "/link/"
+	SetupPath = console.SetupPath
+	LinkPath  = console.LinkPath
 )
 
 // withExisting opens a database that must be there, so that a mistyped path is

@@ -33,11 +33,16 @@ func checkEmail(email string) error {
 	return line("email", email, 254)
 }
 
+// RegistrationClosed is the refusal for one who has no invite.
+func RegistrationClosed() *Refusal {
+	return forbidden("registration_closed", "This hub is closed to registration; ask a member for an invite")
+}
+
 // Register makes an account. remote is the peer's address.
 func (h *Hub) Register(ctx context.Context, remote string, r Registration) (store.User, error) {
 	u := store.User{ID: store.NewID(), Name: strings.TrimSpace(r.Username), Email: strings.ToLower(strings.TrimSpace(r.Email)), Admin: r.Setup != ""}
 	if r.Invite == "" && r.Setup == "" && !h.config.OpenRegistration {
-		return u, forbidden("registration_closed", "This hub is closed to registration; ask a member for an invite")
+		return u, RegistrationClosed()
 	}
 	if err := cmp.Or(checkUsername(u.Name), checkEmail(u.Email), checkPassword(r.Password)); err != nil {
 		return u, err
