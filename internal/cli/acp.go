@@ -29,7 +29,7 @@ requests for files and terminals are served inside the sandbox.`,
 		},
 	}
 	cmd.Flags().SetInterspersed(false)
-	return asHost(cmd, func(ctx context.Context, sb *sandbox.Sandbox, argv []string) error {
-		return acp.Serve(ctx, sb, argv, os.Stdin, os.Stdout, os.Stderr)
+	return asHost(cmd, func(ctx context.Context, sb *sandbox.Sandbox, in *os.File, argv []string) error {
+		return acp.Serve(ctx, sb, argv, in, os.Stdout, os.Stderr)
 	})
 }

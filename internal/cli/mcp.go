@@ -22,7 +22,7 @@ output. All of them work inside the sandbox, and none can widen its policy.
 The client's own tools are not confined, so switch those off.`,
 		Example: `  claude mcp add usher -- usher mcp`,
 		Args:    cobra.NoArgs,
-	}, func(ctx context.Context, sb *sandbox.Sandbox, _ []string) error {
-		return mcp.Serve(ctx, sb, os.Stdin, os.Stdout)
+	}, func(ctx context.Context, sb *sandbox.Sandbox, in *os.File, _ []string) error {
+		return mcp.Serve(ctx, sb, in, os.Stdout)
 	})
 }

@@ -22,7 +22,7 @@ It speaks JSON-RPC 2.0, one message per line. The client acts for the user and
 can add directories and hosts, so never hand this stream to a model.`,
 		Example: `  echo '{"jsonrpc":"2.0","id":1,"method":"command/run","params":{"argv":["ls"]}}' | usher serve`,
 		Args:    cobra.NoArgs,
-	}, func(ctx context.Context, sb *sandbox.Sandbox, _ []string) error {
-		return serve.Serve(ctx, sb, os.Stdin, os.Stdout)
+	}, func(ctx context.Context, sb *sandbox.Sandbox, in *os.File, _ []string) error {
+		return serve.Serve(ctx, sb, in, os.Stdout)
 	})
 }

@@ -24,8 +24,8 @@ input, and exits 1 if the last one failed.`,
 		Example: `  usher shell
   printf '%s\n' '/add-dir ../docs' 'touch ../docs/new.md' | usher shell`,
 		Args: cobra.NoArgs,
-	}, func(ctx context.Context, sb *sandbox.Sandbox, _ []string) error {
-		status, err := shell.Run(ctx, sb, os.Stdin, os.Stdout, os.Stderr)
+	}, func(ctx context.Context, sb *sandbox.Sandbox, in *os.File, _ []string) error {
+		status, err := shell.Run(ctx, sb, in, os.Stdout, os.Stderr)
 		if err == nil && status != 0 {
 			return exitStatus(status)
 		}

@@ -2,30 +2,52 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/usher/usher/internal/host/rpc"
 	"github.com/usher/usher/internal/sandbox"
 )
 
+// lastWords is how long a host that was told to stop may take to say so.
+const lastWords = 5 * time.Second
+
 // asHost gives a command the policy flags, and makes it serve standard input
 // and output from a sandbox. Its arguments, if any, are the confined program.
-func asHost(cmd *cobra.Command, serve func(context.Context, *sandbox.Sandbox, []string) error) *cobra.Command {
+func asHost(cmd *cobra.Command, serve func(context.Context, *sandbox.Sandbox, *os.File, []string) error) *cobra.Command {
 	flags := addPolicyFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, argv []string) error {
 		ctx, stop := untilStopped(cmd.Context())
 		defer stop()
 		// A client that goes away is then an error in writing, and we clean up.
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+		in, err := rpc.Snapshot(os.Stdin)
+		if err != nil {
+			return err
+		}
 		sb, done, err := openSandbox(cmd, flags, cmd.Name(), argv)
 		if err != nil {
 			return err
 		}
 		defer done()
-		return serve(ctx, sb, argv)
+		served := make(chan error, 1)
+		go func() { served <- serve(ctx, sb, in, argv) }()
+		select {
+		case err := <-served:
+			return err
+		case <-ctx.Done():
+		}
+		select {
+		case err := <-served:
+			return err
+		case <-time.After(lastWords):
+			return errors.New("stopped with output that nobody read")
+		}
 	}
 	return cmd
 }

@@ -112,7 +112,7 @@ func TestCommandsAreAdvertisedBesideTheAgents(t *testing.T) {
 	r.ask("session/new", obj{"cwd": r.Workspace}, obj{"sessionId": "s"})
 	r.update("available_commands_update").Want(t, "params.sessionId", "s", "params.update.availableCommands.0.name", "add-dir")
 	r.agent.Send(obj{"method": "session/update", "params": obj{"sessionId": "s", "update": obj{
-		"sessionUpdate": "available_commands_update", "availableCommands": []obj{{"name": "add-dir"}, {"name": "compact"}},
+		"sessionUpdate": "available_commands_update", "availableCommands": []obj{{"name": "add-dir"}, {"name": "add-dir /srv"}, {"name": "compact"}},
 	}}})
 	r.update("available_commands_update").Want(t, "params.update.availableCommands.0.name", "compact", "params.update.availableCommands.1.description", "~usher")
 }
@@ -229,4 +229,10 @@ func TestAnAgentThatDiesFailsItsRequests(t *testing.T) {
 	if status := c.Wait(); status != 1 {
 		t.Errorf("exit status %d", status)
 	}
+}
+
+func TestAdditionalDirectoriesAreWritable(t *testing.T) {
+	w := testkit.NewWorld(t, testkit.Self())
+	w.Write(w.Home+"/.claude/settings.json", `{"permissions":{"additionalDirectories":["`+w.Outside+`"]}}`)
+	start(t, w, 1).mayWrite(w.Outside, true)
 }

@@ -89,7 +89,9 @@ func (p *proxy) opened(id string, result object) (announce string) {
 func (p *proxy) withCommands(commands []object) []object {
 	version, _ := p.state("", nil)
 	commands = slices.DeleteFunc(commands, func(c object) bool {
-		_, ours := slash.Find(c.text("name"))
+		// A name with arguments in it would have the editor type them.
+		name, _, _ := slash.Split("/" + c.text("name"))
+		_, ours := slash.Find(name)
 		return ours
 	})
 	for _, c := range slash.Commands() {

@@ -102,7 +102,7 @@ func (p *proxy) startTerminal(ctx context.Context, params terminalParams) (*term
 	cmd := sandbox.Command{Argv: append([]string{params.Command}, params.Args...), Dir: params.Cwd}
 	if len(params.Args) == 0 {
 		// Editors hand it to a shell, and agents rely on that.
-		cmd.Argv = []string{job.Shell(), "-c", params.Command}
+		cmd.Argv = []string{job.Shell(p.sb), "-c", params.Command}
 	}
 	for _, v := range params.Env {
 		cmd.Env = append(cmd.Env, v.Name+"="+v.Value)

@@ -14,11 +14,10 @@ import (
 	"github.com/usher/usher/internal/sandbox"
 )
 
-// Shell returns the path of bash, or of sh on a system without it. The
-// system's directories look the same from inside a sandbox.
-func Shell() string {
+// Shell returns the path of bash, or of sh in a sandbox without it.
+func Shell(sb *sandbox.Sandbox) string {
 	for _, path := range []string{"/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash", "/run/current-system/sw/bin/bash"} {
-		if _, err := os.Stat(path); err == nil {
+		if _, err := os.Stat(path); err == nil && sb.WhyPath(false, path).Allowed {
 			return path
 		}
 	}

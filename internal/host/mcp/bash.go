@@ -31,7 +31,7 @@ func (s *server) bash(ctx context.Context, args bashArgs) (string, error) {
 	if args.Timeout < 0 || args.Timeout > maxTimeout.Milliseconds() {
 		return "", fmt.Errorf("timeout must be between 0 and %d", maxTimeout.Milliseconds())
 	}
-	cmd := sandbox.Command{Argv: []string{job.Shell(), "-c", args.Command}, Timeout: time.Duration(args.Timeout) * time.Millisecond}
+	cmd := sandbox.Command{Argv: []string{job.Shell(s.sb), "-c", args.Command}, Timeout: time.Duration(args.Timeout) * time.Millisecond}
 	if args.Background {
 		id, err := s.jobs.Add(func(string) (*job.Job, error) { return job.Start(s.lifetime, s.sb, cmd, maxOutput) })
 		return "Started in the background with id " + id, err

@@ -163,3 +163,12 @@ func TestTheOfficialClientReadsAnImage(t *testing.T) {
 		t.Errorf("got %+v", result.Content[0])
 	}
 }
+
+func TestAdditionalDirectoriesAreWritable(t *testing.T) {
+	w := testkit.NewWorld(t, testkit.Self())
+	w.Write(w.Home+"/.claude/settings.json", `{"permissions":{"additionalDirectories":["`+w.Outside+`"]}}`)
+	start(t, w).use("Write", obj{"file_path": w.Outside + "/file", "content": ""})
+	if !w.Exists(w.Outside, "file") {
+		t.Error("the file was not made")
+	}
+}

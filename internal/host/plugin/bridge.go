@@ -116,7 +116,7 @@ func (b *bridge) bash(ctx context.Context, command string) (any, error) {
 	if command == "" {
 		return nil, errors.New("command is required")
 	}
-	r, err := b.sb.Run(ctx, sandbox.Command{Argv: []string{job.Shell(), "-c", command}, Timeout: timeout}, maxOutput)
+	r, err := b.sb.Run(ctx, sandbox.Command{Argv: []string{job.Shell(b.sb), "-c", command}, Timeout: timeout}, maxOutput)
 	return bashResult{string(r.Stdout), string(r.Stderr), r.Code, r.Truncated, r.TimedOut}, err
 }
 

@@ -221,3 +221,31 @@ func BenchmarkRun(b *testing.B) {
 	}
 	b.ReportMetric(float64(confined)/float64(plain), "x-unconfined")
 }
+
+func TestAdditionalDirectoriesAreWritable(t *testing.T) {
+	w := testkit.NewWorld(t, testkit.Self())
+	w.Write(w.Home+"/.claude/settings.json", `{"permissions":{"additionalDirectories":["`+w.Outside+`"]}}`)
+	client.Start(t, w.Command("serve")).Call("fs/write", obj{"path": w.Outside + "/file", "content": ""})
+	if !w.Exists(w.Outside, "file") {
+		t.Error("the file was not made")
+	}
+}
+
+func TestASignalEndsAServerWhoseClientDoesNotRead(t *testing.T) {
+	w := testkit.NewWorld(t, testkit.Self())
+	cmd := w.Command("serve")
+	in, _ := cmd.StdinPipe()
+	out, _ := cmd.StdoutPipe()
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	fmt.Fprintln(in, `{"id":1,"method":"command/run","params":{"argv":["seq","200000"]}}`)
+	if _, err := out.Read(make([]byte, 1)); err != nil {
+		t.Fatal(err)
+	}
+	_ = cmd.Process.Signal(syscall.SIGTERM)
+	_ = cmd.Wait()
+	if status := cmd.ProcessState.ExitCode(); status != 1 {
+		t.Errorf("exit status %d", status)
+	}
+}

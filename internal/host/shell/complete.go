@@ -35,7 +35,7 @@ func complete(ctx context.Context, sb *sandbox.Sandbox, dir, line string) string
 	if word == line && !strings.Contains(word, "/") {
 		program = "yes"
 	}
-	list := sandbox.Command{Argv: []string{job.Shell(), "-c", listing, "sh", word, program}, Dir: dir, Timeout: 3 * time.Second}
+	list := sandbox.Command{Argv: []string{job.Shell(sb), "-c", listing, "sh", word, program}, Dir: dir, Timeout: 3 * time.Second}
 	result, err := sb.Run(ctx, list, 1<<20)
 	if err != nil || result.Truncated {
 		return ""

@@ -31,8 +31,6 @@ type session struct {
 	status  int // set before exited is closed
 }
 
-func isBash() bool { return filepath.Base(job.Shell()) == "bash" }
-
 // startSession starts the shell on the command's output streams.
 func startSession(ctx context.Context, sb *sandbox.Sandbox, cmd sandbox.Command) (*session, error) {
 	stdin, commands, err := os.Pipe()
@@ -43,7 +41,7 @@ func startSession(ctx context.Context, sb *sandbox.Sandbox, cmd sandbox.Command)
 	s := &session{commands: commands, tag: rand.Text()[:12], marks: make(chan mark), exited: make(chan struct{})}
 	var setup string
 	cmd.Stdin = stdin
-	cmd.Argv, setup, s.wrap = dialect(s.tag, cmd.Terminal, cmd.Stdout != cmd.Stderr)
+	cmd.Argv, setup, s.wrap = dialect(job.Shell(sb), s.tag, cmd.Terminal, cmd.Stdout != cmd.Stderr)
 	if s.process, err = sb.Start(ctx, cmd); err != nil {
 		commands.Close()
 		return nil, err
@@ -60,10 +58,11 @@ func startSession(ctx context.Context, sb *sandbox.Sandbox, cmd sandbox.Command)
 
 // dialect returns how to start the shell, the first lines to give it, and the
 // format that wraps each command.
-func dialect(tag string, terminal, twoStreams bool) (argv []string, setup, wrap string) {
+func dialect(shell, tag string, terminal, twoStreams bool) (argv []string, setup, wrap string) {
+	isBash := filepath.Base(shell) == "bash"
 	// The marks go to descriptors of their own, which survive a redirection.
-	argv, out, errs, eval := []string{job.Shell()}, "8", "9", "command eval"
-	if isBash() {
+	argv, out, errs, eval := []string{shell}, "8", "9", "command eval"
+	if isBash {
 		argv, out, errs, eval = append(argv, "--norc", "--noediting"), "61", "62", "eval"
 	}
 	end := `printf '\036@TAG@%s:%s\037' "$1" "$PWD" >&@OUT@`
@@ -79,7 +78,7 @@ __usher_end() { set -- $?; ` + end + `; return "$1"; }
 	if terminal {
 		// The prompt marks the end, as it also follows an interrupted command.
 		argv, input, finish = append(argv, "-i"), "&@OUT@", ""
-		if isBash() {
+		if isBash {
 			setup += "set +H +o history; unset HISTFILE; PS2=; readonly PROMPT_COMMAND='{ __usher_end && :; PS1=; } 2>/dev/null'\n"
 		} else {
 			setup += "PS2=; PS1='\x1e@TAG@$?:$PWD\x1f'\n"
@@ -122,9 +121,19 @@ func incomplete(ctx context.Context, sb *sandbox.Sandbox, text string) bool {
 	if (len(text)-len(strings.TrimRight(text, `\`)))%2 == 1 {
 		return true
 	}
-	check := sandbox.Command{Argv: []string{job.Shell(), "-n"}, Env: []string{"LC_ALL=C"}, Stdin: strings.NewReader(text + "\n"), Timeout: time.Minute}
-	result, _ := sb.Run(ctx, check, 4096) // the lasting shell will report any trouble
-	complaint, _, _ := strings.Cut(strings.ToLower(string(result.Stderr)), "\n")
+	check := sandbox.Command{Argv: []string{job.Shell(sb), "-n"}, Env: []string{"LC_ALL=C"}, Timeout: time.Minute}
+	complain := func(text string) string {
+		check.Stdin = strings.NewReader(text + "\n")
+		result, _ := sb.Run(ctx, check, 4096) // the lasting shell will report any trouble
+		first, _, _ := strings.Cut(strings.ToLower(string(result.Stderr)), "\n")
+		return first
+	}
+	complaint := complain(text)
+	if complaint == "" {
+		// Only bash complains of an open here-document, but in any shell one
+		// swallows a line that would be an error.
+		return strings.Contains(text, "<<") && complain(text+"\n)") == ""
+	}
 	for _, words := range []string{"end of file", "end-of-file", "unexpected eof", "unterminated", "missing '"} {
 		if strings.Contains(complaint, words) {
 			return true

@@ -33,10 +33,22 @@ func wantInOrder(t *testing.T, out string, parts ...string) {
 	}
 }
 
-func TestOneShellLasts(t *testing.T) {
+func forEachShell(t *testing.T, test func(t *testing.T, flags []string)) {
+	t.Run("bash", func(t *testing.T) { test(t, nil) })
+	t.Run("sh", func(t *testing.T) {
+		if target, _ := os.Readlink("/bin/sh"); !strings.HasSuffix(target, "dash") {
+			t.Skip("sh is not dash")
+		}
+		test(t, []string{"--hide", "/bin/bash"})
+	})
+}
+
+func TestOneShellLasts(t *testing.T) { forEachShell(t, testOneShellLasts) }
+
+func testOneShellLasts(t *testing.T, flags []string) {
 	w := testkit.NewWorld(t, testkit.Self())
 	out, status := script(w, "\uFEFFmkdir sub; cd sub\r\nA='x y'\n\n# it's a comment\nfalse\necho $? $A ${PWD##*/}\n"+
-		"for i in 1 2\ndo\n/bin/echo $i \\\n>&2\ndone\ncat\ncat <<END\n/help\nEND\necho \"a\nb\"\nprintf end")
+		"for i in 1 2\ndo\n/bin/echo $i \\\n>&2\ndone\ncat\ncat <<END\n/help\nEND\necho \"a\nb\"\nprintf end", flags...)
 	if want := "1 x y sub\n1\n2\n/help\na\nb\nend"; out != want || status != 0 {
 		t.Errorf("got %q and status %d, want %q", out, status, want)
 	}
@@ -110,8 +122,8 @@ type screen struct {
 	text   string // not yet expected
 }
 
-func openScreen(t *testing.T, w *testkit.World) (*screen, func() error) {
-	cmd := w.Command("shell")
+func openScreen(t *testing.T, w *testkit.World, flags ...string) (*screen, func() error) {
+	cmd := w.Command(append([]string{"shell"}, flags...)...)
 	master, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 30, Cols: 200})
 	if err != nil {
 		t.Fatal(err)
@@ -161,8 +173,8 @@ func (s *screen) press(keys string, texts ...string) {
 }
 
 func TestThePrompt(t *testing.T) {
-	testkit.ForEachUser(t, func(t *testing.T, user testkit.User) {
-		s, wait := openScreen(t, testkit.NewWorld(t, user))
+	forEachShell(t, func(t *testing.T, flags []string) {
+		s, wait := openScreen(t, testkit.NewWorld(t, testkit.Ordinary()), flags...)
 		s.press("A=kept; mkdir 'sub dir'\r", prompt)
 		s.press("cd su\t\r", "sub dir$ ")
 		s.press("cho $((6*7))\x01e\r", "42", prompt)
@@ -208,4 +220,27 @@ func TestTheConfinedSideCannotIssueASlashCommand(t *testing.T) {
 	w.Write(w.Workspace+"/go", "")
 	s.press("", "ab")
 	s.press("touch "+w.Outside+"/file; echo status=$?\r", "status=1")
+}
+
+func TestAdditionalDirectoriesAreWritable(t *testing.T) {
+	w := testkit.NewWorld(t, testkit.Self())
+	w.Write(w.Home+"/.claude/settings.json", `{"permissions":{"additionalDirectories":["`+w.Outside+`"]}}`)
+	script(w, "touch "+w.Outside+"/file")
+	if !w.Exists(w.Outside, "file") {
+		t.Error("the file was not made")
+	}
+}
+
+func TestAScriptCannotExtendItself(t *testing.T) {
+	w := testkit.NewWorld(t, testkit.Self())
+	file, err := os.Open(w.Write("script", "echo /add-dir "+w.Outside+" >>script\n"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	cmd := w.Command("shell")
+	cmd.Stdin = file
+	if r := w.Finish(cmd); r != (testkit.Result{}) || strings.Count(w.Read("script"), "/add-dir") != 2 {
+		t.Errorf("got %+v", r)
+	}
 }
