@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/usher/usher/internal/host/plugin"
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/sandbox"
 )
@@ -25,7 +26,13 @@ func openSandbox(cmd *cobra.Command, flags *sandbox.Options, host string, argv [
 			printEvent(stderr, e)
 		}
 	})
+	stopPlugins, err := plugin.Start(cmd.Context(), sb, stderr)
+	if err != nil {
+		sb.Close()
+		return nil, nil, err
+	}
 	return sb, func() {
+		stopPlugins()
 		if err := sb.Close(); err != nil {
 			fmt.Fprintln(stderr, "usher:", err)
 		}
