@@ -1,0 +1,239 @@
+// Package daemon keeps a machine's seats as its server assigns them: rows
+// become records, and records become running seats.
+//
+// The server is not trusted. Whatever it declares passes the guard and gets
+// the baseline before it is written, and a bad row affects only its own seat.
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/usher/usher/internal/backoff"
+	"github.com/usher/usher/internal/commonly"
+	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/seat"
+	"github.com/usher/usher/internal/statefile"
+)
+
+// ErrRunning means that the state directory has a daemon already.
+var ErrRunning = errors.New("a daemon is already running")
+
+// DefaultInterval is the time between heartbeats, and between reads of a list
+// that the server does not hold.
+const DefaultInterval = 30 * time.Second
+
+const (
+	maxSeats = 10_000
+	// maxTurns bounds the jails that exist at once. Further turns wait.
+	maxTurns = 32
+)
+
+// Config says which daemon to run.
+type Config struct {
+	Dirs     dirs.Dirs
+	Env      dirs.Environ
+	Log      *slog.Logger
+	Interval time.Duration // zero means DefaultInterval
+}
+
+type daemon struct {
+	Config
+	site    seat.Site
+	machine Machine
+	client  *commonly.Client
+	turns   chan struct{}
+	changed chan struct{} // some seat's state has
+	again   atomic.Bool   // the last list is to be reconciled again
+	listed  atomic.Bool   // the slots stand for a list
+	once    bool          // start nothing
+
+	mu          sync.Mutex
+	slots       map[string]*slot
+	serverError string
+	quietUntil  time.Time // ask nothing of the server before this
+}
+
+func open(cfg Config) (d *daemon, unlock func(), err error) {
+	machine, err := LoadMachine(cfg.Dirs)
+	if err != nil {
+		return nil, nil, err
+	}
+	client, err := machine.client()
+	if err != nil {
+		return nil, nil, err
+	}
+	if unlock, err = statefile.Lock(lockFile(cfg.Dirs)); errors.Is(err, statefile.ErrLocked) {
+		err = fmt.Errorf("%w for %s; see `usher daemon status`", ErrRunning, cfg.Dirs.State)
+	}
+	cfg.Interval = cmp.Or(cfg.Interval, DefaultInterval)
+	return &daemon{
+		Config: cfg, site: seat.Site{Dirs: cfg.Dirs, Env: cfg.Env}, machine: machine, client: client,
+		turns: make(chan struct{}, maxTurns), changed: make(chan struct{}, 1), slots: map[string]*slot{},
+	}, unlock, err
+}
+
+func lockFile(d dirs.Dirs) string { return file(d, "usher.lock") }
+
+// Once brings the records up to date and starts nothing.
+func Once(ctx context.Context, cfg Config) (Status, error) {
+	d, unlock, err := open(cfg)
+	if err != nil {
+		return Status{}, err
+	}
+	defer unlock()
+	d.once = true
+	list, err := d.client.Assigned(ctx, "", 0)
+	if err != nil {
+		return Status{}, d.explain(err)
+	}
+	d.reconcile(ctx, list.Agents)
+	newReporter(d).report(ctx)
+	return d.status(), ctx.Err()
+}
+
+// Run serves until ctx ends or the server revokes the machine. It returns once
+// every seat has stopped.
+func Run(ctx context.Context, cfg Config) error {
+	d, unlock, err := open(cfg)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	d.Log.Info("daemon started", "machine", d.machine.Name, "instance", d.machine.InstanceURL)
+	remembered := d.rememberedRows()
+	running, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	lists := make(chan []commonly.Row, 1)
+	reports := newReporter(d)
+	var tasks sync.WaitGroup
+	tasks.Go(func() { stop(d.watch(running, lists, remembered)) })
+	tasks.Go(func() { reports.run(running) })
+	d.follow(running, lists)
+	tasks.Wait()
+	for _, s := range d.slots {
+		s.stop()
+	}
+
+	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
+	defer cancel()
+	reports.report(last)
+	d.Log.Info("daemon stopped")
+	if ctx.Err() != nil {
+		return nil
+	}
+	return context.Cause(running)
+}
+
+// follow reconciles each new list, and the last one again after an approval or
+// when a passing fault held a seat back.
+func (d *daemon) follow(ctx context.Context, lists <-chan []commonly.Row) {
+	tick := time.NewTicker(time.Second)
+	defer tick.Stop()
+	var rows []commonly.Row
+	approvals := d.site.ApprovalStamp()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case rows = <-lists:
+		case <-tick.C:
+			before := approvals
+			if approvals = d.site.ApprovalStamp(); approvals == before && (!d.again.Load() || d.quiet()) {
+				continue
+			}
+		}
+		d.again.Store(false)
+		d.reconcile(ctx, rows)
+	}
+}
+
+// watch keeps the latest list in lists. It returns an error if the machine is
+// gone; any other trouble leaves the seats running.
+func (d *daemon) watch(ctx context.Context, lists chan []commonly.Row, remembered []commonly.Row) error {
+	offer := func(rows []commonly.Row) {
+		select {
+		case <-lists:
+		default:
+		}
+		lists <- rows
+	}
+	// A server that fails or stalls at the start must not keep known seats down.
+	var first sync.Once
+	restore := func() { first.Do(func() { offer(remembered) }) }
+	stalled := time.AfterFunc(5*time.Second, restore)
+	defer stalled.Stop()
+	revision, failures := "", 0
+	for ctx.Err() == nil {
+		asked := time.Now()
+		list, err := d.client.Assigned(ctx, revision, min(d.Interval, commonly.HubMaxWait))
+		if err == nil && len(list.Agents) > maxSeats {
+			err = fmt.Errorf("the server assigns %d seats and the limit is %d", len(list.Agents), maxSeats)
+		}
+		if ctx.Err() != nil {
+			break
+		}
+		if commonly.Revoked(err) {
+			return d.explain(err)
+		}
+		d.noteServer(err)
+		var pause time.Duration
+		if err != nil {
+			restore()
+			revision, failures = "", failures+1
+			pause = max(commonly.AsError(err).RetryAfter, backoff.Delay(failures, min(time.Second, d.Interval), d.Interval))
+		} else {
+			first.Do(func() {})
+			offer(list.Agents)
+			if pause = d.Interval - time.Since(asked); list.Revision != "" && list.Revision != revision {
+				pause = 50 * time.Millisecond // lets a burst of changes arrive as one
+			}
+			revision, failures = list.Revision, 0
+		}
+		backoff.Sleep(ctx, pause)
+	}
+	return nil
+}
+
+func (d *daemon) explain(err error) error {
+	if commonly.Revoked(err) {
+		return fmt.Errorf("the server no longer knows this machine (%w); remove %s and run `usher daemon register`", commonly.AsError(err), machineFile(d.Dirs))
+	}
+	return err
+}
+
+func (d *daemon) noteServer(err error) {
+	text := ""
+	if err != nil {
+		text = commonly.Line(err.Error())
+	}
+	d.mu.Lock()
+	before := d.serverError
+	d.serverError = text
+	d.mu.Unlock()
+	switch {
+	case text == before:
+		return
+	case before == "":
+		d.Log.Warn("cannot read the assigned seats; those that run go on", "error", text)
+	case text == "":
+		d.Log.Info("the server answers again")
+	}
+	d.touch()
+}
+
+// touch has the seats' states reported soon.
+func (d *daemon) touch() { signal(d.changed) }
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

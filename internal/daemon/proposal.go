@@ -1,0 +1,113 @@
+package daemon
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/usher/usher/internal/agent"
+	"github.com/usher/usher/internal/commonly"
+	"github.com/usher/usher/internal/environment"
+	"github.com/usher/usher/internal/seat"
+	"github.com/usher/usher/internal/settings"
+)
+
+// A proposal is what a row would make of a seat, and the guard's answer.
+type proposal struct {
+	next     *seat.Seat // nil if the row could not be read
+	declared *environment.Environment
+	verdict  environment.Verdict
+}
+
+// propose changes nothing, on this machine or on the server.
+func propose(site seat.Site, current *seat.Seat, row commonly.Row, allow settings.Daemon) (proposal, error) {
+	var p proposal
+	declared, err := environment.ParseStored(row.Environment)
+	if err != nil {
+		return p.malformed(err), nil
+	}
+	p.declared = declared
+	runtime := *cmp.Or(row.Runtime, new(commonly.Runtime))
+	next := *current
+	if next.Adapter, err = adapterFor(site, current, runtime); err != nil {
+		return p.malformed(environment.Problems{{Field: "runtime.adapter", Message: err.Error()}}), nil
+	}
+	e, replaces := merge(current, declared)
+	if declared != nil {
+		runtime.Model, runtime.Effort = cmp.Or(declared.Model, runtime.Model), cmp.Or(declared.Effort, runtime.Effort)
+	}
+	if e, err = e.WithModel(runtime.Model, runtime.Effort); err != nil {
+		return p.malformed(err), nil
+	}
+	// The operator chose no sandbox for the stub, not for an agent with a shell.
+	leavesStub := current.Adapter == stub && next.Adapter != stub
+	p.next = next.WithEnvironment(e, replaces || leavesStub || current.Derived())
+	switch {
+	case replaces:
+		p.verdict, err = site.Audit(current, p.next, allow)
+	case p.next.Derived():
+		p.verdict, err = site.Recheck(p.next, allow)
+	}
+	return p, err
+}
+
+const stub = "stub"
+
+func (p proposal) malformed(err error) proposal {
+	p.verdict.Refusals = environment.Malformed(err)
+	return p
+}
+
+// adapterFor never settles for another adapter than the one that a row names.
+func adapterFor(site seat.Site, current *seat.Seat, runtime commonly.Runtime) (string, error) {
+	name := runtime.Adapter
+	if name == "" && current.Adapter != "" {
+		return current.Adapter, nil
+	}
+	for _, known := range agent.Names() {
+		if adapter, err := site.Adapter(known); err == nil && adapter.RuntimeType == runtime.RuntimeType {
+			name = cmp.Or(name, known)
+		}
+	}
+	adapter, err := site.Adapter(name)
+	if err != nil {
+		return "", err
+	}
+	return adapter.Name, nil
+}
+
+// merge returns the environment to start from, and whether it is the server's.
+func merge(current *seat.Seat, declared *environment.Environment) (e *environment.Environment, replaces bool) {
+	if declared == nil {
+		return current.Environment, false
+	}
+	onlyModel := declared.Equal(&environment.Environment{Version: declared.Version, Model: declared.Model, Effort: declared.Effort})
+	if onlyModel && !current.Derived() {
+		return current.Environment, false
+	}
+	// Servers never hear of a provider. Dropping it would send the seat's
+	// traffic to a model service that the operator did not choose.
+	if own := current.Operator(); own != nil && own.Provider != nil && declared.Provider == nil {
+		declared = new(*declared)
+		declared.Provider, declared.Model = own.Provider, cmp.Or(declared.Model, own.Model)
+	}
+	return declared, true
+}
+
+// differs reports whether the record has to be written.
+func (p proposal) differs(current *seat.Seat) bool {
+	return p.next.Adapter != current.Adapter || !p.next.Environment.Equal(current.Environment)
+}
+
+// refusals returns the guard's, bounded for a heartbeat.
+func (p proposal) refusals() []commonly.Refusal {
+	const most = 20
+	var all []commonly.Refusal
+	for i, r := range p.verdict.Refusals {
+		if i == most {
+			more := fmt.Sprintf("%d more items were refused", len(p.verdict.Refusals)-most)
+			return append(all, commonly.Refusal{Item: "environment", Reason: more, Approvable: p.verdict.Digest != ""})
+		}
+		all = append(all, commonly.Refusal{Item: commonly.Line(cmp.Or(r.Field, "environment")), Reason: commonly.Line(r.Message), Approvable: r.Approvable()})
+	}
+	return all
+}

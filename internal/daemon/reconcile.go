@@ -1,0 +1,229 @@
+package daemon
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/usher/usher/internal/commonly"
+	"github.com/usher/usher/internal/seat"
+	"github.com/usher/usher/internal/settings"
+)
+
+// rowsAtOnce hides the server's and the disk's delays when many seats are new.
+const rowsAtOnce = 8
+
+// rowRemembered is the state of a row that comes from the last run's status.
+// No server can send it, as JSON cannot hold these bytes.
+const rowRemembered = "\xffremembered"
+
+// An outcome is what came of a row, apart from how its seat is running.
+type outcome struct {
+	declared   *commonly.Confinement
+	refusals   []commonly.Refusal
+	approvable bool
+	err        error
+	elsewhere  bool // the seat is bound to another machine
+}
+
+// A pass holds what is read once for all rows.
+type pass struct {
+	allow    settings.Daemon
+	allowErr error
+}
+
+// reconcile brings records and runners in line with the rows.
+func (d *daemon) reconcile(ctx context.Context, rows []commonly.Row) {
+	byKey := make(map[string]commonly.Row, len(rows))
+	for _, row := range rows {
+		key, err := seat.Key(row.Identity)
+		if err != nil {
+			key = fmt.Sprintf("%q", commonly.Line(row.AgentName+" "+row.InstanceID))
+			row.Malformed = err
+		} else if _, twice := byKey[key]; twice {
+			row.Malformed = errors.New("the list has two rows for this seat")
+		} else if !slices.Contains([]string{commonly.RowRequested, commonly.RowBound, rowRemembered}, row.State) && row.Malformed == nil {
+			row.Malformed = fmt.Errorf("its state is %q", commonly.Line(row.State))
+		}
+		byKey[key] = row
+	}
+	d.resize(byKey)
+
+	var p pass
+	p.allow, p.allowErr = d.site.Allowance()
+	keys := make(chan string)
+	var workers sync.WaitGroup
+	for range rowsAtOnce {
+		workers.Go(func() {
+			for key := range keys {
+				d.slots[key].reconcile(ctx, byKey[key], p)
+			}
+		})
+	}
+	for key := range byKey {
+		keys <- key
+	}
+	close(keys)
+	workers.Wait()
+	if ctx.Err() == nil && !d.listed.Swap(true) {
+		d.touch()
+	}
+}
+
+// resize stops the seats that are off the list, and gives the new ones a slot.
+// A stopped seat keeps its record.
+func (d *daemon) resize(rows map[string]commonly.Row) {
+	var gone []*slot
+	d.mu.Lock()
+	for key, s := range d.slots {
+		if _, ok := rows[key]; !ok {
+			gone = append(gone, s)
+			delete(d.slots, key)
+		}
+	}
+	for key, row := range rows {
+		if d.slots[key] == nil {
+			d.slots[key] = newSlot(d, key, row.Identity)
+		}
+	}
+	d.mu.Unlock()
+	for _, s := range gone {
+		s.cancel()
+	}
+	for _, s := range gone {
+		s.stop()
+		s.log.Info("no longer assigned to this machine")
+		d.touch()
+	}
+}
+
+// errLater marks a fault of the server's that may pass.
+var errLater = errors.New("will try again")
+
+func (s *slot) reconcile(ctx context.Context, row commonly.Row, p pass) {
+	inputs := func() [sha256.Size]byte {
+		data, _ := json.Marshal(row) // it came from JSON
+		return sha256.Sum256(fmt.Append(data, row.Malformed, p, s.d.site.Stamp(s.recordKey)))
+	}
+	if ctx.Err() != nil || s.settled == inputs() && !s.staleToken.Load() {
+		return
+	}
+	record, out := s.update(ctx, row, p)
+	if ctx.Err() != nil {
+		return
+	}
+	s.settled = [sha256.Size]byte{}
+	if out.err == nil && out.refusals == nil {
+		s.settled = inputs()
+	}
+	s.show(out)
+	if out.elsewhere {
+		s.stop()
+	} else if record != nil && record.Token != "" {
+		s.run(ctx, record)
+	}
+	if errors.Is(out.err, errLater) {
+		s.d.again.Store(true)
+	}
+}
+
+// update writes the record that a row calls for. It returns the record to run,
+// which after a refusal is the old one, or nil to leave the runner as it is.
+func (s *slot) update(ctx context.Context, row commonly.Row, p pass) (*seat.Seat, outcome) {
+	d := s.d
+	if row.Malformed != nil {
+		return nil, outcome{refusals: []commonly.Refusal{{Item: "row", Reason: commonly.Line("it is malformed: " + row.Malformed.Error())}}}
+	}
+	current, err := d.site.Open(row.Identity, d.machine.InstanceURL)
+	if err != nil {
+		return nil, outcome{err: err}
+	}
+	s.recordKey = current.Key
+	switch row.State {
+	case rowRemembered:
+		return current, outcome{}
+	case commonly.RowRequested:
+		if err := d.ask(func() error { return d.client.Adopt(ctx, row.Identity) }); err != nil {
+			return nil, outcome{}.failed(err)
+		}
+	}
+	if p.allowErr != nil {
+		return current, outcome{err: p.allowErr}
+	}
+	proposed, err := propose(d.site, current, row, p.allow)
+	out := outcome{declared: seat.Declared(proposed.declared), refusals: proposed.refusals(), err: err}
+	if err != nil || out.refusals != nil {
+		out.approvable = proposed.verdict.Digest != ""
+		return current, out
+	}
+	next := proposed.next
+	if current.Token == "" || row.ReconnectRequestedAt.After(current.ReconnectAppliedAt) || s.staleToken.Load() {
+		if err := d.mint(ctx, next, row); err != nil {
+			s.staleToken.Store(s.staleToken.Load() && errors.Is(err, errLater))
+			return current, out.failed(err)
+		}
+	} else if !proposed.differs(current) {
+		return current, out
+	}
+	if out.err = d.site.Save(next); out.err != nil {
+		return current, out
+	}
+	s.staleToken.Store(false)
+	s.log.Info("wrote the seat's record", "adapter", next.Adapter)
+	return next, out
+}
+
+// failed adds the error of a request about a binding.
+func (out outcome) failed(err error) outcome {
+	if out.err = err; commonly.AsError(err).Status == http.StatusConflict {
+		out.err, out.elsewhere = errors.New("it is bound to another machine"), true
+	}
+	return out
+}
+
+func (d *daemon) mint(ctx context.Context, s *seat.Seat, row commonly.Row) error {
+	request := commonly.TokenRequest{Identity: row.Identity, Rotate: s.Token != ""}
+	err := d.ask(func() (err error) {
+		if s.Token, err = d.client.RuntimeToken(ctx, request); commonly.AsError(err).Code == "token_exists" {
+			request.Rotate = true
+			s.Token, err = d.client.RuntimeToken(ctx, request)
+		}
+		return err
+	})
+	s.MachineID = d.machine.MachineID
+	if row.ReconnectRequestedAt.After(s.ReconnectAppliedAt) {
+		s.ReconnectAppliedAt = row.ReconnectRequestedAt
+	}
+	if s.PodID == "" && len(row.PodIDs) > 0 {
+		s.PodID = row.PodIDs[0]
+	}
+	return err
+}
+
+// ask makes a request unless the server has asked for quiet. A server that is
+// slow or failing gets some too, so that it cannot hold up every row in turn.
+func (d *daemon) ask(request func() error) error {
+	if d.quiet() {
+		return fmt.Errorf("the server is busy or failing; %w", errLater)
+	}
+	err := request()
+	if !commonly.Temporary(err) {
+		return err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.quietUntil = time.Now().Add(max(commonly.AsError(err).RetryAfter, min(d.Interval, 5*time.Second)))
+	return fmt.Errorf("%w; %w", err, errLater)
+}
+
+func (d *daemon) quiet() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return time.Now().Before(d.quietUntil)
+}

@@ -1,0 +1,136 @@
+package daemon
+
+import (
+	"context"
+	"encoding/json"
+	"hash/maphash"
+	"sync"
+	"time"
+
+	"github.com/usher/usher/internal/agent"
+	"github.com/usher/usher/internal/backoff"
+	"github.com/usher/usher/internal/commonly"
+	"github.com/usher/usher/internal/statefile"
+)
+
+// One heartbeat holds no more than an instance keeps, or than the hub reads.
+const (
+	beatRows  = 100
+	beatBytes = 512 << 10
+)
+
+// A reporter tells the status file and the server how the seats are.
+type reporter struct {
+	*daemon
+	seed maphash.Seed
+	sent map[string]uint64 // a hash of each row that the hub has; nil if unknown
+}
+
+func newReporter(d *daemon) *reporter { return &reporter{daemon: d, seed: maphash.MakeSeed()} }
+
+// run reports each change, and sends a heartbeat at every interval. The file
+// has a loop of its own, so that it stays true while the server stalls.
+func (r *reporter) run(ctx context.Context) {
+	const gap = 250 * time.Millisecond
+	news := make(chan struct{}, 1)
+	var saver sync.WaitGroup
+	defer saver.Wait()
+	saver.Go(func() {
+		for ok := true; ok; ok = backoff.Sleep(ctx, gap) {
+			select {
+			case <-r.changed:
+				r.save()
+				signal(news)
+			case <-ctx.Done():
+			}
+		}
+	})
+	tick := time.NewTicker(r.Interval)
+	defer tick.Stop()
+	for failures := 0; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-news:
+		case <-tick.C:
+		}
+		pause := gap
+		if err := r.beat(ctx); err != nil && ctx.Err() == nil {
+			if failures++; failures == 1 {
+				r.Log.Warn("cannot send a heartbeat", "error", err)
+			}
+			pause = max(commonly.AsError(err).RetryAfter, backoff.Delay(failures, min(time.Second, r.Interval), r.Interval))
+			signal(news)
+		} else if failures = 0; !r.client.IsHub() {
+			pause = min(r.Interval, 5*time.Second) // an instance allows few requests
+		}
+		backoff.Sleep(ctx, pause)
+	}
+}
+
+// report is the last word of a daemon that is stopping.
+func (r *reporter) report(ctx context.Context) {
+	r.save()
+	if err := r.beat(ctx); err != nil {
+		r.Log.Warn("cannot send a heartbeat", "error", err)
+	}
+}
+
+func (r *reporter) save() {
+	if !r.listed.Load() {
+		return // the file is all that is known of the seats
+	}
+	if err := statefile.WriteCache(statusFile(r.Dirs), r.status()); err != nil {
+		r.Log.Warn("`usher daemon status` will be out of date", "error", err)
+	}
+}
+
+// beat sends an instance its first rows. The hub gets them all, and from then
+// on those that changed.
+func (r *reporter) beat(ctx context.Context) error {
+	beat := commonly.Heartbeat{Host: host(), Inventory: r.inventory()}
+	seats := r.status().Seats
+	hashes, sizes := make(map[string]uint64, len(seats)), make(map[string]int, len(seats))
+	for _, s := range seats {
+		data, _ := json.Marshal(s) // strings and numbers always encode
+		hashes[s.Key], sizes[s.Key] = maphash.Bytes(r.seed, data), len(data)
+	}
+	sent := r.sent
+	r.sent = nil
+	beat.Partial = sent != nil && r.client.IsHub()
+	for key := range sent {
+		if _, kept := hashes[key]; !kept {
+			beat.Partial = false
+		}
+	}
+	if r.listed.Load() && !beat.Partial {
+		beat.Agents = []commonly.SeatState{}
+	}
+	onlyChanged, size := beat.Partial, 0
+	for _, s := range seats {
+		if onlyChanged && sent[s.Key] == hashes[s.Key] {
+			continue
+		}
+		if len(beat.Agents) == beatRows || size+sizes[s.Key] > beatBytes {
+			if err := r.client.Heartbeat(ctx, r.machine.ID, beat); err != nil || !r.client.IsHub() {
+				return err
+			}
+			beat.Agents, beat.Partial, size = nil, true, 0
+		}
+		beat.Agents, size = append(beat.Agents, s.SeatState), size+sizes[s.Key]
+	}
+	err := r.client.Heartbeat(ctx, r.machine.ID, beat)
+	if err == nil && (beat.Agents != nil || onlyChanged) {
+		r.sent = hashes
+	}
+	return err
+}
+
+func (r *reporter) inventory() []commonly.Harness {
+	var all []commonly.Harness
+	for _, name := range agent.Names() {
+		_, err := r.site.Adapter(name)
+		all = append(all, commonly.Harness{Harness: name, Installed: err == nil})
+	}
+	return all
+}

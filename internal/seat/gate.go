@@ -1,0 +1,79 @@
+package seat
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/usher/usher/internal/commonly"
+	"github.com/usher/usher/internal/login"
+)
+
+var errExposed = errors.New("an unconfined seat may only be in private pods")
+
+const confineHint = `add "sandbox": {"trust": "public"} to its environment`
+
+// unconfined reports whether the operator chose to run the seat with no jail.
+// A declaration that cannot be resolved starts nothing, and so is not.
+func (s *Seat) unconfined() bool {
+	confinement, err := s.Environment.Confinement()
+	return !s.Derived() && err == nil && !confinement.Confined
+}
+
+// admit refuses an unconfined seat in a pod that is not known to be private.
+func admit(s *Seat, podName string, v commonly.Visibility) error {
+	switch {
+	case !s.unconfined() || v.Known() && !v.Public():
+		return nil
+	case v.Public():
+		return fmt.Errorf("%w, and %q is public; %s", errExposed, commonly.Line(podName), confineHint)
+	default:
+		return fmt.Errorf("%w, and the server does not say whether %q is; run `usher login` so that usher can read the pod, or %s",
+			errExposed, commonly.Line(podName), confineHint)
+	}
+}
+
+// gate checks all of an unconfined seat's pods, since they share its memory
+// and its files. A pod can be made public at any time.
+func (site Site) gate(ctx context.Context, s *Seat, client *commonly.Client, podID string) error {
+	if !s.unconfined() {
+		return nil
+	}
+	list, err := client.Installations(ctx)
+	if err != nil {
+		return fmt.Errorf("check that an unconfined seat's pods are private: %w", err)
+	}
+	pods := list.Installations
+	if !slices.ContainsFunc(pods, func(pod commonly.Installation) bool { return pod.PodID == podID }) {
+		pods = append(pods, commonly.Installation{PodID: podID, PodName: podID})
+	}
+	for _, pod := range pods {
+		visibility, err := site.visibility(ctx, client.URL(), pod)
+		if err != nil {
+			return fmt.Errorf("check that an unconfined seat's pods are private: %w", err)
+		}
+		if err := admit(s, pod.PodName, visibility); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// visibility falls back on the user's login, as old instances tell only users.
+// It fails only if asking again later may help.
+func (site Site) visibility(ctx context.Context, instanceURL string, pod commonly.Installation) (commonly.Visibility, error) {
+	if pod.Known() {
+		return pod.Visibility, nil
+	}
+	// COMMONLY_TOKEN names no instance, so it is not sent to a record's.
+	user, err := login.Client(site.Dirs, nil, instanceURL)
+	if err != nil {
+		return pod.Visibility, nil //nolint:nilerr // with no login it stays unknown
+	}
+	read, err := user.Pod(ctx, pod.PodID)
+	if commonly.Temporary(err) {
+		return commonly.Visibility{}, err
+	}
+	return read.Visibility, nil
+}

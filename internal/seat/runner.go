@@ -1,0 +1,205 @@
+package seat
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/usher/usher/internal/backoff"
+	"github.com/usher/usher/internal/commonly"
+	"github.com/usher/usher/internal/sandbox"
+	"github.com/usher/usher/internal/statefile"
+)
+
+// The reasons for which a seat does not run.
+var (
+	ErrRunning  = errors.New("another process is running this seat")
+	ErrRejected = errors.New("the server rejects this seat's token")
+)
+
+// DefaultInterval is the time between polls of a server that does not hold them.
+const DefaultInterval = 5 * time.Second
+
+const (
+	pageSize = 10
+	// patience is the number of failures in a row after which a seat counts as failed.
+	patience = 3
+)
+
+// RunOptions says how a seat is run.
+type RunOptions struct {
+	Log      *slog.Logger
+	Interval time.Duration // zero means DefaultInterval
+	// Report, if set, is told of each change of state.
+	Report func(commonly.SeatState)
+	// Turns, if set, bounds by its capacity the turns that seats take at once.
+	Turns chan struct{}
+	// second scales every wait, so that tests need not sit through them.
+	second time.Duration
+}
+
+type runner struct {
+	RunOptions
+	site    Site
+	seat    *Seat
+	client  *commonly.Client
+	log     *slog.Logger
+	timeout time.Duration
+
+	state    commonly.SeatState
+	failures int // turns in a row
+	handled  []string
+	sessions map[string]session
+	cascade  cascade
+}
+
+// Run answers a seat's events until ctx ends, and then returns nil. It returns
+// an error if the seat cannot start, and takes no event in that case.
+func (site Site) Run(ctx context.Context, s *Seat, options RunOptions) error {
+	client, err := s.client()
+	if err != nil {
+		return err
+	}
+	unlock, err := site.lock(s.Key)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	options.Interval, options.second = cmp.Or(options.Interval, DefaultInterval), cmp.Or(options.second, time.Second)
+	r := &runner{RunOptions: options, site: site, seat: s, client: client, log: options.Log.With("seat", s.Key), state: s.State(), cascade: cascade{}}
+	if err = r.start(ctx); err == nil {
+		r.resume(ctx)
+		err = r.poll(ctx)
+	}
+	if ctx.Err() != nil {
+		return nil //nolint:nilerr // what a stop interrupts has not failed
+	}
+	return err
+}
+
+func (site Site) lock(key string) (unlock func(), err error) {
+	unlock, err = statefile.Lock(site.lockFile(key))
+	if errors.Is(err, statefile.ErrLocked) {
+		err = fmt.Errorf("%w; stop the daemon or the `usher agent run %s` that has it", ErrRunning, key)
+	}
+	return unlock, err
+}
+
+func (r *runner) start(ctx context.Context) error {
+	if text := r.site.Env.Get("COMMONLY_AGENT_RUN_TIMEOUT_MS"); text != "" {
+		ms, err := strconv.ParseUint(text, 10, 32)
+		if err != nil || ms == 0 {
+			return fmt.Errorf("COMMONLY_AGENT_RUN_TIMEOUT_MS is %q; set it to a number of milliseconds", text)
+		}
+		r.timeout = time.Duration(ms) * time.Millisecond
+	}
+	if e := r.seat.Environment; e != nil {
+		for _, warning := range e.Warnings {
+			r.log.Warn("environment: " + warning.String())
+		}
+	}
+	// A jail is built once now, so that a seat never looks ready without one.
+	err := r.inSandbox(ctx, func(sp *spawn, sb *sandbox.Sandbox) error {
+		r.describe(sp, sb, names(sp.servers))
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if r.state.Enforced.Mode == "none" {
+		r.log.Warn("this seat is not confined, because its operator's environment declares no sandbox")
+	}
+	r.log.Info("started", "adapter", r.seat.Adapter, "backend", r.state.Backend, "trust", r.state.Enforced.Trust, "mode", r.state.Enforced.Mode)
+	r.report(commonly.PhaseIdle, nil)
+	return nil
+}
+
+// inSandbox resolves the declaration and calls use with its sandbox, in which
+// nothing outlives the call.
+func (r *runner) inSandbox(ctx context.Context, use func(*spawn, *sandbox.Sandbox) error) error {
+	if r.Turns != nil {
+		select {
+		case r.Turns <- struct{}{}:
+			defer func() { <-r.Turns }()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	sp, sb, err := r.site.open(ctx, r.seat)
+	if err != nil {
+		r.state.Enforced, r.state.Backend, r.state.Digest = nil, "", ""
+		return err
+	}
+	defer sb.Close()
+	return use(sp, sb)
+}
+
+func (r *runner) describe(sp *spawn, sb *sandbox.Sandbox, servers []string) {
+	report := sb.Report()
+	r.state.Enforced, r.state.Backend, r.state.Digest = sp.enforced(report, servers), report.Backend, report.Digest
+}
+
+func (r *runner) report(phase commonly.Phase, err error) {
+	r.state.State, r.state.Phase, r.state.LastError = commonly.StateRunning, phase, ""
+	if phase == commonly.PhaseFailed {
+		r.state.State = commonly.StateCrashed
+	}
+	if err != nil {
+		r.state.LastError = commonly.Line(err.Error())
+	}
+	r.publish()
+}
+
+func (r *runner) publish() {
+	if r.Report != nil {
+		r.Report(r.state)
+	}
+}
+
+func (r *runner) poll(ctx context.Context) error {
+	var before commonly.SeatState
+	for failures, rejections := 0, 0; ctx.Err() == nil; {
+		wait, asked := commonly.MaxWait, time.Now()
+		if failures > 0 {
+			wait = 0 // an answer at once shows that the trouble is over
+		} else if r.client.IsHub() {
+			wait = commonly.HubMaxWait
+		}
+		events, err := r.client.Poll(ctx, pageSize, wait)
+		if ctx.Err() != nil && len(events) == 0 {
+			break
+		}
+		if err != nil {
+			refusal := commonly.AsError(err)
+			if rejections++; refusal.Status != http.StatusUnauthorized && refusal.Status != http.StatusForbidden {
+				rejections = 0
+			} else if rejections == patience {
+				return fmt.Errorf("%w (%w); reconnect the agent on the server, or attach it again", ErrRejected, refusal)
+			}
+			if failures++; failures == 1 {
+				before = r.state
+				r.log.Warn("cannot poll; trying again", "error", err)
+			}
+			r.report(commonly.PhaseRetrying, err)
+			backoff.Sleep(ctx, max(refusal.RetryAfter, backoff.Delay(failures, r.second, 30*r.second)))
+			continue
+		}
+		if failures > 0 {
+			r.log.Info("polling again")
+			failures, rejections, r.state = 0, 0, before
+			r.publish()
+		}
+		if len(events) > 0 {
+			r.saveInbox(events)
+			r.work(ctx, events)
+		} else if time.Since(asked) < wait/2 {
+			backoff.Sleep(ctx, r.Interval)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,149 @@
+package seat
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/usher/usher/internal/agent"
+	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/environment"
+	"github.com/usher/usher/internal/gateway"
+	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/sandbox"
+)
+
+// A spawn is a declaration resolved for one launch. The workspace, the jail
+// and the agent's arguments all come from this one value.
+type spawn struct {
+	adapter     *agent.Adapter
+	confinement environment.Confinement
+	options     sandbox.Options
+	turn        agent.Turn // all but the prompt, session and servers
+	servers     []environment.Server
+	seed        []string
+	origin      policy.Origin
+}
+
+// Sandbox returns the options that a seat's next turn would open its sandbox
+// with. It makes the workspace if that is missing.
+func (site Site) Sandbox(ctx context.Context, name string) (sandbox.Options, error) {
+	s, err := site.Find(name)
+	if err != nil {
+		return sandbox.Options{}, err
+	}
+	sp, err := site.prepare(ctx, s)
+	if err != nil {
+		return sandbox.Options{}, fmt.Errorf("seat %s cannot start: %w", s.Key, err)
+	}
+	return sp.options, nil
+}
+
+func (site Site) open(ctx context.Context, s *Seat) (*spawn, *sandbox.Sandbox, error) {
+	sp, err := site.prepare(ctx, s)
+	if err != nil {
+		return nil, nil, err
+	}
+	sb, err := sandbox.Open(ctx, sp.options)
+	if err == nil && sb.Workspace() != sp.options.Workspace {
+		return nil, nil, errors.Join(fmt.Errorf("the workspace %s became a link while its jail was being built", sp.options.Workspace), sb.Close())
+	}
+	return sp, sb, err
+}
+
+func (site Site) prepare(ctx context.Context, s *Seat) (*spawn, error) {
+	sp, err := site.resolve(s)
+	if err != nil {
+		return nil, err
+	}
+	return sp, site.makeWorkspace(ctx, sp)
+}
+
+func (site Site) resolve(s *Seat) (*spawn, error) {
+	adapter, err := agent.Lookup(s.Adapter)
+	if err != nil {
+		return nil, err
+	}
+	if err := adapter.Installed(site.Env); err != nil {
+		return nil, err
+	}
+	e := s.effective()
+	confinement, err := e.Confinement()
+	if err != nil {
+		return nil, err
+	}
+	paths, err := site.locate(s)
+	if err != nil {
+		return nil, err
+	}
+	layer := e.Layer(paths, s.Derived())
+	sp := &spawn{
+		adapter: adapter, confinement: confinement, seed: paths.Seed, origin: layer.Origin,
+		turn: agent.Turn{Model: e.Model, Effort: e.Effort, Public: confinement.Floor},
+	}
+	if adapter.TakesMCP {
+		sp.servers, sp.turn.Skills = e.MCP, paths.Skills
+		layer.Rules = slices.Concat(layer.Rules, readRules("skills.claude", paths.Skills), gateway.Describe(e.MCP))
+	} else if len(e.MCP)+len(paths.Skills) > 0 {
+		layer.Warn("environment", "%s takes no MCP servers or skills, so those have no effect", adapter.Name)
+	}
+	sp.options = sandbox.Options{
+		Host: "seat", Seat: s.Key, Agent: adapter.Name, Command: adapter.Command(), Environ: withoutTokens(site.Env),
+		Workspace: paths.Workspace, Layers: []policy.Layer{layer},
+		Unconfined: !confinement.Confined, ReadOnly: confinement.Access == environment.ModeReadOnly, Backend: confinement.Backend,
+	}
+	if p := e.Provider; p != nil {
+		sp.options.Provider = &agent.Provider{ID: p.ID, BaseURL: p.BaseURL, KeyFile: paths.KeyFile, API: p.API, Model: e.Model, Models: p.Models}
+		if err := adapter.CheckProvider(sp.options.Provider); err != nil {
+			return nil, err
+		}
+	}
+	return sp, adapter.Check(sp.turn)
+}
+
+// effective returns the environment that a seat runs under, which is never nil.
+// The baseline holds even for a record that no daemon has healed.
+func (s *Seat) effective() *environment.Environment {
+	derived := s.Derived()
+	e := *cmp.Or(environment.Baseline(s.Environment, s.Adapter, derived), new(environment.Environment))
+	if derived && e.Sandbox.Trust == "" && (e.Sandbox.Mode == "" || e.Sandbox.Mode == environment.ModeNone) {
+		e.Sandbox.Mode = environment.ModeWorkspace // the stub has no baseline, yet it is jailed
+	}
+	return &e
+}
+
+// locate follows the environment's links, and has the guard judge where they
+// lead now unless the operator wrote it.
+func (site Site) locate(s *Seat) (environment.Paths, error) {
+	if !s.Derived() {
+		return s.Environment.Locate(site.paths(s))
+	}
+	allow, err := site.Allowance()
+	if err != nil {
+		return environment.Paths{}, err
+	}
+	verdict, err := site.Recheck(s, allow)
+	if err == nil && len(verdict.Refusals) > 0 {
+		err = fmt.Errorf("the server's declaration is no longer allowed: %s; see `usher daemon approve %s`", verdict.Refusals[0], s.Key)
+	}
+	return verdict.Paths, err
+}
+
+func readRules(field string, paths []string) []policy.Rule {
+	var rules []policy.Rule
+	for _, path := range paths {
+		rules = append(rules, policy.Rule{Kind: policy.Read, Target: path, Source: "environment: " + field, Pinned: true, Additive: true, Required: true})
+	}
+	return rules
+}
+
+// withoutTokens keeps the instance's tokens even from an unconfined agent, and
+// from a server entry that names them.
+func withoutTokens(env dirs.Environ) dirs.Environ {
+	return slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
+		return strings.HasPrefix(entry, environment.VarAgentToken+"=") || strings.HasPrefix(entry, "COMMONLY_TOKEN=")
+	})
+}

@@ -1,0 +1,197 @@
+package seat
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/usher/usher/internal/commonly"
+	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/statefile"
+)
+
+// ErrNotFound means that a seat has no record on this machine.
+var ErrNotFound = errors.New("no such seat")
+
+// A Site is the machine on which seats run.
+type Site struct {
+	Dirs dirs.Dirs
+	Env  dirs.Environ
+}
+
+// Commonly's folders come first, and then usher's own.
+const (
+	recordsDir    = "tokens"
+	sessionsDir   = "sessions"
+	workspacesDir = "workspaces"
+	notesDir      = "seats/notes"
+	approvalsDir  = "seats/approvals"
+	inboxDir      = "seats/inbox"
+	seedingDir    = "seats/seeding"
+	locksDir      = "seats/locks"
+
+	eventsSuffix = ".events"
+)
+
+func (site Site) file(dir, key string) string {
+	return filepath.Join(site.Dirs.State, dir, key+".json")
+}
+
+func (site Site) workspace(key string) string {
+	return filepath.Join(site.Dirs.State, workspacesDir, key)
+}
+
+func (site Site) lockFile(key string) string {
+	return filepath.Join(site.Dirs.State, locksDir, key+".lock")
+}
+
+// Keys lists the seats that have a record.
+func (site Site) Keys() ([]string, error) {
+	return statefile.Names(filepath.Join(site.Dirs.State, recordsDir))
+}
+
+// Running reports whether some process is running the seat.
+func (site Site) Running(key string) bool { return statefile.Locked(site.lockFile(key)) }
+
+// Load reads the seat with that key.
+func (site Site) Load(key string) (*Seat, error) {
+	s, path := &Seat{Key: key}, site.file(recordsDir, key)
+	switch err := statefile.Read(path, &s.Record, &s.fields); {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("%w: %q; see `usher agent list`", ErrNotFound, key)
+	case err != nil:
+		return nil, err
+	}
+	if err := s.check(); err != nil {
+		return nil, statefile.Corrupt(path, err)
+	}
+	return s, readOwn(site.file(notesDir, key), &s.Notes, &s.Notes.Version)
+}
+
+// readOwn reads one of usher's own files, if it exists.
+func readOwn(path string, value any, version *int) error {
+	switch err := statefile.Read(path, value); {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return err
+	}
+	return statefile.CheckVersion(path, *version, formatVersion)
+}
+
+// Find reads the seat that a user means by a key or an agent's name.
+func (site Site) Find(name string) (*Seat, error) {
+	key, err := site.findKey(name)
+	if err != nil {
+		return nil, err
+	}
+	return site.Load(key)
+}
+
+func (site Site) findKey(name string) (string, error) {
+	keys, err := site.Keys()
+	if err != nil {
+		return "", err
+	}
+	want := strings.Replace(name, "/", "+", 1)
+	if slices.Contains(keys, want) {
+		return want, nil
+	}
+	keys = slices.DeleteFunc(keys, func(key string) bool { return want == "" || !strings.HasPrefix(key, want+"@") })
+	switch len(keys) {
+	case 0:
+		return "", fmt.Errorf("%w: %q; see `usher agent list`", ErrNotFound, name)
+	case 1:
+		return keys[0], nil
+	default:
+		return "", fmt.Errorf("%q could be any of %s; name one", name, strings.Join(keys, ", "))
+	}
+}
+
+// Open reads the seat of an identity on an instance, or returns a new one
+// that has no token yet. A record of someone else's is never handed out, so a
+// server cannot take over a seat by choosing its name.
+func (site Site) Open(id commonly.Identity, instanceURL string) (*Seat, error) {
+	key, err := Key(id)
+	if err != nil {
+		return nil, err
+	}
+	s, err := site.Load(key)
+	if errors.Is(err, ErrNotFound) {
+		// Old releases of Commonly filed every instance under the bare name.
+		bare, _ := Key(commonly.Identity{AgentName: id.AgentName}) // the name has passed
+		if old, err := site.Load(bare); err == nil && sameIdentity(old.Identity, id) && old.On(instanceURL) {
+			return old, nil
+		}
+		if id.InstanceID == "" {
+			id.InstanceID = commonly.DefaultInstance
+		}
+		return &Seat{Key: key, Record: Record{Identity: id, InstanceURL: instanceURL, WorkspacePath: site.workspace(key)}}, nil
+	}
+	if err == nil && (!sameIdentity(s.Identity, id) || !s.On(instanceURL)) {
+		err = fmt.Errorf("%s belongs to %s (instance %s) at %s; detach that seat or use another name",
+			site.file(recordsDir, key), s.AgentName, s.InstanceID, s.InstanceURL)
+	}
+	return s, err
+}
+
+// Save writes a seat that came from Load or Open.
+func (site Site) Save(s *Seat) error {
+	var err error
+	if notes := site.file(notesDir, s.Key); len(s.Notes.Derived) > 0 {
+		s.Notes.Version = formatVersion
+		err = statefile.Write(notes, s.Notes)
+	} else {
+		err = remove(notes)
+	}
+	if err != nil {
+		return err
+	}
+	s.SavedAt = time.Now().UTC().Truncate(time.Millisecond)
+	fields, err := s.fields.With(s.Record)
+	if err != nil {
+		return err
+	}
+	return statefile.Write(site.file(recordsDir, s.Key), fields)
+}
+
+// Stamp changes whenever a seat's files do, and costs less than reading them.
+func (site Site) Stamp(key string) string {
+	return stamp(site.file(recordsDir, key)) + stamp(site.file(notesDir, key)) + stamp(site.file(approvalsDir, key))
+}
+
+// ApprovalStamp changes whenever the operator approves something.
+func (site Site) ApprovalStamp() string { return stamp(filepath.Join(site.Dirs.State, approvalsDir)) }
+
+func stamp(path string) string {
+	info, err := os.Stat(path)
+	if err != nil {
+		return "-"
+	}
+	return fmt.Sprintf("%d.%d;", info.ModTime().UnixNano(), info.Size())
+}
+
+// forget deletes all but a seat's workspace. The record goes first: without
+// its notes, it would count as the operator's.
+func (site Site) forget(key string) error {
+	if err := remove(site.file(recordsDir, key)); err != nil {
+		return err
+	}
+	errs := []error{remove(site.file(sessionsDir, key+eventsSuffix))}
+	for _, dir := range []string{notesDir, approvalsDir, sessionsDir, inboxDir} {
+		errs = append(errs, remove(site.file(dir, key)))
+	}
+	return errors.Join(errs...)
+}
+
+func remove(path string) error {
+	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,225 @@
+package seat
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/usher/usher/internal/agent"
+	"github.com/usher/usher/internal/commonly"
+	"github.com/usher/usher/internal/gateway"
+	"github.com/usher/usher/internal/sandbox"
+)
+
+const (
+	claimLease   = 90 * time.Second
+	snapshotSize = 10
+)
+
+// A turn is the work on one event.
+type turn struct {
+	*runner
+	event commonly.Event
+	podID string
+
+	before []commonly.Message // the pod's last messages; nil if they were not read
+	memory string
+	peer   string      // who else holds the message
+	lost   atomic.Bool // a peer took the message during the turn
+
+	mu      sync.Mutex
+	trouble error // what went wrong without ending the turn
+}
+
+func noAction(reason string) commonly.Result {
+	return commonly.Result{Outcome: commonly.OutcomeNoAction, Reason: reason}
+}
+
+// handle returns what to acknowledge an event with. After an error, it must
+// not be acknowledged.
+func (r *runner) handle(ctx context.Context, e commonly.Event) (commonly.Result, error) {
+	t := &turn{runner: r, event: e, podID: cmp.Or(e.PodID, r.seat.PodID)}
+	if e.Malformed == nil && (e.ID == "" || t.podID == "" || len(e.ID)+len(t.podID) > 256) {
+		e.Malformed = errors.New("it has no usable id or pod")
+	}
+	switch {
+	case e.Malformed != nil:
+		err := fmt.Errorf("event %q is malformed: %w", commonly.Line(e.ID), e.Malformed)
+		r.log.Warn("skipped an event", "error", commonly.Line(err.Error()))
+		r.report(r.state.Phase, err)
+		return commonly.Result{Outcome: commonly.OutcomeError, Reason: "malformed-event"}, nil
+	case r.seen(e.ID):
+		return noAction("duplicate-delivery"), nil
+	case request(e) == "":
+		return noAction("no-prompt"), nil
+	}
+	result, err := t.run(ctx)
+	if err == nil {
+		r.log.Info("handled an event", "event", commonly.Line(e.ID), "outcome", result.Outcome, "reason", result.Reason)
+	}
+	return result, err
+}
+
+func (t *turn) run(ctx context.Context) (commonly.Result, error) {
+	switch err := t.site.gate(ctx, t.seat, t.client, t.podID); {
+	case errors.Is(err, errExposed):
+		t.log.Warn("refused a turn", "error", err)
+		t.report(commonly.PhaseFailed, err)
+		return noAction("unconfined-pod-not-private"), nil
+	case err != nil:
+		return commonly.Result{}, err
+	}
+	release := t.gather(ctx)
+	defer release()
+	fromAgent := t.fromAgent()
+	if fromAgent && !t.cascade.allows(t.podID, t.event, time.Now()) {
+		return noAction("cascade-cap"), nil
+	}
+	if t.peer != "" && !addressed(t.event) {
+		return noAction("claim-held"), nil
+	}
+	t.report(commonly.PhaseBusy, nil)
+	var result commonly.Result
+	err := t.inSandbox(ctx, func(sp *spawn, sb *sandbox.Sandbox) (err error) {
+		result, err = t.answer(ctx, sp, sb)
+		return err
+	})
+	if err != nil {
+		return result, err
+	}
+	if fromAgent || t.event.Payload.MessageID != "" {
+		t.cascade.count(t.podID, fromAgent, time.Now())
+	}
+	t.failures, t.state.LastTurnAt = 0, time.Now().UTC()
+	t.report(commonly.PhaseIdle, t.trouble)
+	return result, nil
+}
+
+// gather reads what the turn needs, all at once. The turn can do without any of it.
+func (t *turn) gather(ctx context.Context) (release func()) {
+	var reads sync.WaitGroup
+	defer reads.Wait()
+	reads.Go(func() {
+		var err error
+		if t.memory, err = t.client.LongTermMemory(ctx); err != nil {
+			t.note(fmt.Errorf("the turn ran without its memory: %w", err))
+		}
+	})
+	if t.event.Type != commonly.EventAsk {
+		reads.Go(func() { t.before, _ = t.client.Messages(ctx, t.podID, snapshotSize) })
+	}
+	return t.claim(ctx)
+}
+
+// claim holds the message, so that peers leave it alone, until release is called.
+func (t *turn) claim(ctx context.Context) (release func()) {
+	id := t.event.Payload.MessageID
+	if id == "" {
+		return func() {}
+	}
+	claim, err := t.client.Claim(ctx, t.podID, id, claimLease)
+	if err != nil || !claim.Claimed {
+		t.peer = commonly.Line(claim.ClaimedBy)
+		return func() {}
+	}
+	stop := every(ctx, 2*renewEvery*t.second, func(ctx context.Context) {
+		if claim, err := t.client.Claim(ctx, t.podID, id, claimLease); err == nil && claim.ClaimedBy != "" && !claim.Claimed {
+			t.lost.Store(true)
+		}
+	})
+	return func() {
+		stop()
+		last, cancel := withGrace(ctx)
+		defer cancel()
+		_ = t.client.ReleaseClaim(last, id) // it expires anyway
+	}
+}
+
+func (t *turn) fromAgent() bool {
+	p := t.event.Payload
+	if p.SenderIsHuman != nil {
+		return !*p.SenderIsHuman
+	}
+	return p.DMKind == "agent-agent" || slices.ContainsFunc(t.before, func(m commonly.Message) bool { return m.ID == p.MessageID && m.IsBot })
+}
+
+func (t *turn) note(err error) {
+	t.log.Warn("trouble in a turn", "error", commonly.Line(err.Error()))
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.trouble = err
+}
+
+// answer runs the agent and delivers what it said.
+func (t *turn) answer(ctx context.Context, sp *spawn, sb *sandbox.Sandbox) (commonly.Result, error) {
+	ask := sp.turn
+	ask.Prompt, ask.Session, ask.Timeout = t.prompt(), t.session(t.podID), t.timeout
+	spoke := func() bool { return false }
+	if sp.adapter.TakesMCP {
+		tools, err := gateway.Open(ctx, gateway.Config{
+			Agent: sb, Servers: sp.servers, Environ: sp.options.Environ,
+			Seat:   &gateway.Seat{Key: t.seat.Key, Client: t.client, Token: t.seat.Token, Floor: ask.Public},
+			Report: func(failure gateway.Failure) { t.note(failure) },
+		})
+		if err != nil {
+			return commonly.Result{}, err
+		}
+		defer tools.Close()
+		ask.Servers = tools.Servers()
+		spoke = func() bool { return t.spoke(ctx, tools) }
+	}
+	var serving []string
+	for _, server := range ask.Servers {
+		serving = append(serving, server.Name)
+	}
+	t.describe(sp, sb, serving)
+
+	reply, err := sb.Turn(ctx, ask)
+	if failure, ok := errors.AsType[*agent.TurnError](err); ok && failure.Kind == agent.SessionGone && ask.Session != "" && !spoke() {
+		t.log.Info("starting a new session", "reason", failure.Message)
+		ask.Session = ""
+		reply, err = sb.Turn(ctx, ask)
+	}
+	if err == nil {
+		t.keepSession(t.podID, reply.Session)
+	}
+	switch {
+	case spoke(): // even if it failed afterwards: another try would say it again
+		if err != nil {
+			t.note(err)
+		}
+		return commonly.Result{Outcome: commonly.OutcomePosted, Reason: "posted-by-tool"}, nil
+	case err != nil:
+		return commonly.Result{}, err
+	case silent(t.event, reply.Text):
+		return noAction("no-reply"), nil
+	case t.lost.Load():
+		return noAction("claim-lost"), nil
+	}
+	return t.deliver(ctx, reply.Text)
+}
+
+// spoke reports whether the agent has already answered through a tool. The
+// gateway sees only the built-in ones, so the pod is read too.
+func (t *turn) spoke(ctx context.Context, tools *gateway.Gateway) bool {
+	switch p := t.event.Payload; {
+	case t.event.Type == commonly.EventAsk:
+		return tools.Responded(p.RequestID)
+	case t.event.Type == commonly.EventThreadMention:
+		return tools.Commented(p.Thread.PostID)
+	case tools.Posted(t.podID):
+		return true
+	case t.before == nil:
+		return false
+	}
+	after, _ := t.client.Messages(ctx, t.podID, snapshotSize) // unread, the answer is posted
+	return slices.ContainsFunc(after, func(m commonly.Message) bool {
+		old := slices.ContainsFunc(t.before, func(b commonly.Message) bool { return b.ID == m.ID })
+		return !old && m.IsBot && (m.Self == nil || *m.Self)
+	})
+}
