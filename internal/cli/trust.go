@@ -13,8 +13,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/gateway"
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/settings"
+	"github.com/usher/usher/internal/survey"
 )
 
 func init() { register("trust", trustCommand) }
@@ -72,7 +74,9 @@ func trust(cmd *cobra.Command, req settings.Request, yes bool) error {
 	}
 	if len(review.Grants) == 0 && review.MCP == nil {
 		fmt.Fprintf(out, "%s asks for nothing that needs trust.\n", project)
-		return nil
+		// Left in place, earlier trust would revive if the old files came back.
+		_, err := settings.Distrust(req.Dirs, req.Workspace)
+		return err
 	}
 	fmt.Fprintf(out, "%s asks for:\n", project)
 	if err := printReview(out, review); err != nil {
@@ -110,6 +114,8 @@ func printReview(w io.Writer, review *settings.Review) error {
 			target += "=" + strconv.Quote(*r.Value)
 		case r.Via != "":
 			target += " (through the link " + r.Via + ")"
+		case r.Kind.IsPath() && !survey.Exists(r.Target):
+			target += " (once it exists)"
 		case r.Kind == policy.Env:
 			target += " (your value)"
 		}
@@ -118,9 +124,8 @@ func printReview(w io.Writer, review *settings.Review) error {
 	if err := printTable(w, rows); err != nil || review.MCP == nil {
 		return err
 	}
-	fmt.Fprintf(w, "  the MCP servers in %s:\n", printable(filepath.Join(review.Workspace, settings.MCPFile)))
-	for line := range strings.Lines(string(review.MCP)) {
-		fmt.Fprintln(w, "   ", printable(strings.TrimRight(line, "\r\n")))
+	for _, line := range gateway.ListProject(filepath.Join(review.Workspace, settings.MCPFile), review.MCP) {
+		fmt.Fprintln(w, " ", line)
 	}
 	return nil
 }

@@ -69,7 +69,7 @@ func TestWrongKeysAreNamedAndNeverGrant(t *testing.T) {
 func TestAnImportThatLosesARestrictionStopsTheLaunch(t *testing.T) {
 	for text, want := range map[string]string{
 		`{"deny": ["Read(.env)"]}`:                                          `did you mean "permissions.deny"?`,
-		`{"permisions": {"deny": ["Read(.env)"]}}`:                          `did you mean "permissions"?`,
+		`{"prmissions": {"deny": ["Read(.env)"]}}`:                          `did you mean "permissions"?`,
 		`{"permissions": {"sandbox": {"filesystem": {"denyRead": ["a"]}}}}`: `did you mean "sandbox"?`,
 		`{"sandbox": {"network": {"blockedHosts": ["a.example"]}}}`:         `"sandbox.network.deniedDomains"?`,
 		`{"sandbox": [{"filesystem": {"denyRead": ["a"]}}]}`:                "must be an object",
@@ -97,6 +97,13 @@ func TestSloppyImportsKeepTheirDenies(t *testing.T) {
 	w.warns("Claude Code rejects comments", `write "~/out"`, `reads it as "~/.aws"`, `reads it as "keys/live"`, "stays denied whole")
 }
 
+func TestAnImportThatOpensTheHomeIsPointedOut(t *testing.T) {
+	w := newWorld(t)
+	w.write(userClaude, `{"permissions": {"allow": ["Edit(~/**)", "Edit(~/notes/**)"]}}`)
+	w.expect("write H", "write H/notes")
+	w.warns("makes your real home writable")
+}
+
 func TestDeepCodeSettings(t *testing.T) {
 	w := newWorld(t)
 	w.write("home/.deepcode/settings.json", fixture(t, "deepcode.json"))
@@ -118,7 +125,7 @@ func TestSrtSettings(t *testing.T) {
 
 	w.named(`{"filesystem": {"allowWrite": ["/var/out"]}}`)
 	w.warns("srt would keep the workspace read-only")
-	w.named(`{"network": {"denyWrite": ["wiki.example/admin"], "deniedResolvedAddresses": ["203.0.113.0/24"]}, "credentails": {"files": [{"mode": "deny"}]}}`)
+	w.named(`{"network": {"denyWrite": ["wiki.example/admin"], "deniedResolvedAddresses": ["203.0.113.0/24"]}, "credential": {"files": [{"mode": "deny"}]}}`)
 	w.fails("cannot enforce network.denyWrite", "cannot deny the range", `did you mean "credentials"?`)
 }
 

@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/usher/usher/internal/survey"
 )
 
 const starter = `// usher's settings for this project. To see what they come to: usher explain
@@ -36,7 +38,7 @@ const starter = `// usher's settings for this project. To see what they come to:
 // the workspace, and returns its path. It never replaces one.
 func Init(workspace string) (string, error) {
 	path := projectSources(workspace, inProject)[0].path
-	if exists(path) {
+	if survey.Exists(path) {
 		return "", fmt.Errorf("%s exists already; edit it, or remove it to start again", path)
 	}
 	found := func(pairs ...string) string {

@@ -3,13 +3,13 @@ package settings
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/survey"
 )
 
 const (
@@ -62,7 +62,7 @@ func (f *file) directory(n *node) {
 	if dir == "" {
 		dir = "/"
 	}
-	if strings.Contains(dir, "*") && !exists(f.dirs.Abs(dir, f.root)) {
+	if strings.Contains(dir, "*") && !survey.Exists(f.dirs.Abs(dir, f.root)) {
 		f.skip(n, policy.Write, "additionalDirectories takes no patterns; name each directory")
 	} else if f.mayGrant(n, policy.Write, f.dirs.Abs(dir, f.root)) {
 		f.added = append(f.added, policy.Rule{Target: dir, Source: n.Pos.String()})
@@ -73,6 +73,10 @@ func (f *file) mayGrant(n *node, kind policy.Kind, target string) bool {
 	if target == "/" && f.layer.Origin == policy.Project {
 		f.skip(n, kind, wholeDisk)
 		return false
+	}
+	// People write such rules to be rid of prompts, with no sandbox in mind.
+	if f.place == inUser && f.dialect != usher && kind == policy.Write && policy.Within(f.dirs.Home, target) {
+		f.report(policy.Warning, n, "%.80q makes your real home writable in every sandbox; narrow it, or pass --no-import", n.Text)
 	}
 	return true
 }
@@ -95,7 +99,7 @@ func (f *file) usable(n *node, kind policy.Kind, text string) (string, bool) {
 	case foreign:
 		f.skip(n, kind, "it is a Windows path")
 		return "", false
-	case why == "" || exists(f.dirs.Abs(text, f.root)):
+	case why == "" || survey.Exists(f.dirs.Abs(text, f.root)):
 		return text, true
 	case better == "":
 		err = fmt.Errorf("%q: %s; write the path itself, or start it with ~/", text, why)
@@ -136,11 +140,6 @@ func respell(text string) (better, why string) {
 
 // isEscaped reports whether a backslash before c is an escape in a permission rule.
 func isEscaped(c byte) bool { return strings.IndexByte(`[](){}!#? `, c) >= 0 }
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
-}
 
 // addSpot adds the rules for a path or a pattern.
 func (f *file) addSpot(n *node, kind policy.Kind, at spot) {

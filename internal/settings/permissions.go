@@ -2,7 +2,6 @@ package settings
 
 import (
 	"errors"
-	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -131,7 +130,7 @@ func (p *permissions) except(n *node, kind policy.Kind, text string) {
 			continue
 		}
 		if r.Glob {
-			r.Except, used = append(slices.Clip(r.Except), pattern), true
+			r.Except, used = append(r.Except, pattern), true
 		} else if doublestar.MatchUnvalidated(pattern, r.Target) {
 			*r, used = r.Ignore("excepted at "+n.Pos.String()), true
 		}

@@ -7,11 +7,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 
 	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/jsonfile"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/survey"
 )
 
 const (
@@ -73,7 +73,7 @@ func projectSources(root string, p place) []source {
 // below, or "". A sandbox can read that tree, so its denies have to hold.
 func (req Request) repositoryAbove() string {
 	for dir := req.Workspace; dir != req.Dirs.Home && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
+		if survey.Exists(filepath.Join(dir, ".git")) {
 			if dir == req.Workspace {
 				break
 			}
@@ -151,7 +151,7 @@ func (s source) advise(err error) error {
 // readIfThere tells a file that is absent from one that cannot be read. A
 // dangling link is of the second kind: there were rules behind it.
 func readIfThere(path string) (raw []byte, found bool, err error) {
-	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+	if _, err := os.Lstat(path); survey.Missing(err) {
 		return nil, false, nil
 	}
 	raw, err = jsonfile.Read(path)

@@ -46,10 +46,11 @@ func next(in *bufio.Reader) (string, error) {
 	if err := json.Unmarshal(body, &m); err != nil {
 		return "", err
 	}
+	content := string(m.Result) + string(m.Params)
 	if m.Error != nil {
-		return fmt.Sprintf("%s error %d %s", m.ID, m.Error.Code, m.Error.Message), nil
+		content = fmt.Sprintf("error %d %s", m.Error.Code, m.Error.Message)
 	}
-	return fmt.Sprintf("%s%s %s%s", m.ID, m.Method, m.Result, m.Params), nil
+	return string(m.ID) + m.Method + " " + content, nil
 }
 
 // converse serves the input with settings that let no sandbox open.
