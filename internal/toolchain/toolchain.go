@@ -77,7 +77,11 @@ func Survey(req Request) policy.Layer {
 // searchPath returns the absolute directories on PATH.
 func searchPath(env dirs.Environ) []string {
 	var out []string
+	wsl := env.Get("WSL_DISTRO_NAME") != ""
 	for _, dir := range filepath.SplitList(env.Get("PATH")) {
+		if drive, ok := strings.CutPrefix(dir, "/mnt/"); wsl && ok && strings.IndexByte(drive, '/') == 1 {
+			continue // slow to look at, and Windows programs cannot run inside
+		}
 		if dir = filepath.Clean(dir); filepath.IsAbs(dir) && !slices.Contains(out, dir) && len(out) < maxPathDirs {
 			out = append(out, dir)
 		}

@@ -165,6 +165,13 @@ func TestCachesAndInstallsLandInThePrivateHome(t *testing.T) {
 	}
 }
 
+func TestWindowsDrivesAreLeftOutUnderWSL(t *testing.T) {
+	got := searchPath(dirs.Environ{"WSL_DISTRO_NAME=Debian", "PATH=/mnt/c/Windows:/mnt/tools/bin"})
+	if !slices.Equal(got, []string{"/mnt/tools/bin"}) {
+		t.Errorf("got %q", got)
+	}
+}
+
 // BenchmarkSurvey examines the toolchains of the machine that it runs on.
 func BenchmarkSurvey(b *testing.B) {
 	d, err := dirs.Current()

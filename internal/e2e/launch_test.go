@@ -1,0 +1,73 @@
+//go:build linux
+
+package e2e
+
+import (
+	"crypto/rand"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/usher/usher/internal/testkit"
+)
+
+func TestArgumentsAndInputArriveUnchanged(t *testing.T) {
+	forEachUser(t, func(t *testing.T, w world) {
+		w.equal(w.Must("run", "printf", "[%s]", "x!y", "", "a b", "$Z;'\"", "-c", "--help", "\xff\n"), "[x!y][][a b][$Z;'\"][-c][--help][\xff\n]")
+		input := strings.Repeat(rand.Text()+"\x00\r\n\xff", 200_000)
+		cmd := w.confined("cat; exit 7")
+		cmd.Stdin = strings.NewReader(input)
+		if r := w.Finish(cmd); r.Stdout != input || r.Code != 7 {
+			t.Errorf("%d of %d bytes, exit %d", len(r.Stdout), len(input), r.Code)
+		}
+	})
+}
+
+func (w world) neverStarted(r testkit.Result) {
+	w.T.Helper()
+	if r.Code != 125 || w.Exists("ran") {
+		w.T.Errorf("want a refusal; exit %d, ran %v: %s", r.Code, w.Exists("ran"), r.Stderr)
+	}
+}
+
+func TestMachineWithoutUserNamespacesRunsNothing(t *testing.T) {
+	forEachUser(t, func(t *testing.T, w world) {
+		// The limit is that of a namespace made for this test, not the machine's.
+		r := w.Finish(w.Program(installed(t, "unshare"), "--map-root-user", "sh", "-ec",
+			`echo 0 >/proc/sys/user/max_user_namespaces; exec "$0" run -- touch ran`, testkit.Binary(t)))
+		w.neverStarted(r)
+		w.contains(r.Stderr, "namespaces", "usher doctor")
+	})
+}
+
+func TestUsherInsideUsherRefusesAndSaysWhy(t *testing.T) {
+	forEachUser(t, func(t *testing.T, w world) {
+		r := w.Run("run", "--", testkit.Binary(t), "run", "--", "touch", "ran")
+		w.neverStarted(r)
+		w.contains(r.Stderr, "nothing was started")
+	})
+}
+
+// BenchmarkLaunchAtScale reports launch time as a multiple of that in an empty workspace.
+func BenchmarkLaunchAtScale(b *testing.B) {
+	w := world{testkit.NewWorld(b, testkit.Self())}
+	full := w.Mkdir(w.Root, "full")
+	w.fill(full, 100_000)
+	var roots []string
+	for i := range 500 {
+		roots = append(roots, "--add-dir", w.Mkdir(w.Outside, fmt.Sprint(i)))
+	}
+	var spent [3]time.Duration
+	testkit.Binary(b)
+	for b.Loop() {
+		for i, flags := range [][]string{nil, {"-C", full}, roots} {
+			start := time.Now()
+			w.inside("", flags...)
+			spent[i] += time.Since(start)
+		}
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(spent[1])/float64(spent[0]), "100k-files/empty")
+	b.ReportMetric(float64(spent[2])/float64(spent[0]), "500-roots/empty")
+}
