@@ -107,7 +107,10 @@ func Attach(ctx context.Context, sb *sandbox.Sandbox, argv []string, warn func(s
 	if err != nil || sb.Agent() == nil {
 		return argv, g, err
 	}
-	c := findConfigured(g.scope(), sb.Agent().Name)
+	c := &configured{}
+	if wantsServers(argv) {
+		c = findConfigured(g.scope(), sb.Agent().Name)
+	}
 	for _, line := range c.warnings() {
 		warn(line)
 	}
@@ -118,6 +121,13 @@ func Attach(ctx context.Context, sb *sandbox.Sandbox, argv []string, warn func(s
 		return nil, nil, errors.Join(err, g.Close())
 	}
 	return argv, g, nil
+}
+
+// wantsServers is false for a command that would not start the user's servers
+// outside usher either.
+func wantsServers(argv []string) bool {
+	asksAbout := len(argv) == 2 && slices.Contains([]string{"--version", "-v", "-V", "--help", "-h"}, argv[1])
+	return !asksAbout && !slices.Contains(argv, "--strict-mcp-config")
 }
 
 func newGateway(ctx context.Context, config Config) (*Gateway, error) {

@@ -204,7 +204,7 @@ func TestAPinnedShippedEntryRunsAndReachesTheInstance(t *testing.T) {
 	if err := os.Rename(installProbe(r.World, r.Root+"/tools"), r.Root+"/tools/npx"); err != nil {
 		t.Fatal(err)
 	}
-	write(t, r.Root+"/tools/npm", "#!/bin/sh\necho registry=https://packages.example/")
+	write(t, r.Root+"/tools/npm", "#!/bin/sh\n"+`echo '{"registry": "https://packages.example/"}'`)
 	r.Vars = []string{"PATH=" + r.Root + "/tools:/usr/bin:/bin"}
 	pinned := environment.Shipped()
 	pinned.Command[2] = "@commonlyai/mcp@1.2.3"
