@@ -69,7 +69,7 @@ func Lookup(name string) (*Adapter, error) {
 // Recognise returns the adapter for a command by its program's name, or nil.
 func Recognise(argv []string) *Adapter {
 	for _, a := range adapters() {
-		if a.isProgram(argv) || len(argv) > 0 && slices.Contains(a.aliases, filepath.Base(argv[0])) {
+		if a.isProgram(argv) || a.isEmbedded(argv) {
 			return a
 		}
 	}
@@ -79,6 +79,11 @@ func Recognise(argv []string) *Adapter {
 // isProgram reports whether argv starts the CLI itself, and so takes its flags.
 func (a *Adapter) isProgram(argv []string) bool {
 	return a.pkg != "" && len(argv) > 0 && filepath.Base(argv[0]) == a.Name
+}
+
+// isEmbedded reports whether argv starts a program with its own copy of the CLI.
+func (a *Adapter) isEmbedded(argv []string) bool {
+	return len(argv) > 0 && slices.Contains(a.aliases, filepath.Base(argv[0]))
 }
 
 // Command returns the program to run, or nil if the agent is part of usher.
@@ -91,16 +96,21 @@ func (a *Adapter) Command() []string {
 
 // Installed returns an error unless the program is on env's PATH.
 func (a *Adapter) Installed(env dirs.Environ) error {
-	if a.pkg == "" {
+	if a.pkg == "" || a.program(env) != "" {
 		return nil
 	}
+	return fmt.Errorf("%s is not on PATH; install it with: npm install -g %s", a.Name, a.pkg)
+}
+
+// program returns where the CLI is on env's PATH, or "".
+func (a *Adapter) program(env dirs.Environ) string {
 	for _, dir := range filepath.SplitList(env.Get("PATH")) {
-		info, err := os.Stat(filepath.Join(dir, a.Name))
-		if err == nil && filepath.IsAbs(dir) && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
-			return nil
+		path := filepath.Join(dir, a.Name)
+		if info, err := os.Stat(path); err == nil && filepath.IsAbs(dir) && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
+			return path
 		}
 	}
-	return fmt.Errorf("%s is not on PATH; install it with: npm install -g %s", a.Name, a.pkg)
+	return ""
 }
 
 // Version finds the version in what the program printed for --version. With

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"maps"
 	"net/http"
@@ -10,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/jsonfile"
 	"github.com/usher/usher/internal/policy"
 )
 
@@ -21,11 +23,14 @@ func claudeAdapter() *Adapter {
 	}
 }
 
+const claudeOverride = `--settings={"sandbox":{"enabled":false}}`
+
 // claude is Claude Code.
 type claude struct {
 	settings object
 	vars     []string  // the user's that choose and tune the model
 	api      *Endpoint // nil if no credential was found
+	redirect bool      // an ACP adapter must start the shim, not its own copy
 	keyName  string    // the variable that holds the stand-in
 }
 
@@ -48,6 +53,12 @@ func surveyClaude(p *Profile) (cli, error) {
 			c.settings["permissions"], c.settings["skipDangerousModePermissionPrompt"] = encode(permissions), encode(true)
 		}
 	}
+	p.intercept(claudeOverride)
+	if p.Adapter.isEmbedded(p.request.Command) && projectEnablesSandbox(p.request.Workspace) {
+		if c.redirect = p.shim != ""; !c.redirect {
+			p.warn("this project turns on Claude Code's own sandbox, which cannot start inside the jail; install claude on PATH, so that usher can turn it off")
+		}
+	}
 	env := c.takeVariables(p, settings.child("env"))
 	if err := c.findCredential(p, dir, env); err != nil {
 		return nil, err
@@ -61,6 +72,14 @@ func surveyClaude(p *Profile) (cli, error) {
 		p.warn("no model key or login was found; sign in with `claude` outside usher, or set ANTHROPIC_API_KEY or CLAUDE_CODE_OAUTH_TOKEN (from `claude setup-token`)")
 	}
 	return c, nil
+}
+
+func projectEnablesSandbox(workspace string) bool {
+	return slices.ContainsFunc([]string{"settings.json", "settings.local.json"}, func(name string) bool {
+		var settings struct{ Sandbox struct{ Enabled bool } }
+		doc, err := jsonfile.Open(filepath.Join(workspace, ".claude", name))
+		return err == nil && json.Unmarshal(doc.JSON(), &settings) == nil && settings.Sandbox.Enabled
+	})
 }
 
 // takeVariables returns the variables as Claude Code would see them outside,
@@ -146,6 +165,9 @@ func (c *claude) environ(in *Instance) []string {
 		"CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL=1",
 		"IS_SANDBOX=1", // or it refuses to go without prompts as root
 	}, c.vars...)
+	if c.redirect {
+		env = append(env, "CLAUDE_CODE_EXECUTABLE="+filepath.Join(in.dir, "bin/claude"))
+	}
 	if c.api != nil {
 		env = append(env, "ANTHROPIC_BASE_URL="+in.urls[c.api], c.keyName+"="+c.api.StandIn)
 	}
@@ -181,5 +203,5 @@ func (c *claude) configure(in *Instance, servers []Server) error {
 // arguments outrank a project's files, which could turn its own sandbox on or
 // start a second copy of an MCP server.
 func (c *claude) arguments(in *Instance, args []string) ([]string, error) {
-	return append([]string{`--settings={"sandbox":{"enabled":false}}`, "--mcp-config=" + filepath.Join(in.dir, "mcp.json")}, args...), nil
+	return append([]string{claudeOverride, "--mcp-config=" + filepath.Join(in.dir, "mcp.json")}, args...), nil
 }

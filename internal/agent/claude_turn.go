@@ -47,7 +47,7 @@ func (c *claude) headless(in *Instance, t Turn, readable []string) (*Launch, err
 		argv = append(argv, claudeFloor(in.dir, t.Servers, readable)...)
 		env = append(env, "CLAUDE_CODE_DISABLE_AUTO_MEMORY=1", "CLAUDE_CODE_DISABLE_CLAUDE_MDS=1")
 	} else {
-		argv = append(argv, "--permission-mode=bypassPermissions", `--settings={"sandbox":{"enabled":false}}`)
+		argv = append(argv, "--permission-mode=bypassPermissions", claudeOverride)
 	}
 	l := newLaunch(argv, preamble+t.Prompt, readClaude)
 	l.Env = env
@@ -55,14 +55,14 @@ func (c *claude) headless(in *Instance, t Turn, readable []string) (*Launch, err
 }
 
 func claudeFloor(stateDir string, servers []Server, readable []string) []string {
-	var allowed []string
+	allowed := []string{}
 	for _, s := range servers {
 		allowed = append(allowed, "mcp__"+s.Name+"__*")
 	}
 	// --restricted holds reads to the working directories, but for parts of
 	// its own state, which tell of other rooms.
 	deny := []string{"Read(/" + filepath.Dir(stateDir) + "/**)"}
-	permissions := object{"allow": encode(append([]string{}, allowed...)), "deny": encode(deny)}
+	permissions := object{"allow": encode(allowed), "deny": encode(deny)}
 	args := []string{
 		"--restricted", "--tools=Read,Glob,Grep", "--permission-mode=dontAsk", "--disable-slash-commands",
 		"--settings=" + string(encode(object{"permissions": encode(permissions), "disableAllHooks": encode(true)})),

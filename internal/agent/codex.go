@@ -20,6 +20,7 @@ func codexAdapter() *Adapter {
 const (
 	codexConfigFile = "config.toml"
 	codexUnconfined = "danger-full-access" // by Codex; the jail confines it
+	codexOverride   = `sandbox_mode="` + codexUnconfined + `"`
 )
 
 // codex is OpenAI's Codex CLI.
@@ -49,6 +50,7 @@ func surveyCodex(p *Profile) (cli, error) {
 			}
 		}
 	}
+	p.intercept("-c", codexOverride)
 	c := &codex{files: make(map[string]codexConfig)}
 	var base codexFile
 	for _, name := range names {
@@ -101,6 +103,9 @@ func (c *codex) route(p *Profile, dir string, file, base codexFile) (string, err
 
 func (c *codex) environ(in *Instance) []string {
 	env := []string{"CODEX_HOME=" + in.dir, "CODEX_SQLITE_HOME=" + filepath.Join(in.dir, "index")}
+	if !in.Adapter.isProgram(in.request.Command) {
+		env = append(env, "INITIAL_AGENT_MODE=agent-full-access") // codex-acp's other modes start Codex's sandbox
+	}
 	for _, r := range c.routes {
 		env = append(env, r.keyName+"="+r.api.StandIn)
 	}
@@ -163,5 +168,5 @@ func (c *codex) arguments(_ *Instance, args []string) ([]string, error) {
 			return nil, errors.New("codex's own read-only sandbox cannot start inside usher's; leave that flag out and use: usher run --read-only -- codex")
 		}
 	}
-	return append([]string{"-c", `sandbox_mode="` + codexUnconfined + `"`}, args...), nil
+	return append([]string{"-c", codexOverride}, args...), nil
 }

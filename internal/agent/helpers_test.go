@@ -67,7 +67,7 @@ func (s *setup) open(agent string) *Instance { return s.openAt(agent, 4000) }
 // inside returns all that an instance puts in the jail or shows in explain.
 func inside(in *Instance) string {
 	var all strings.Builder
-	fmt.Fprintln(&all, in.Environ(), in.Layer)
+	fmt.Fprintln(&all, in.Environ(nil), in.Layer)
 	_ = filepath.WalkDir(in.dir, func(path string, d fs.DirEntry, _ error) error {
 		if d.Type().IsRegular() {
 			all.Write(must(os.ReadFile(path)))

@@ -1,10 +1,13 @@
 package agent
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
+
+	"github.com/usher/usher/internal/dirs"
 )
 
 // A Home is a sandbox's private home.
@@ -37,7 +40,7 @@ func (p *Profile) Open(home Home, serve func(*Endpoint) (string, error)) (*Insta
 		return nil, in.stateError(err)
 	}
 	in.dir = filepath.Join(home.At, in.state.name)
-	if err := in.prepare(p.links, nil); err != nil {
+	if err := cmp.Or(in.prepare(p.links, nil), in.stateError(in.writeShim())); err != nil {
 		return nil, errors.Join(err, in.Close())
 	}
 	return in, nil
@@ -50,6 +53,14 @@ func (in *Instance) prepare(links map[string]string, servers []Server) error {
 	return in.stateError(in.cli.configure(in, servers))
 }
 
+func (in *Instance) writeShim() error {
+	if in.shim == "" {
+		return nil
+	}
+	name := "bin/" + in.Adapter.Name
+	return cmp.Or(makeDir(in.state.root, "bin"), replace(in.state.root, name, []byte(in.shim), 0o700, volatile))
+}
+
 func (in *Instance) stateError(err error) error {
 	if err == nil {
 		return nil
@@ -57,8 +68,13 @@ func (in *Instance) stateError(err error) error {
 	return fmt.Errorf("preparing the state of %s in the private home: %w; `usher clean` removes a damaged home", in.Adapter.Name, err)
 }
 
-// Environ returns the variables for every command in the sandbox.
-func (in *Instance) Environ() []string { return in.cli.environ(in) }
+// Environ returns what to add to the variables of every command in the sandbox.
+func (in *Instance) Environ(inside dirs.Environ) []string {
+	if in.shim == "" {
+		return in.cli.environ(in)
+	}
+	return append(in.cli.environ(in), "PATH="+filepath.Join(in.dir, "bin")+":"+inside.Get("PATH"))
+}
 
 // Command gives the agent these MCP servers, and returns the command to start
 // in place of argv. Only the CLI's own command line gains arguments.

@@ -233,5 +233,5 @@ func (l *login) write(file object) error {
 		return err
 	}
 	defer dir.Close()
-	return replace(dir, filepath.Base(path), encode(file), durable)
+	return replace(dir, filepath.Base(path), encode(file), 0o600, durable)
 }

@@ -27,6 +27,7 @@ type Request struct {
 	// their instructions, skills or other settings.
 	Seat     bool
 	Provider *Provider
+	Command  []string // the sandbox's main program, if it has one
 }
 
 // A Profile is what a sandbox needs to run an agent as the user has it set up.
@@ -39,6 +40,7 @@ type Profile struct {
 	endpoints []*Endpoint
 	links     map[string]string // from a name in the state directory to the user's own file
 	history   []string          // directories that the workspace's instances share
+	shim      string            // a script that takes the CLI's place on PATH
 }
 
 // Survey reads the user's own setup of the agent. It changes nothing.
@@ -69,6 +71,20 @@ func (p *Profile) configDir(variable, usual string) string {
 	}
 	p.Layer.Add(policy.Protect, p.source(), dir)
 	return dir
+}
+
+// intercept gives the CLI these arguments also when a wrapper or a shell starts
+// it by name. They outrank a project's settings, which no variable does.
+func (p *Profile) intercept(args ...string) {
+	program := p.Adapter.program(p.request.Env)
+	if program == "" || p.request.Seat || p.Adapter.isProgram(p.request.Command) {
+		return
+	}
+	p.shim = "#!/bin/sh\nexec"
+	for _, word := range append([]string{program}, args...) {
+		p.shim += " '" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+	}
+	p.shim += " \"$@\"\n"
 }
 
 // hide keeps a file that may hold secrets out of any wider grant.

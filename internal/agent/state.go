@@ -104,10 +104,10 @@ type durability bool
 
 const durable, volatile durability = true, false
 
-// replace writes a private file in one step, and follows no link at name.
-func replace(root *os.Root, name string, data []byte, sync durability) error {
+// replace writes a file in one step, and follows no link at name.
+func replace(root *os.Root, name string, data []byte, mode fs.FileMode, sync durability) error {
 	temp := name + "." + rand.Text()[:8] + ".tmp"
-	f, err := root.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	f, err := root.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return err
 	}
@@ -129,7 +129,7 @@ func (s *state) write(name string, data []byte) error {
 			return err
 		}
 	}
-	return replace(s.root, name, data, volatile)
+	return replace(s.root, name, data, 0o600, volatile)
 }
 
 // read returns a JSON file that the agent keeps, or an empty object.

@@ -44,7 +44,7 @@ func (d *declaration) surveyAgent() (err error) {
 		}
 	}
 	d.agent, err = adapter.Survey(agent.Request{
-		Dirs: d.dirs, Env: env, Workspace: d.startDir(), Seat: d.opts.Seat != "", Provider: d.opts.Provider,
+		Dirs: d.dirs, Env: env, Workspace: d.startDir(), Seat: d.opts.Seat != "", Provider: d.opts.Provider, Command: d.opts.Command,
 	})
 	if err == nil {
 		d.layers = append(d.layers, d.agent.Layer)
@@ -71,7 +71,7 @@ func (s *Sandbox) openAgent() error {
 		return err
 	}
 	s.closeWith(instance)
-	s.agent, s.setEnv = &resident{Instance: instance}, append(s.setEnv, instance.Environ()...)
+	s.agent, s.setEnv = &resident{Instance: instance}, append(s.setEnv, instance.Environ(s.environ())...)
 	return nil
 }
 

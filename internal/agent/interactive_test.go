@@ -1,0 +1,67 @@
+//go:build linux
+
+package agent_test
+
+import (
+	"bytes"
+	"io"
+	"sync"
+	"testing"
+
+	"github.com/creack/pty"
+
+	"github.com/usher/usher/internal/testkit"
+	"github.com/usher/usher/internal/testkit/model"
+)
+
+// A screen keeps what a program drew, and answers its questions as a terminal does.
+type screen struct {
+	keyboard io.Writer
+	mu       sync.Mutex
+	drawn    []byte
+}
+
+func (s *screen) Write(p []byte) (int, error) {
+	for question, answer := range map[string]string{"\x1b[6n": "\x1b[1;1R", "\x1b[c": "\x1b[?62c"} {
+		if bytes.Contains(p, []byte(question)) {
+			_, _ = io.WriteString(s.keyboard, answer)
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.drawn = append(s.drawn, p...)
+	return len(p), nil
+}
+
+func (s *screen) text() []byte {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return bytes.Clone(s.drawn)
+}
+
+// A first-run question about trust, a key or a theme would hold the prompt back.
+func TestAnInteractiveStartAsksNothing(t *testing.T) {
+	forEachAgent(t, func(t *testing.T, s *scene) {
+		s.model.Add(model.Shell("touch made"), model.Text("FINISHED"))
+		s.Vars = append(s.Vars, "TERM=xterm-256color")
+		cmd := s.Command("run", "--", s.agent, "go on")
+		terminal, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 40, Cols: 120})
+		if err != nil {
+			t.Fatal(err)
+		}
+		shown := &screen{keyboard: terminal}
+		go func() { _, _ = io.Copy(shown, terminal) }()
+		defer func() {
+			if t.Failed() {
+				t.Logf("the screen: %q", shown.text())
+			}
+			_ = cmd.Process.Kill()
+			_ = cmd.Wait()
+			terminal.Close()
+		}()
+		testkit.Eventually(t, "the answer on the screen", func() bool { return bytes.Contains(shown.text(), []byte("FINISHED")) })
+		if !s.Exists("made") {
+			t.Errorf("the command did not run: %q", s.model.Last().Results)
+		}
+	})
+}
