@@ -31,6 +31,7 @@ type file struct {
 	key  key // the one being read
 
 	names, namePaths []string // see index
+	unknownKeys      int
 
 	layer    policy.Layer
 	added    []policy.Rule // additional directories
@@ -78,11 +79,10 @@ func parse(d dirs.Dirs, src source, raw []byte) *file {
 	f.keys = f.dialectKeys()
 	f.object(root, "")
 	f.layer, _ = policy.AddDirs(f.layer, f.root, f.added...)
-	if len(f.layer.Rules) > policy.MaxRules {
-		f.report(Error, &node{Pos: root.Pos, End: root.Pos}, "%s", tooManyRules())
-	}
 	return f
 }
+
+func (f *file) isFull() bool { return len(f.layer.Rules)+len(f.added) > policy.MaxRules }
 
 func tooManyRules() string {
 	return fmt.Sprintf("the settings hold more rules than the limit of %d; name directories in place of their files", policy.MaxRules)
@@ -143,11 +143,11 @@ func (f *file) list(each func(*node)) func(*node) {
 	return func(n *node) {
 		if f.is(jsonfile.Array, n) {
 			for _, item := range n.Items {
-				if len(f.layer.Rules)+len(f.added) <= 2*policy.MaxRules {
-					each(item)
-				} else {
-					f.report(Error, item, "%s", tooManyRules())
+				if f.isFull() {
 					return
+				}
+				if each(item); f.isFull() {
+					f.report(Error, item, "%s", tooManyRules())
 				}
 			}
 		}

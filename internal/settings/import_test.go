@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/usher/usher/internal/jsonfile"
@@ -85,6 +86,12 @@ func TestAnImportThatLosesARestrictionStopsTheLaunch(t *testing.T) {
 		w.write(projectClaude, text)
 		w.fails(want, importAdvice)
 	}
+}
+
+func TestUnknownKeysAreBounded(t *testing.T) {
+	w := newWorld(t)
+	w.write(projectClaude, "{"+strings.Repeat(`"theme": 1,`, maxUnknown)+`"deny": ["Read(.env)"]}`)
+	w.fails("more unknown keys than the limit of 1000", importAdvice)
 }
 
 func TestSloppyImportsKeepTheirDenies(t *testing.T) {

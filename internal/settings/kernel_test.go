@@ -109,6 +109,20 @@ func TestImportedRulesReachTheKernel(t *testing.T) {
 	})
 }
 
+func TestSettingsFlagsAndSavedGrantsAddUp(t *testing.T) {
+	w := testkit.NewWorld(t, testkit.Ordinary())
+	file, flagged, saved := w.Write(w.Home+"/state.json", ""), w.Mkdir(w.Outside, "flagged"), w.Mkdir(w.Outside, "saved")
+	w.Write(w.Home+"/.claude/settings.json", `{"sandbox": {"excludedCommands": ["sh *"], "filesystem": {"allowWrite": ["~/state.json", "~/absent"]}}}`)
+	w.Must("add-dir", saved)
+	got := w.Run("run", "--add-dir", flagged, "--", "sh", "-c", `for f; do echo x > "$f"; done`, "sh", file, flagged+"/a", saved+"/a", w.Outside+"/a")
+	if w.Read(file)+w.Read(flagged, "a")+w.Read(saved, "a") != "x\nx\nx\n" || !strings.Contains(got.Stderr, "absent") {
+		t.Errorf("not every grant held, or the missing one went unmentioned: %+v", got)
+	}
+	if w.Exists(w.Outside, "a") || w.Exists(w.Home, "absent") {
+		t.Error("an excluded command left the sandbox, or a missing path was created")
+	}
+}
+
 func TestBrokenSettingsStartNothing(t *testing.T) {
 	w := testkit.NewWorld(t, testkit.Ordinary())
 	w.Must("init")

@@ -10,13 +10,19 @@ import (
 	"github.com/usher/usher/internal/policy"
 )
 
+// maxUnknown bounds the keys for which a spelling is sought.
+const maxUnknown = 1000
+
 // unknown judges a member that is no key of the dialect. A guess at what was
 // meant goes into the message, and never into a rule.
 func (f *file) unknown(prefix string, value *node) {
 	name := value.Key.Text
 	// Other tools keep much besides the sandbox in these two objects.
 	shared := f.dialect != usher && f.dialect != srt && (prefix == "" || prefix == "permissions.")
-	if f.dialect != usher && isComment(name) || len(f.problems) >= maxProblems && f.failed {
+	if f.unknownKeys++; f.unknownKeys == maxUnknown+1 {
+		f.report(Error, value.Key, "the file has more unknown keys than the limit of %d", maxUnknown)
+	}
+	if f.unknownKeys > maxUnknown || f.dialect != usher && isComment(name) {
 		return
 	}
 	meant := f.suggest(prefix, name, shared)
