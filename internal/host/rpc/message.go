@@ -101,9 +101,9 @@ func parse(line []byte) (Message, *Error) {
 	var problem string
 	switch {
 	case errors.As(err, new(*json.SyntaxError)):
-		return Message{}, Errorf(CodeParse, "not JSON: %v; send one message per line", err)
+		return Message{}, Errorf(CodeParse, "not JSON: %v; send one JSON object per message", err)
 	case line[0] == '[':
-		problem = "batches are not supported; send one message per line"
+		problem = "batches are not supported; send one JSON object per message"
 	case m.ID != nil && !validID(m.ID):
 		m.ID, problem = nil, "id must be a string or a number"
 	case err != nil:

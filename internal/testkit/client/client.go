@@ -17,7 +17,7 @@ import (
 	"time"
 )
 
-const patience = 2 * time.Minute
+const patience = time.Minute
 
 // An Object is the params of a message.
 type Object map[string]any
