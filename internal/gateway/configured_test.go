@@ -214,10 +214,12 @@ func TestSecretsAreToldFromSettings(t *testing.T) {
 func TestTrustShowsWhatAnEntryWouldRunAndSend(t *testing.T) {
 	got := ListProject(".mcp.json", []byte(`{"mcpServers": {
 		"a": {"command": "node", "args": ["x\u001b[2K.js"], "env": {"TOKEN": "`+secret+`"}},
-		"b": {"type": "http", "url": "https://b.example", "headers": {"Authorization": "${MY_KEY}"}, "headersHelper": "sign"}}}`))
+		"b": {"type": "http", "url": "https://b.example", "headers": {"Authorization": "${MY_KEY}"}, "headersHelper": "sign"},
+		"c": {"type": "http"}}}`))
 	want := []string{
 		`MCP server a: command "node", args ["x\x1b[2K.js"], env "TOKEN=[redacted]"`,
 		`MCP server b: url "https://b.example", headersHelper "sign", headers "Authorization=${MY_KEY}"`,
+		`MCP server c: problem: it needs a "url"`,
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q", got)

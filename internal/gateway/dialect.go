@@ -182,7 +182,7 @@ func readCodex(r *reader, e *entry, env dirs.Environ) {
 	}
 	if name := r.text("bearer_token_env_var"); name != "" {
 		if e.Headers["Authorization"] = "Bearer " + env.Get(name); env.Get(name) == "" {
-			r.fail("%.80s is not set; export it before you start usher", name)
+			r.fail("%.80s %w", name, errUnset)
 		}
 	}
 	e.tools = toolFilter{only: r.list("enabled_tools"), except: r.list("disabled_tools")}

@@ -26,6 +26,8 @@ type entry struct {
 	off     bool     // the fault is the user's own choice
 }
 
+var errUnset = errors.New("is not set; export it before you start usher")
+
 // fill expands the entry's variables, and notes which of its values are secret.
 func (e *entry) fill(lookup func(string) (string, bool)) {
 	var unset []string
@@ -35,7 +37,7 @@ func (e *entry) fill(lookup func(string) (string, bool)) {
 		return value, set
 	})
 	if len(unset) > 0 {
-		e.fault = fmt.Errorf("%s is not set; export it before you start usher", strings.Join(unset, ", "))
+		e.fault = fmt.Errorf("%s %w", strings.Join(unset, ", "), errUnset)
 	}
 }
 

@@ -121,8 +121,8 @@ func ListProject(file string, raw []byte) []string {
 				words = append(words, fmt.Sprintf("%s %q", key, name+"="+pairs[name]))
 			}
 		}
-		if r.err != nil {
-			words = append(words, "will not run: "+r.err.Error())
+		if e := claude.read(n, file, nil); e.fault != nil && !errors.Is(e.fault, errUnset) {
+			words = append(words, "problem: "+e.diagnostic(e.fault.Error()))
 		}
 		lines = append(lines, "MCP server "+safeName(n.Key.Text)+": "+strings.Join(words, ", "))
 	}

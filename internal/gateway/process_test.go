@@ -92,6 +92,18 @@ func TestAProgramThatTheAgentCanChangeGetsNoSecret(t *testing.T) {
 	wantIn(t, r.reported(), "which the agent can write", "mcp/seat/direct.json", "mcp/seat/linked.json", "mcp/seat/script.json")
 }
 
+func TestAServerCanReadWhatItsEntryNamesButNoCredentialStore(t *testing.T) {
+	r := newRig(t)
+	r.Write(r.Home+"/server/package.json", "package text")
+	r.Write(r.Home+"/beside", "beside text")
+	s := r.server("a", withSecret)
+	s.Args = []string{r.Write(r.Home+"/server/dist/main.js", ""), "--data=" + r.Write(r.Outside+"/data", "data text"), r.Write(r.Home+"/.ssh/id", "key text"), r.Home}
+	r.open(s)
+	got := probe(t, r.connect("a", nil), "cat server/package.json ../outside/data .ssh/id beside; echo x >../outside/data")
+	wantIn(t, got, "package text", "data text", "ead-only")
+	wantNotIn(t, got, "key text", "beside text")
+}
+
 func TestServersFollowLiveGrants(t *testing.T) {
 	r := newRig(t)
 	r.Write(r.Outside+"/file", "outside text")
