@@ -139,13 +139,20 @@ func Missing(err error) bool {
 
 // Head returns up to n bytes from the start of a regular file.
 func Head(path string, n int64) ([]byte, error) {
-	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // a FIFO must not stall the launch
+	info, err := os.Stat(path) // first, as merely opening a device can have an effect
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is not a regular file", path)
+	}
+	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // it may be a FIFO by now
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
-	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s is not a regular file", path)
+	if opened, err := f.Stat(); err != nil || !opened.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s changed while it was read", path)
 	}
 	return io.ReadAll(io.LimitReader(f, n))
 }
