@@ -14,6 +14,8 @@ import (
 // A Backend makes jails with one of the operating system's mechanisms.
 type Backend interface {
 	Name() string
+	// Gaps declares how its jails fall short of the native backend's.
+	Gaps() []Gap
 	// Check returns an error that names the first rule it cannot enforce.
 	Check(*policy.Policy) error
 	// Spawn does the work that needs no plan. The jail runs nothing until its
@@ -23,7 +25,10 @@ type Backend interface {
 
 // An UnavailableError says that a backend cannot work on this machine,
 // whatever the policy.
-type UnavailableError struct{ Cause string }
+type UnavailableError struct {
+	Cause string
+	Fix   string // "" when the cause lies with the machine and not the backend
+}
 
 func (e *UnavailableError) Error() string { return e.Cause }
 
@@ -39,10 +44,15 @@ type Jail interface {
 	Starter
 	// Apply makes the jail match the plan, mending whatever has come undone.
 	Apply(Plan) error
+	// Bound puts limits on all commands together. It comes before the first Apply.
+	Bound(Bounds) error
 	// Live reports whether Apply reaches commands that are already running.
 	Live() bool
 	// Self returns the path at which commands find usher's own program.
 	Self() string
+	// Locate returns the path at which commands find what the policy places
+	// in the private home or /tmp. With PrivatePaths, that is the same path.
+	Locate(path string) string
 	// Listen opens a port on the jail's loopback; 0 picks a free one.
 	Listen(port int) (net.Listener, error)
 	// Dial connects to a port on the jail's loopback.
@@ -58,6 +68,12 @@ type Jail interface {
 	Outlive(*os.File)
 	// Close ends every process in the jail before it returns.
 	Close() error
+}
+
+// Bounds are the kernel's means of limiting a jail's commands.
+type Bounds struct {
+	Groups    []*os.File // the cgroup.procs of each control group to join
+	Processes uint64     // an RLIMIT_NPROC, unless 0
 }
 
 // A Spec describes a command to start.

@@ -3,32 +3,62 @@ package sandbox
 import (
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
 	"strings"
 
+	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/jail"
+	"github.com/usher/usher/internal/jail/bwrap"
+	"github.com/usher/usher/internal/jail/limits"
 	"github.com/usher/usher/internal/jail/native"
 	"github.com/usher/usher/internal/jail/supervisor"
+	"github.com/usher/usher/internal/platform"
 	"github.com/usher/usher/internal/policy"
 )
 
+func allBackends(env dirs.Environ) []jail.Backend {
+	return []jail.Backend{native.Backend{}, bwrap.Backend{Env: env}}
+}
+
+// Backends names this system's backends, in the order that a launch tries them.
+func Backends() []string {
+	switch runtime.GOOS {
+	case "linux":
+		return []string{"native", "bwrap"}
+	case "darwin":
+		return []string{"seatbelt"}
+	default:
+		return nil
+	}
+}
+
 // backends returns those to try for a name, best first. All of them confine.
-func backends(name string) ([]jail.Backend, error) {
-	all := []jail.Backend{native.Backend{}}
-	if name == "" || name == "auto" {
-		return all, nil
+func backends(name string, env dirs.Environ) ([]jail.Backend, error) {
+	auto, names := name == "" || name == "auto", Backends()
+	list := slices.DeleteFunc(allBackends(env), func(b jail.Backend) bool {
+		return !slices.Contains(names, b.Name()) || !auto && b.Name() != name
+	})
+	switch {
+	case len(names) == 0:
+		return nil, fmt.Errorf("usher cannot confine anything on %s, so nothing was started; run it on Linux or macOS", runtime.GOOS)
+	case len(list) == 0:
+		return nil, fmt.Errorf("there is no backend %q on this system; choose auto, %s", name, strings.Join(names, ", "))
 	}
-	var names []string
-	for _, b := range all {
-		if b.Name() == name {
-			return []jail.Backend{b}, nil
-		}
-		names = append(names, b.Name())
-	}
-	return nil, fmt.Errorf("there is no backend %q; choose auto, %s", name, strings.Join(names, ", "))
+	return list, nil
 }
 
 // selfInside returns the path of usher's program as a confined command sees it.
-func selfInside() string { return jail.SelfPath }
+func selfInside() string {
+	if runtime.GOOS == "linux" {
+		return jail.SelfPath
+	}
+	self, _ := os.Executable() // the backend reports a failure
+	self, _ = filepath.EvalSymlinks(self)
+	return self
+}
 
 // A headStart is a jail spawned before the settings are read, as the kernel
 // needs about as long for its namespaces as usher does for the policy.
@@ -40,7 +70,7 @@ type headStart struct {
 }
 
 func startAhead(opts Options) *headStart {
-	list, err := backends(opts.Backend)
+	list, err := backends(opts.Backend, opts.environ())
 	if err != nil || opts.Unconfined {
 		return &headStart{}
 	}
@@ -53,7 +83,7 @@ func startAhead(opts Options) *headStart {
 }
 
 func (h *headStart) spawn(b jail.Backend) (jail.Jail, error) {
-	if h.backend != b {
+	if h.backend == nil || h.backend.Name() != b.Name() {
 		return b.Spawn()
 	}
 	<-h.done
@@ -72,37 +102,81 @@ func (h *headStart) discard() {
 
 // confine returns a jail from the first backend that really works here.
 func (d *declaration) confine(ahead *headStart, p *policy.Policy, plan jail.Plan) (jail.Backend, jail.Jail, error) {
-	list, err := backends(d.backend)
+	if d.unconfinedBy != "" {
+		return firstToWork([]jail.Backend{supervisor.Unconfined{}}, d.env, func(b jail.Backend) (jail.Jail, error) {
+			return raise(ahead, b, p, jail.Bounds{}, plan)
+		})
+	}
+	list, err := backends(d.backend, d.env)
 	if err != nil {
 		return nil, nil, err
 	}
-	if d.unconfinedBy != "" {
-		list = []jail.Backend{supervisor.Unconfined{}}
+	set, err := limits.Open(p)
+	if err != nil {
+		return nil, nil, err
 	}
-	var causes []string
+	b, j, err := firstToWork(list, d.env, func(b jail.Backend) (jail.Jail, error) { return raise(ahead, b, p, set.Bounds, plan) })
+	if err != nil {
+		return nil, nil, errors.Join(err, set.Close())
+	}
+	return b, limited{j, set}, nil
+}
+
+// limited is a jail that takes its limits away when it ends.
+type limited struct {
+	jail.Jail
+	set *limits.Set
+}
+
+func (l limited) Close() error { return errors.Join(l.Jail.Close(), l.set.Close()) }
+
+func raise(ahead *headStart, b jail.Backend, p *policy.Policy, bounds jail.Bounds, plan jail.Plan) (jail.Jail, error) {
+	j, err := ahead.spawn(b)
+	if err != nil {
+		return nil, err
+	}
+	if err = b.Check(p); err == nil {
+		err = j.Bound(bounds)
+	}
+	if err == nil {
+		err = j.Apply(plan)
+	}
+	if err != nil {
+		j.Close()
+		return nil, err
+	}
+	return j, nil
+}
+
+// firstToWork passes over a backend only when the machine stops it. A policy
+// that one refuses is never offered to the next.
+func firstToWork(list []jail.Backend, env dirs.Environ, try func(jail.Backend) (jail.Jail, error)) (jail.Backend, jail.Jail, error) {
+	var causes, fixes []string
+	machine := false
 	for _, b := range list {
-		j, err := ahead.spawn(b)
-		if err == nil {
-			if err = b.Check(p); err == nil {
-				err = j.Apply(plan)
-			}
-			if err == nil {
-				return b, j, nil
-			}
-			j.Close()
+		j, err := try(b)
+		unavailable := new(jail.UnavailableError)
+		if !errors.As(err, &unavailable) {
+			return b, j, err
 		}
-		if !errors.As(err, new(*jail.UnavailableError)) {
-			return nil, nil, err
-		}
-		causes = append(causes, b.Name()+": "+err.Error())
+		causes, fixes = append(causes, b.Name()+": "+err.Error()), append(fixes, unavailable.Fix)
+		machine = machine || unavailable.Fix == ""
 	}
-	return nil, nil, fmt.Errorf("cannot confine on this machine, so nothing was started (%s); run usher doctor for the fix", strings.Join(causes, "; "))
+	if obstacle, found := platform.This(env).Obstacle(); found && machine {
+		fixes = []string{obstacle.Cause + "; " + obstacle.Fix}
+	}
+	fixes = append(slices.DeleteFunc(fixes, func(fix string) bool { return fix == "" }), "see usher doctor")
+	return nil, nil, fmt.Errorf("cannot confine on this machine, so nothing was started (%s): %s", strings.Join(causes, "; "), strings.Join(fixes, "; "))
+}
+
+// probePlan is enough to show whether a backend works.
+func probePlan() jail.Plan {
+	return jail.Plan{Workspace: "/", Mounts: []jail.Mount{{Path: "/", Kind: jail.ReadOnly, Source: "/"}}}
 }
 
 // probe names the backend that a launch would use, by trying.
 func (d *declaration) probe(p *policy.Policy) (string, error) {
-	plan := jail.Plan{Workspace: "/", Mounts: []jail.Mount{{Path: "/", Kind: jail.ReadOnly, Source: "/"}}}
-	b, j, err := d.confine(&headStart{}, p, plan)
+	b, j, err := d.confine(&headStart{}, p, probePlan())
 	if err != nil {
 		return "", err
 	}

@@ -4,8 +4,7 @@
 package native
 
 import (
-	"fmt"
-
+	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/policy"
 )
 
@@ -15,10 +14,8 @@ type Backend struct{}
 // Name implements jail.Backend.
 func (Backend) Name() string { return "native" }
 
+// Gaps implements jail.Backend.
+func (Backend) Gaps() []jail.Gap { return nil }
+
 // Check implements jail.Backend.
-func (Backend) Check(p *policy.Policy) error {
-	for _, r := range p.Active(policy.Limit) {
-		return fmt.Errorf("%s: the native backend cannot limit %s", r.Source, r.Target)
-	}
-	return nil
-}
+func (Backend) Check(*policy.Policy) error { return nil }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/usher/usher/internal/jail"
@@ -17,8 +18,9 @@ var ErrGone = errors.New("the sandbox has ended")
 
 // A Client starts commands through a supervisor.
 type Client struct {
-	conn *wire.Conn
-	gone chan struct{}
+	conn    *wire.Conn
+	gone    chan struct{}
+	retired atomic.Bool // the supervisor is expected to end after its last process
 
 	mu        sync.Mutex
 	last      uint64
@@ -163,12 +165,16 @@ func (p *process) Wait() (int, error) {
 }
 
 func (p *process) Signal(sig syscall.Signal) error {
-	_, err := p.client.call(request{Op: opSignal, Command: p.id, Signal: int(sig)}, nil)
-	return err
+	return p.send(request{Op: opSignal, Command: p.id, Signal: int(sig)})
 }
 
-func (p *process) Kill() error {
-	_, err := p.client.call(request{Op: opKill, Command: p.id}, nil)
+func (p *process) Kill() error { return p.send(request{Op: opKill, Command: p.id}) }
+
+func (p *process) send(req request) error {
+	_, err := p.client.call(req, nil)
+	if errors.Is(err, ErrGone) && p.client.retired.Load() {
+		return nil
+	}
 	return err
 }
 

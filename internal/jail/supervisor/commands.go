@@ -19,8 +19,9 @@ type commands struct {
 	trees   trees
 
 	mu        sync.Mutex
-	changed   sync.Cond // of childless
+	changed   sync.Cond // of childless or attached
 	childless bool
+	attached  int // clients besides the first
 	byPID     map[int]*command
 	serial    uint64
 }
@@ -52,6 +53,22 @@ func newCommands(config Config) *commands {
 }
 
 func (c *commands) ready() error { return <-c.spawner.ready }
+
+func (c *commands) countAttached(delta int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.attached += delta
+	c.changed.Broadcast()
+}
+
+// awaitIdle returns when no process runs and no other client could start one.
+func (c *commands) awaitIdle() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for !c.childless || c.attached > 0 {
+		c.changed.Wait()
+	}
+}
 
 func (c *commands) newClient(conn *wire.Conn) *client {
 	return &client{commands: c, conn: conn, marks: make(map[uint64]uint64), running: make(map[uint64]*command)}
@@ -160,7 +177,7 @@ func (c *commands) reap() {
 			delete(cmd.client.running, cmd.id)
 		}
 		c.mu.Unlock()
-		if cmd == nil {
+		if cmd == nil || status.StopSignal() == syscall.SIGTRAP { // see startBounded
 			continue
 		}
 		r := reply{ID: cmd.id, Event: exited, Status: exitStatus(status)}

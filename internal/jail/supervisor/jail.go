@@ -73,6 +73,28 @@ func (j *Jail) Apply(plan jail.Plan) error {
 	return err
 }
 
+// Bound implements jail.Jail.
+func (j *Jail) Bound(b jail.Bounds) error {
+	if len(b.Groups) == 0 && b.Processes == 0 {
+		return nil
+	}
+	_, err := j.call(request{Op: opBound, Processes: b.Processes}, nil, b.Groups...)
+	return err
+}
+
+// Retire makes the supervisor end by itself, once it has no process left and
+// nobody is attached.
+func (j *Jail) Retire() {
+	j.retired.Store(true)
+	_ = j.conn.Send(request{Op: opRetire}) // it has ended already
+}
+
+// Ended is closed when the supervisor's process is no more.
+func (j *Jail) Ended() <-chan struct{} { return j.reaped }
+
+// Locate implements jail.Jail.
+func (j *Jail) Locate(path string) string { return path }
+
 // Live implements jail.Jail.
 func (j *Jail) Live() bool { return true }
 
@@ -124,7 +146,8 @@ func (j *Jail) Outlive(f *os.File) {
 // Close implements jail.Jail.
 func (j *Jail) Close() error {
 	defer j.conn.Close()
-	force := time.AfterFunc(30*time.Second, func() { _ = j.process.Kill() })
+	// The whole group, as the supervisor may be a wrapper's child.
+	force := time.AfterFunc(30*time.Second, func() { _ = syscall.Kill(-j.PID(), syscall.SIGKILL) })
 	defer force.Stop()
 	_, err := j.call(request{Op: opClose}, nil)
 	if errors.Is(err, ErrGone) {

@@ -4,6 +4,7 @@ package supervisor
 
 import (
 	"errors"
+	"syscall"
 
 	"github.com/usher/usher/internal/jail"
 )
@@ -25,6 +26,13 @@ func prepareThread(restrict bool) error {
 		return errors.New("system calls can be filtered only on Linux")
 	}
 	return nil
+}
+
+func startBounded(b jail.Bounds, _ *syscall.SysProcAttr, start func() (int, error)) (int, error) {
+	if len(b.Groups) > 0 || b.Processes > 0 {
+		return 0, errors.New("commands can be limited only on Linux")
+	}
+	return start()
 }
 
 func holders(int, string) []jail.Holder { return nil }

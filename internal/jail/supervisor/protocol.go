@@ -22,6 +22,8 @@ const (
 	opOrphan
 	opOutlive
 	opClose
+	opBound
+	opRetire
 )
 
 type request struct {
@@ -39,6 +41,8 @@ type request struct {
 	Signal  int
 	Port    int    // opListen, opDial
 	Path    string // opOrphan
+
+	Processes uint64 // opBound, whose groups come as files
 }
 
 type event uint8

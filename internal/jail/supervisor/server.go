@@ -100,6 +100,14 @@ func (s *server) serve(conn *wire.Conn) {
 			s.orphan = req.Path
 		case opOutlive:
 			s.kept = append(s.kept, files...)
+		case opBound:
+			s.commands.spawner.bounds = jail.Bounds{Groups: files, Processes: req.Processes}
+			answer(conn, req, nil)
+		case opRetire:
+			go func() {
+				s.commands.awaitIdle()
+				conn.Close()
+			}()
 		case opClose:
 			s.orphan = ""
 			s.commands.killAll()
@@ -162,7 +170,11 @@ func (s *server) perform(client *client, req request, files []*os.File) ([]*os.F
 			far.Close()
 			return nil, err
 		}
-		go s.serve(conn)
+		s.commands.countAttached(1)
+		go func() {
+			defer s.commands.countAttached(-1)
+			s.serve(conn)
+		}()
 		return []*os.File{far}, nil
 	default:
 		return nil, errors.New("unknown request; is another version of usher running this sandbox?")

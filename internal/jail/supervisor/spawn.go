@@ -24,9 +24,10 @@ import (
 // for good. Children inherit that state, so no second program has to run
 // between the supervisor and a command.
 type spawner struct {
-	self  string
-	work  chan func()
-	ready chan error
+	self   string
+	bounds jail.Bounds
+	work   chan func()
+	ready  chan error
 }
 
 func newSpawner(config Config) *spawner {
@@ -81,11 +82,13 @@ func (s *spawner) forkExec(req request, files []*os.File, walls Walls) (int, err
 		program, argv = s.self, append([]string{"usher", sessionHelper.Arg(), program}, argv...)
 	}
 	program, argv = walls.Wrap(program, argv)
-	pid, err := execute(program, argv, attr)
-	if err != nil {
-		return 0, startError(req.Argv[0], err)
-	}
-	return pid, nil
+	return startBounded(s.bounds, attr.Sys, func() (int, error) {
+		pid, err := execute(program, argv, attr)
+		if err != nil {
+			return 0, startError(req.Argv[0], err)
+		}
+		return pid, nil
+	})
 }
 
 // execute is ForkExec, except that a script with no #! line runs as in a shell.

@@ -31,23 +31,39 @@ func (t trees) markNext(serial uint64) {
 
 // kill ends a tree, and goes on until no member is left to fork another.
 func (t trees) kill(serial uint64) error {
-	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
-		entries, err := os.ReadDir("/proc")
-		if err != nil {
+	// Under a process limit, each death would make room for a survivor's
+	// child. So members are first stopped, and keep their places, until a
+	// look finds no new one.
+	const maxStops = 100
+	stopped := make(map[int]bool)
+	for round, deadline := 0, time.Now().Add(30*time.Second); time.Now().Before(deadline); round++ {
+		members, err := t.members(serial)
+		if err != nil || len(members) == 0 {
 			return err
 		}
-		found := false
-		for _, entry := range entries {
-			if pid, err := strconv.Atoi(entry.Name()); err == nil && pid != os.Getpid() && t.holds(serial, pid) {
-				_ = unix.Kill(pid, unix.SIGKILL)
-				found = true
+		sig := unix.SIGKILL
+		for _, pid := range members {
+			if !stopped[pid] && round < maxStops {
+				stopped[pid], sig = true, unix.SIGSTOP
 			}
 		}
-		if !found {
-			return nil
+		for _, pid := range members {
+			_ = unix.Kill(pid, sig)
 		}
+		time.Sleep(time.Millisecond)
 	}
 	return errors.New("some processes did not end")
+}
+
+func (t trees) members(serial uint64) ([]int, error) {
+	entries, err := os.ReadDir("/proc")
+	var pids []int
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil && pid != os.Getpid() && t.holds(serial, pid) {
+			pids = append(pids, pid)
+		}
+	}
+	return pids, err
 }
 
 func (t trees) holds(serial uint64, pid int) bool {

@@ -25,6 +25,9 @@ type Unconfined struct{}
 // Name implements jail.Backend.
 func (Unconfined) Name() string { return "none" }
 
+// Gaps implements jail.Backend. Nothing is claimed, so nothing is missing.
+func (Unconfined) Gaps() []jail.Gap { return nil }
+
 // Check implements jail.Backend.
 func (Unconfined) Check(*policy.Policy) error { return nil }
 

@@ -1,0 +1,204 @@
+package bwrap
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"sync"
+
+	"github.com/usher/usher/internal/jail"
+	"github.com/usher/usher/internal/jail/private"
+	"github.com/usher/usher/internal/jail/supervisor"
+)
+
+// A succession is the jails that one sandbox has had. Commands start in the
+// newest, and each older one lasts as long as its processes. They share the
+// private home, /tmp, and the ports that usher listens on.
+type succession struct {
+	*private.Scratch
+	program, self string
+	bounds        jail.Bounds
+
+	mu     sync.RWMutex
+	jails  []*supervisor.Jail // newest first
+	layout *layout            // of the newest
+	ports  []*port
+	// broken is why no command may start: the last plan is not in force.
+	broken error
+}
+
+// maxJails bounds the jails that background processes keep alive.
+const maxJails = 64
+
+// Spawn implements jail.Backend.
+func (b Backend) Spawn() (_ jail.Jail, err error) {
+	s := &succession{broken: errors.New("the jail has no plan yet")}
+	if s.program, err = b.Program(); err != nil {
+		return nil, err
+	}
+	if s.self, err = os.Executable(); err == nil {
+		s.self, err = filepath.EvalSymlinks(s.self)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("find usher's own program: %w", err)
+	}
+	if s.Scratch, err = private.NewScratch(b.Env); err != nil {
+		return nil, err
+	}
+	if err := os.WriteFile(hiddenFile(s.Scratch), nil, 0); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+func (s *succession) Bound(b jail.Bounds) error {
+	s.bounds = b
+	return nil
+}
+
+func (s *succession) Apply(plan jail.Plan) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !errors.Is(s.broken, supervisor.ErrGone) {
+		s.broken = s.apply(plan)
+	}
+	return s.broken
+}
+
+func (s *succession) apply(plan jail.Plan) error {
+	l, err := survey(plan, s.self, s.Scratch)
+	if err != nil {
+		return err
+	}
+	if len(s.jails) > 0 {
+		err := s.jails[0].Apply(bare())
+		if errors.Is(err, supervisor.ErrGone) || err == nil && reflect.DeepEqual(l, s.layout) {
+			return err
+		}
+	}
+	if s.jails = slices.DeleteFunc(s.jails, closeIfEnded); len(s.jails) >= maxJails {
+		return fmt.Errorf("processes still run under %d earlier policies, which is the limit; end some, or restart the sandbox", maxJails)
+	}
+	next, err := s.launch(l)
+	if err != nil {
+		return s.blame(err)
+	}
+	s.ports = slices.DeleteFunc(s.ports, (*port).isClosed)
+	for _, p := range s.ports {
+		if err := p.extendTo(next); err != nil {
+			return errors.Join(err, next.Close())
+		}
+	}
+	if len(s.jails) > 0 {
+		s.jails[0].Retire()
+	}
+	s.jails, s.layout = slices.Insert(s.jails, 0, next), l
+	return nil
+}
+
+func closeIfEnded(j *supervisor.Jail) bool {
+	select {
+	case <-j.Ended():
+		j.Close()
+		return true
+	default:
+		return false
+	}
+}
+
+// inNewest calls do while the newest jail cannot be retired.
+func inNewest[T any](s *succession, do func(*supervisor.Jail) (T, error)) (none T, _ error) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if s.broken != nil {
+		return none, s.broken
+	}
+	return do(s.jails[0])
+}
+
+func (s *succession) Start(spec jail.Spec) (jail.Process, error) {
+	return inNewest(s, func(j *supervisor.Jail) (jail.Process, error) { return j.Start(spec) })
+}
+
+func (s *succession) Attach() (*os.File, error) { return inNewest(s, (*supervisor.Jail).Attach) }
+
+func (s *succession) OpenTerminal() (master, slave *os.File, err error) {
+	master, err = inNewest(s, func(j *supervisor.Jail) (master *os.File, err error) {
+		master, slave, err = j.OpenTerminal()
+		return master, err
+	})
+	return master, slave, err
+}
+
+func (s *succession) Listen(number int) (net.Listener, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.broken != nil {
+		return nil, s.broken
+	}
+	p := newPort(number)
+	if err := p.extendTo(s.jails[0]); err != nil {
+		return nil, err
+	}
+	s.ports = append(s.ports, p)
+	return p, nil
+}
+
+func (s *succession) all() []*supervisor.Jail {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return slices.Clone(s.jails)
+}
+
+// Dial reaches the newest jail in which something listens.
+func (s *succession) Dial(ctx context.Context, number int) (net.Conn, error) {
+	var errs []error
+	for _, j := range s.all() {
+		conn, err := j.Dial(ctx, number)
+		if err == nil {
+			return conn, nil
+		}
+		errs = append(errs, err)
+	}
+	return nil, append(errs, supervisor.ErrGone)[0]
+}
+
+func (s *succession) Holders(dir string) (found []jail.Holder) {
+	for _, j := range s.all() {
+		found = append(found, j.Holders(dir)...)
+	}
+	return found
+}
+
+func (s *succession) Outlive(f *os.File) {
+	if jails := s.all(); len(jails) > 0 {
+		jails[0].Outlive(f)
+	}
+}
+
+func (*succession) Live() bool { return false }
+
+func (*succession) Self() string { return jail.SelfPath }
+
+func (*succession) Locate(path string) string { return path }
+
+func (s *succession) Close() error {
+	var errs []error
+	closeAll := func(jails []*supervisor.Jail) {
+		for _, j := range jails {
+			errs = append(errs, j.Close())
+		}
+	}
+	known := s.all()
+	closeAll(known) // first, as a call that hangs in one of them holds the lock
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	closeAll(slices.DeleteFunc(s.jails, func(j *supervisor.Jail) bool { return slices.Contains(known, j) }))
+	s.jails, s.broken = nil, supervisor.ErrGone
+	return errors.Join(append(errs, s.Scratch.Close())...)
+}

@@ -1,0 +1,23 @@
+package jail
+
+// A Feature is something that the native backend does and another may not.
+type Feature string
+
+// The features. Their names appear in JSON output and in the confinement table.
+const (
+	LiveGrants       Feature = "live-grants"       // a change of directories reaches running commands
+	LastingCovers    Feature = "lasting-covers"    // they lose no deny when its file is replaced from outside
+	PinnedLinks      Feature = "pinned-links"      // a link on a denied path cannot be replaced
+	LastingLoopback  Feature = "lasting-loopback"  // a server stays within reach across such changes
+	LowPorts         Feature = "low-ports"         // ports below 1024 can be forwarded
+	PrivateLoopback  Feature = "private-loopback"  // commands can serve, and a port can be published
+	PrivateProcesses Feature = "private-processes" // only its own processes exist, and all end with it
+	PrivatePaths     Feature = "private-paths"     // the private home and /tmp are at their usual paths
+	Limits           Feature = "limits"            // processes and memory can be bounded
+)
+
+// A Gap is a feature that a backend lacks.
+type Gap struct {
+	Feature Feature `json:"feature"`
+	Instead string  `json:"instead"` // what happens in its place
+}
