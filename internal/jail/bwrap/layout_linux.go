@@ -145,8 +145,8 @@ func (l *layout) arguments() ([]string, error) {
 		"--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts",
 		"--as-pid-1", "--chdir", "/", "--cap-drop", "ALL",
 	}
-	if isRoot() { // for sealDevices; commands never get them
-		args = append(args, "--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_SETPCAP")
+	if isRoot() { // to seal the devices and audit locked directories; commands never get them
+		args = append(args, "--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_DAC_OVERRIDE", "--cap-add", "CAP_SETPCAP")
 	}
 	var seal []string
 	for _, m := range l.Mounts {
