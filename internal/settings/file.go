@@ -78,6 +78,9 @@ func parse(d dirs.Dirs, src source, raw []byte) *file {
 	}
 	f.keys = f.dialectKeys()
 	f.object(root, "")
+	if f.isFull() {
+		f.report(Error, &node{Pos: root.Pos, End: root.Pos}, "%s", tooManyRules())
+	}
 	f.layer, _ = policy.AddDirs(f.layer, f.root, f.added...)
 	return f
 }
@@ -143,11 +146,8 @@ func (f *file) list(each func(*node)) func(*node) {
 	return func(n *node) {
 		if f.is(jsonfile.Array, n) {
 			for _, item := range n.Items {
-				if f.isFull() {
-					return
-				}
-				if each(item); f.isFull() {
-					f.report(Error, item, "%s", tooManyRules())
+				if !f.isFull() { // parse reports that
+					each(item)
 				}
 			}
 		}

@@ -111,6 +111,13 @@ func TestMistakesInOwnFilesStopTheLaunch(t *testing.T) {
 	})
 }
 
+func TestADenyPastTheRuleLimitIsNotLost(t *testing.T) {
+	w := newWorld(t)
+	w.named(`{"permissions": {"additionalDirectories": [` + strings.Repeat(`"/a",`, policy.MaxRules) + `]},
+		"sandbox": {"env": {"set": {"A": ""}}, "filesystem": {"denyRead": ["a"]}}}`)
+	w.fails("limit of 10000")
+}
+
 func TestOnlyTheUserSetsUserKeys(t *testing.T) {
 	for _, text := range []string{
 		`"sandbox": {"enabled": false}`, `"imports": false`, `"backend": "bwrap"`, `"plugins": []`, `"daemon": {"allow": {"shell": true}}`,
