@@ -1,0 +1,97 @@
+package wire_test
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/gob"
+	"io"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/usher/usher/internal/jail"
+	"github.com/usher/usher/internal/wire"
+)
+
+func pair(t *testing.T) (a, b *wire.Conn) {
+	near, far, err := wire.Pair()
+	if err == nil {
+		a, err = wire.FromFile(near)
+	}
+	if err == nil {
+		b, err = wire.FromFile(far)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		a.Close()
+		b.Close()
+	})
+	return a, b
+}
+
+func TestBytesAndFilesArriveWhole(t *testing.T) {
+	a, b := pair(t)
+	r, w, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer r.Close()
+	sent := strings.Repeat("\xff\x00not UTF-8", 200_000) // more than a socket holds
+	go func() {
+		defer w.Close()
+		if err := a.Send(sent, w); err != nil {
+			t.Error(err)
+		}
+	}()
+	var got string
+	files, err := b.Receive(&got)
+	if err != nil || got != sent || len(files) != 1 {
+		t.Fatalf("got %d bytes and %d files: %v", len(got), len(files), err)
+	}
+	_, _ = files[0].WriteString("through")
+	wire.CloseAll(files)
+	if text, _ := io.ReadAll(r); string(text) != "through" {
+		t.Errorf("the file gave %q", text)
+	}
+}
+
+func TestAnOversizedMessageIsRefusedUnread(t *testing.T) {
+	a, b := pair(t)
+	_, _ = a.Write([]byte{0x7f, 0, 0, 0})
+	if _, err := b.Receive(new(string)); err == nil || !strings.Contains(err.Error(), "16 MiB") {
+		t.Errorf("got %v", err)
+	}
+}
+
+// FuzzPlan feeds the jail's end of the socket. Whatever passes for a plan must
+// have the shape that the backends rely on.
+func FuzzPlan(f *testing.F) {
+	for _, mounts := range [][]jail.Mount{
+		{{Path: "/", Kind: jail.Empty}, {Path: "/a", Kind: jail.Writable, Source: "/a"}},
+		{{Path: "/", Kind: jail.Empty}, {Path: "/a/../b", Kind: jail.Temp}},
+		{{Path: "/a", Kind: "other"}},
+	} {
+		var seed bytes.Buffer
+		if err := gob.NewEncoder(&seed).Encode(jail.Plan{Workspace: "/a", Mounts: mounts, Pins: []string{"/a/b"}}); err != nil {
+			f.Fatal(err)
+		}
+		f.Add(seed.Bytes())
+	}
+	f.Fuzz(func(t *testing.T, body []byte) {
+		a, b := pair(t)
+		go a.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), body...)) //nolint:errcheck // the reader may give up first
+		var plan jail.Plan
+		if _, err := b.Receive(&plan); err != nil || plan.Validate() != nil {
+			return
+		}
+		seen := map[string]bool{}
+		for i, m := range plan.Mounts {
+			if seen[m.Path] || i > 0 && !jail.Enclosing(seen, m.Path) || strings.Contains(m.Path+"/", "/../") {
+				t.Fatalf("a valid plan has %q with no place in its tree", m.Path)
+			}
+			seen[m.Path] = true
+		}
+	})
+}
