@@ -3,6 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/usher/usher/internal/gateway"
 	"github.com/usher/usher/internal/sandbox"
 )
 
@@ -19,11 +20,21 @@ Given a command, it includes what that command needs.`,
 		GroupID: groupPolicy,
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	forSeat := addSeatFlag(cmd, "show the policy of the seat `NAME`")
 	flags := addPolicyFlags(cmd)
 	cmd.Flags().SetInterspersed(false)
 	cmd.RunE = func(cmd *cobra.Command, argv []string) error {
-		flags.Command = argv
-		report, err := sandbox.Explain(*flags)
+		if len(argv) > 0 {
+			flags.Command = argv
+		}
+		opts, err := forSeat(*flags)
+		if err != nil {
+			return err
+		}
+		report, err := sandbox.Explain(opts)
+		if err == nil && opts.Seat == "" { // a seat gets none of the user's servers
+			err = gateway.Explain(&report)
+		}
 		switch {
 		case err != nil:
 			return err

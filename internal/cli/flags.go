@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"reflect"
+
 	"github.com/spf13/cobra"
 
 	"github.com/usher/usher/internal/sandbox"
@@ -34,6 +36,25 @@ func addPolicyFlags(cmd *cobra.Command) *sandbox.Options {
 	f.StringVar(&o.Backend, "backend", "", "confine with `NAME`: native, bwrap or seatbelt (default: the first that works)")
 	f.BoolVar(&o.Unconfined, "unconfined", false, "turn confinement off")
 	return o
+}
+
+// addSeatFlag adds --seat. Once the command line is parsed, the result returns
+// that seat's options if the flag was given, and else the ones passed to it.
+func addSeatFlag(cmd *cobra.Command, usage string) func(sandbox.Options) (sandbox.Options, error) {
+	name := cmd.Flags().String("seat", "", usage)
+	return func(opts sandbox.Options) (sandbox.Options, error) {
+		if !cmd.Flags().Changed("seat") {
+			return opts, nil
+		}
+		if !reflect.ValueOf(opts).IsZero() {
+			return opts, usagef("--seat takes no policy flags or command, as a seat's policy comes from its environment")
+		}
+		site, err := seatSite()
+		if err != nil {
+			return opts, err
+		}
+		return site.Sandbox(cmd.Context(), *name)
+	}
 }
 
 func addWorkspaceFlag(cmd *cobra.Command, dir *string) {

@@ -46,8 +46,14 @@ and is in force in its running sandboxes before the command returns.`,
 	addWorkspaceFlag(cmd, &opts.Workspace)
 	cmd.Flags().BoolVar(&change.User, "user", false, "for every workspace")
 	cmd.Flags().BoolVar(&change.NoSave, "no-save", false, "for running sandboxes only")
+	forSeat := addSeatFlag(cmd, "for the seat `NAME`")
+	cmd.MarkFlagsMutuallyExclusive("user", "seat")
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		opts, err := forSeat(opts)
+		if err != nil {
+			return err
+		}
 		if len(args) == 0 {
 			return v.list(cmd, opts, *asJSON)
 		}

@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -59,8 +60,13 @@ func printEvent(w io.Writer, e sandbox.Event) {
 	if e.Kind == sandbox.Alert {
 		line = paint(w, red, "WARNING:") + " " + line
 	}
-	if isTerminal(w) {
-		line += "\r" // the terminal may be raw
+	printLines(w, line)
+}
+
+// printLines writes a message of usher's while a command may have the terminal raw.
+func printLines(w io.Writer, text string) {
+	if text = "usher: " + text + "\n"; isTerminal(w) {
+		text = strings.ReplaceAll(text, "\n", "\r\n")
 	}
-	fmt.Fprintln(w, "usher:", line)
+	fmt.Fprint(w, text)
 }

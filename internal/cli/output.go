@@ -49,7 +49,7 @@ func printTable(w io.Writer, rows [][]string) error {
 
 // printable keeps untrusted text from driving the user's terminal.
 func printable(s string) string {
-	if strings.ContainsFunc(s, unicode.IsControl) {
+	if strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsPrint(r) }) {
 		return strconv.Quote(s)
 	}
 	return s

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/usher/usher/internal/gateway"
 	"github.com/usher/usher/internal/host/run"
 	"github.com/usher/usher/internal/sandbox"
 )
@@ -37,14 +38,17 @@ shell, and 125 when usher refuses or fails.`,
 		if err != nil {
 			return err
 		}
-		if argv, err = sb.AgentCommand(argv, nil); err != nil {
+		stderr := cmd.ErrOrStderr()
+		argv, servers, err := gateway.Attach(cmd.Context(), sb, argv, func(text string) { printLines(stderr, text) })
+		if err != nil {
 			done()
 			return err
 		}
 		began := time.Now()
 		status, err := run.Command(cmd.Context(), &sb.Launcher, sandbox.Command{Argv: argv})
+		servers.Close()
 		done()
-		return conclude(cmd.ErrOrStderr(), status, err, sb.Refusals(began))
+		return conclude(stderr, status, err, sb.Refusals(began))
 	}
 	return cmd
 }

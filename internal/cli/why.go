@@ -25,14 +25,19 @@ workspace, and a host with no port means port 443.`,
 		ValidArgs: []cobra.Completion{"read", "write", "net"},
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	forSeat := addSeatFlag(cmd, "ask about the seat `NAME`")
 	flags := addPolicyFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		opts, err := forSeat(*flags)
+		if err != nil {
+			return err
+		}
 		var verdict policy.Decision
 		switch args[0] {
 		case "read", "write":
-			verdict, err = sandbox.WhyPath(*flags, args[0] == "write", args[1])
+			verdict, err = sandbox.WhyPath(opts, args[0] == "write", args[1])
 		case "net":
-			verdict, err = sandbox.WhyNet(*flags, args[1])
+			verdict, err = sandbox.WhyNet(opts, args[1])
 		default:
 			err = usagef("%q is not an access; write read, write or net", args[0])
 		}

@@ -21,6 +21,8 @@ const (
 	Port       Kind = "port"       // see PortRule
 	Credential Kind = "credential" // a model key or login; Detail says where it is kept
 	Limit      Kind = "limit"      // see LimitRule
+	// MCP is a server that usher runs for an agent. It appears only in reports.
+	MCP Kind = "mcp"
 	// Setting is a key that was read and has no effect. It is always Ignored.
 	Setting Kind = "setting"
 )

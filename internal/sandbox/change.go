@@ -138,21 +138,29 @@ func (d *declaration) readDir(typed, base string, remove bool) (string, error) {
 
 // save stores a change. It returns the file, if that was changed, and the
 // targets that changed it.
-func (d *declaration) save(c Change, targets []string) (string, []string, error) {
-	scope, store := settings.Scope{Workspace: d.workspace, Seat: d.opts.Seat, User: c.User}, settings.Revoke
-	if !c.Remove {
-		store = settings.Grant
-		targets = slices.DeleteFunc(slices.Clone(targets), func(target string) bool {
-			r := d.grantOf(c.Kind, target)
-			return !c.User && r != nil && r.Source != unsavedSource
-		})
+func (d *declaration) save(c Change, targets []string) (file string, changed []string, err error) {
+	scope := settings.Scope{Workspace: d.workspace, Seat: d.opts.Seat, User: c.User}
+	if c.Remove {
+		// One by one, as Revoke answers with where a path leads now.
+		for _, target := range targets {
+			from, removed, err := settings.Revoke(d.dirs, scope, c.Kind, []string{target})
+			if err != nil {
+				return file, changed, err
+			} else if len(removed) > 0 {
+				file, changed = from, append(changed, target)
+			}
+		}
+		return file, changed, nil
 	}
-	if len(targets) == 0 {
-		return "", []string{}, nil
+	targets = slices.DeleteFunc(slices.Clone(targets), func(target string) bool {
+		r := d.grantOf(c.Kind, target)
+		return !c.User && r != nil && r.Source != unsavedSource
+	})
+	if len(targets) > 0 {
+		file, changed, err = settings.Grant(d.dirs, scope, c.Kind, targets)
 	}
-	file, changed, err := store(d.dirs, scope, c.Kind, targets)
 	if len(changed) == 0 {
-		return "", []string{}, err
+		file = ""
 	}
 	return file, changed, err
 }

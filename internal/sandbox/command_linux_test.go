@@ -56,7 +56,7 @@ func TestCancellingEndsOneCommandsWholeTreeAndNoOther(t *testing.T) {
 	if exit, err := process.Wait(); err != nil || exit.Code != 137 || exit.TimedOut {
 		t.Fatalf("%+v, %v", exit, err)
 	}
-	left := string(run(t, sb, sandbox.Command{}, `cat /proc/[0-9]*/cmdline | tr '\0' '\n' | grep -x '60.'`).Stdout)
+	left := string(run(t, sb, sandbox.Command{}, `cat /proc/[0-9]*/cmdline | tr '\0' '\n' | grep -x '60[0-9]'`).Stdout)
 	if left != "601\n" {
 		t.Errorf("the sleeps left are %q", left)
 	}

@@ -34,7 +34,7 @@ type declaration struct {
 // in privateHome, unless it is "".
 func declare(ctx context.Context, s site, privateHome string) (*declaration, error) {
 	opts := s.opts
-	flags, err := opts.flagLayer(s.dirs, s.cwd)
+	flags, err := s.flagLayer()
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/usher/usher/internal/agent"
@@ -57,32 +58,31 @@ func (o *Options) environ() dirs.Environ {
 
 // flagLayer returns the rules that the flags state. As in a shell, a relative
 // path starts at the current directory.
-func (o *Options) flagLayer(d dirs.Dirs, cwd string) (policy.Layer, error) {
-	layer := policy.Layer{Origin: policy.User}
-	for _, list := range []struct {
-		kind  policy.Kind
-		flag  string
-		paths []string
-	}{
-		{policy.Write, "--add-dir", o.AddDirs},
-		{policy.Read, "--allow-read", o.AllowRead},
-		{policy.Hide, "--hide", o.Hide},
-		{policy.Socket, "--socket", o.Sockets},
-		{policy.Device, "--device", o.Devices},
-	} {
-		for _, typed := range list.paths {
-			if typed == "" {
-				return layer, fmt.Errorf("%s: the path is empty; is a variable unset?", list.flag)
+func (s *site) flagLayer() (policy.Layer, error) {
+	o, layer := &s.opts, policy.Layer{Origin: policy.User}
+	if slices.Contains(slices.Concat(o.AddDirs, o.AllowRead, o.Hide, o.Sockets, o.Devices), "") {
+		return layer, errors.New("a flag has an empty path; is a variable unset?")
+	}
+	grant := func(kind policy.Kind, flag string, paths []string) {
+		for _, typed := range paths {
+			layer.Rules = append(layer.Rules, policy.Rule{Kind: kind, Target: s.dirs.Abs(typed, s.cwd), Source: flag, Required: true})
+		}
+	}
+	grant(policy.Write, "--add-dir", o.AddDirs)
+	grant(policy.Read, "--allow-read", o.AllowRead)
+	grant(policy.Socket, "--socket", o.Sockets)
+	grant(policy.Device, "--device", o.Devices)
+	for _, typed := range o.Hide {
+		// With -C it could mean either, and a deny must not miss. Only the
+		// workspace is searched at every depth, as the other could be any size.
+		for _, base := range []string{s.cwd, s.startDir()} {
+			literal := s.dirs.Abs(typed, base)
+			if _, err := os.Lstat(literal); err == nil || !isPattern(typed) {
+				layer.Add(policy.Hide, "--hide", literal)
 			}
-			r := policy.Rule{Kind: list.kind, Target: d.Abs(typed, cwd), Source: list.flag, Required: list.kind.IsGrant()}
-			_, err := os.Lstat(r.Target)
-			pattern := list.kind == policy.Hide && strings.ContainsAny(typed, "*?[")
-			if !pattern || err == nil {
-				layer.Rules = append(layer.Rules, r)
-			}
-			if pattern {
-				r.Glob, r.Target = true, dirs.Dirs{Home: escapeGlob(d.Home)}.Abs(typed, escapeGlob(cwd))
-				layer.Rules = append(layer.Rules, r)
+			if isPattern(typed) && (base == s.startDir() || !strings.HasPrefix(typed, "**")) {
+				pattern := dirs.Dirs{Home: escapeGlob(s.dirs.Home)}.Abs(typed, escapeGlob(base))
+				layer.Rules = append(layer.Rules, policy.Rule{Kind: policy.Hide, Target: pattern, Glob: true, Source: "--hide"})
 			}
 		}
 	}
@@ -121,6 +121,8 @@ func (o *Options) registryRules() []policy.Rule {
 	}
 	return rules
 }
+
+func isPattern(path string) bool { return strings.ContainsAny(path, "*?[") }
 
 func escapeGlob(path string) string {
 	return strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`, `{`, `\{`, `}`, `\}`).Replace(path)

@@ -28,6 +28,7 @@ var sections = []struct {
 	{"Variables", "", []policy.Kind{policy.Env}},
 	{"Withheld variables", "", []policy.Kind{policy.DenyEnv}},
 	{"Credentials", "", []policy.Kind{policy.Credential}},
+	{"MCP servers", "", []policy.Kind{policy.MCP}},
 	{"Limits", "", []policy.Kind{policy.Limit}},
 }
 
@@ -132,7 +133,7 @@ func (r Report) show(texts ...string) string {
 		if shown[i] = text; r.home != "" {
 			shown[i] = dirs.Dirs{Home: r.home}.Short(text)
 		}
-		if strings.ContainsFunc(text, unicode.IsControl) {
+		if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
 			shown[i] = strconv.Quote(shown[i])
 		}
 	}

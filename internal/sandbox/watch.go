@@ -23,6 +23,7 @@ type watcher struct {
 	poked    chan struct{}
 	stop     chan struct{}
 	stopped  sync.WaitGroup
+	failure  string // the last one reported
 
 	mu       sync.Mutex
 	seen     map[string]fs.FileInfo // each path at stake, and its parents up to one that exists
@@ -167,7 +168,10 @@ func (w *watcher) mend() {
 			return
 		}
 	}
-	w.s.events.emit(Event{Kind: Alert, Message: "a rule no longer holds: " + err.Error(), Hint: "restart the sandbox"})
+	if err.Error() != w.failure {
+		w.failure = err.Error()
+		w.s.events.emit(Event{Kind: Alert, Message: "a rule no longer holds: " + w.failure, Hint: "restart the sandbox"})
+	}
 }
 
 // follow reports what changed on disk between two resolutions, and watches the newer.

@@ -21,11 +21,10 @@ type tableEntry struct {
 // is on top at its path with the planned access, and nothing else is there
 // but what came inside a real tree, with no more access than that tree.
 func (m *mounter) audit(top *node) error {
-	text, err := readFile("/proc/thread-self/mountinfo")
+	table, err := readMountTable()
 	if err != nil {
-		return fmt.Errorf("read the mount table: %w", err)
+		return err
 	}
-	table := parseMountTable(text)
 	planned := make(map[uint64]jail.MountKind)
 	top.walk(func(n *node) bool {
 		want := m.live[n.Path].id
@@ -76,17 +75,28 @@ func auditRest(table map[uint64]tableEntry, planned map[uint64]jail.MountKind, e
 	return nil
 }
 
-func parseMountTable(text string) map[uint64]tableEntry {
+func readMountTable() (map[uint64]tableEntry, error) {
+	text, err := readFile("/proc/thread-self/mountinfo")
+	if err != nil {
+		return nil, fmt.Errorf("read the mount table: %w", err)
+	}
 	table := make(map[uint64]tableEntry)
 	for line := range strings.Lines(text) {
 		// id parent device root path options ...
 		if fields := strings.SplitN(line, " ", 7); len(fields) == 7 {
 			id, _ := strconv.ParseUint(fields[0], 10, 64)
 			parent, _ := strconv.ParseUint(fields[1], 10, 64)
-			table[id] = tableEntry{parent: parent, path: fields[4], readOnly: strings.HasPrefix(fields[5], "ro")}
+			table[id] = tableEntry{parent: parent, path: unescape(fields[4]), readOnly: strings.HasPrefix(fields[5], "ro")}
 		}
 	}
-	return table
+	return table, nil
+}
+
+func unescape(path string) string {
+	if !strings.Contains(path, `\`) {
+		return path
+	}
+	return strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`).Replace(path)
 }
 
 func readFile(path string) (string, error) {

@@ -22,7 +22,7 @@ type mounter struct {
 	workspace string
 	live      map[string]placed
 	pins      map[string]pinned
-	revoked   []int           // covered mounts that are not yet read-only
+	revoked   []seal          // covered mounts that are not yet read-only
 	extra     map[uint64]bool // mounts that we made besides the live ones
 }
 

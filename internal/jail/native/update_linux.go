@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -14,8 +15,8 @@ import (
 
 // A running jail is changed only by stacking. What differs from the plan is
 // built whole in the stage and moved on top in one step, so a granted tree is
-// never seen without its covers. Nothing is unmounted: that would strip the
-// covers from a tree in which a command still has its working directory.
+// never seen without its covers. Unmounting would strip the covers from a
+// tree in which a command still has its working directory.
 
 func (m *mounter) update(plan jail.Plan) error {
 	top := nest(plan, slices.Collect(maps.Keys(m.live)))
@@ -88,6 +89,9 @@ func (m *mounter) current(p placed) bool {
 // replace stacks a new tree on a node's path, then moves the old mounts that
 // are still right onto their copies in it.
 func (m *mounter) replace(n *node, dir int) error {
+	if err := m.dropDeleted(n, dir); err != nil {
+		return fmt.Errorf("unmount %s: %w", n.Path, err)
+	}
 	kept := make(map[*node]int)
 	n.walk(func(d *node) bool {
 		d.children = slices.DeleteFunc(d.children, func(c *node) bool {
@@ -110,22 +114,17 @@ func (m *mounter) replace(n *node, dir int) error {
 		}
 		return policy.Within(at, n.Path)
 	}
-	var revoked []int
-	for at, old := range m.live {
-		if old.Kind == jail.Writable && replaced(at) {
-			if fd, _ := m.openLive(unix.AT_FDCWD, at, at); fd >= 0 {
-				revoked = append(revoked, fd)
-			}
+	defer func() {
+		for _, fd := range kept {
+			unix.Close(fd)
 		}
-	}
-	defer closeAll(slices.Collect(maps.Values(kept)))
-
+	}()
+	covered := m.openCovered(n.Path, replaced)
 	made, err := m.stack(n, dir)
 	if err != nil {
-		closeAll(revoked)
+		covered.close()
 		return err
 	}
-	m.revoked = append(m.revoked, revoked...)
 	maps.DeleteFunc(m.live, func(at string, _ placed) bool { return replaced(at) })
 	maps.DeleteFunc(made, func(at string, _ placed) bool { return !replaced(at) })
 	maps.Copy(m.live, made)
@@ -137,7 +136,30 @@ func (m *mounter) replace(n *node, dir int) error {
 			errs = append(errs, m.reconcile(d, fd))
 		}
 	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, m.revoke(covered))...)
+}
+
+// dropDeleted unmounts a grant whose file was deleted or replaced outside, as
+// nothing can be stacked on that. No cover is lost with it.
+func (m *mounter) dropDeleted(n *node, dir int) error {
+	fd, old := m.openLive(dir, n.rel(), n.Path)
+	if fd < 0 {
+		return nil
+	}
+	defer unix.Close(fd)
+	var st unix.Stat_t
+	if n.parent.Kind.Real() || m.current(old) || unix.Fstat(fd, &st) != nil || !old.File && st.Nlink > 0 {
+		return nil
+	}
+	parent, err := open(dir, path.Dir(n.rel())+"/.")
+	if err != nil {
+		return err
+	}
+	defer unix.Close(parent)
+	if err := unix.Fchdir(parent); err != nil {
+		return err
+	}
+	return unix.Unmount(path.Base(n.Path), unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW)
 }
 
 func (m *mounter) stack(n *node, dir int) (map[string]placed, error) {
@@ -162,24 +184,4 @@ func (m *mounter) stack(n *node, dir int) (map[string]placed, error) {
 		}
 	}
 	return made, nil
-}
-
-// sealRevoked makes covered mounts read-only for commands that are still in
-// them. The kernel refuses while a file there is open for writing, so it
-// reports whether to try again.
-func (m *mounter) sealRevoked() (pending bool) {
-	m.revoked = slices.DeleteFunc(m.revoked, func(fd int) bool {
-		if errors.Is(restrict(fd, readOnly), unix.EBUSY) {
-			return false
-		}
-		unix.Close(fd)
-		return true
-	})
-	return len(m.revoked) > 0
-}
-
-func closeAll(fds []int) {
-	for _, fd := range fds {
-		unix.Close(fd)
-	}
 }
