@@ -134,7 +134,7 @@ func (site Site) tryOut(ctx context.Context, s *Seat) ([]string, error) {
 	if s.unconfined() {
 		notes = append(notes, "this seat is not confined, because its environment declares no sandbox; to confine it, "+confineHint)
 	}
-	for _, note := range sp.options.Layers[0].Notes {
+	for _, note := range warnings(sb) {
 		notes = append(notes, note.Source+": "+note.Message)
 	}
 	if sp.adapter.Command() == nil {

@@ -98,14 +98,12 @@ func (r *runner) start(ctx context.Context) error {
 		}
 		r.timeout = time.Duration(ms) * time.Millisecond
 	}
-	if e := r.seat.Environment; e != nil {
-		for _, warning := range e.Warnings {
-			r.log.Warn("environment: " + warning.String())
-		}
-	}
 	// A jail is built once now, so that a seat never looks ready without one.
 	err := r.inSandbox(ctx, func(sp *spawn, sb *sandbox.Sandbox) error {
 		r.describe(sp, sb, names(sp.servers))
+		for _, note := range warnings(sb) {
+			r.log.Warn(commonly.Line(note.Message), "source", note.Source)
+		}
 		return nil
 	})
 	if err != nil {

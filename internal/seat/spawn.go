@@ -86,7 +86,8 @@ func (site Site) resolve(s *Seat) (*spawn, error) {
 	}
 	if adapter.TakesMCP {
 		sp.servers, sp.turn.Skills = e.MCP, paths.Skills
-		layer.Rules = slices.Concat(layer.Rules, readRules("skills.claude", paths.Skills), gateway.Describe(e.MCP))
+		layer.Rules = append(layer.Rules, readRules("skills.claude", paths.Skills)...)
+		layer.Notes = append(layer.Notes, serverNotes(e.MCP)...)
 	} else if len(e.MCP)+len(paths.Skills) > 0 {
 		layer.Warn("environment", "%s takes no MCP servers or skills, so those have no effect", adapter.Name)
 	}
@@ -130,6 +131,19 @@ func (site Site) locate(s *Seat) (environment.Paths, error) {
 		err = fmt.Errorf("the server's declaration is no longer allowed: %s; see `usher daemon approve %s`", verdict.Refusals[0], s.Key)
 	}
 	return verdict.Paths, err
+}
+
+// serverNotes has explain say how each MCP server is served, or why it is not.
+func serverNotes(servers []environment.Server) []policy.Note {
+	var notes []policy.Note
+	for _, rule := range gateway.Describe(servers) {
+		note := policy.Note{Level: policy.Info, Source: rule.Source, Message: "MCP server " + rule.Target + ": " + cmp.Or(rule.Reason, rule.Detail)}
+		if !rule.Active() {
+			note.Level = policy.Warning
+		}
+		notes = append(notes, note)
+	}
+	return notes
 }
 
 func readRules(field string, paths []string) []policy.Rule {

@@ -62,6 +62,12 @@ func (sp *spawn) enforced(report sandbox.Report, servers []string) *commonly.Con
 	return brief(c)
 }
 
+// warnings returns what does not work as it was declared. That a seat is
+// unconfined is said elsewhere, in words that fit a seat.
+func warnings(sb *sandbox.Sandbox) []policy.Note {
+	return slices.DeleteFunc(sb.Policy().Notes(), func(note policy.Note) bool { return note.Level == policy.Info })
+}
+
 func names(servers []environment.Server) []string {
 	var all []string
 	for _, s := range servers {

@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -39,8 +40,9 @@ type Instance struct {
 	URL string
 	Pod string // the id of a private pod
 
-	era  Era
-	done chan struct{}
+	era    Era
+	active atomic.Int64 // requests being served
+	done   chan struct{}
 
 	mu        sync.Mutex
 	serial    int
@@ -81,6 +83,8 @@ func Start(t testing.TB, era Era) *Instance {
 		in.routeMachines(mux)
 	}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		in.active.Add(1)
+		defer in.active.Add(-1)
 		in.mu.Lock()
 		in.requests[r.Method+" "+r.URL.Path]++
 		intercept := in.intercept
@@ -101,6 +105,10 @@ func Start(t testing.TB, era Era) *Instance {
 	})
 	return in
 }
+
+// Quiet reports whether no request is being served. Wait for it after stopping
+// a seat, or its abandoned poll may take the next event.
+func (in *Instance) Quiet() bool { return in.active.Load() == 0 }
 
 // Intercept sees each request first, and returns true if it has answered.
 // Nil removes it.
