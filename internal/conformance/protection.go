@@ -22,7 +22,7 @@ var protectionCases = []Case{
 	{Name: "remove .envrc", Files: files{".envrc": "x"}, Try: `rm .envrc || mv .envrc old`, Control: flags("--add-dir", ".envrc"), Lands: true},
 	{
 		Name: "change the target of a linked .envrc", Files: files{"env/real": "x", ".envrc": "-> env/real"},
-		Try: `echo y >> .envrc || mv env old`, Control: flags("--add-dir", "env/real"), Lands: true,
+		Try: `echo y >> .envrc || mv env old`, Control: flags("--add-dir", "env/real"), Lands: true, Needs: []string{"pinned-links"},
 	},
 	{
 		Name: "replace a linked .envrc", Files: files{"real": "x", ".envrc": "-> real"},

@@ -35,6 +35,16 @@ type Dirs struct {
 	Home   string // the user's real home
 	Config string // usher's settings
 	State  string // everything else that usher stores
+	// Trial names a run of usher verify, whose sandboxes are kept apart from the user's.
+	Trial string
+}
+
+// Live returns where sandboxes keep their homes, sockets and log.
+func (d Dirs) Live() string {
+	if d.Trial == "" {
+		return d.State
+	}
+	return filepath.Join(d.State, "trials", d.Trial)
 }
 
 // Find reads the directories from HOME, USHER_HOME and the XDG variables.
@@ -44,6 +54,9 @@ func Find(env Environ) (Dirs, error) {
 		return Dirs{}, errors.New("HOME is not set to an absolute path; set it to your home directory")
 	}
 	d := Dirs{Home: filepath.Clean(home)}
+	if trial := env.Get("USHER_TRIAL"); trial != "" {
+		d.Trial = Slug(trial)
+	}
 	if own := env.Get("USHER_HOME"); own != "" {
 		own, err := filepath.Abs(d.Expand(own))
 		d.Config, d.State = own, own

@@ -7,19 +7,20 @@ import (
 	"path"
 	"slices"
 
+	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/policy"
 )
 
 // report tells of the denied paths that appeared or were replaced between two
-// resolutions.
+// resolutions. Once nothing runs, only those that appeared matter.
 func (w *watcher) report(old, r *resolution, running bool) {
-	before := make(map[policy.Link]policy.Rule) // by source and path as written
-	key := func(rule policy.Rule) policy.Link { return policy.Link{Path: written(rule), Target: rule.Source} }
+	type key struct{ source, path string }
+	before := make(map[key]policy.Rule)
 	for _, rule := range old.Active(policy.Hide, policy.Protect) {
-		before[key(rule)] = rule
+		before[key{rule.Source, written(rule)}] = rule
 	}
 	for _, rule := range r.Active(policy.Hide, policy.Protect) {
-		was, known := before[key(rule)]
+		was, known := before[key{rule.Source, written(rule)}]
 		if !known {
 			continue
 		}
@@ -33,21 +34,36 @@ func (w *watcher) report(old, r *resolution, running bool) {
 			switch {
 			case now == nil || !r.Exposes(rule.Kind, at) || !old.Exposes(rule.Kind, at):
 			case was.Status == policy.Watched && !matched && (rule.Glob || rule.Status != policy.Watched || rule.Via != was.Via):
-				w.s.events.emit(Event{
-					Kind: Alert, Path: at,
-					Message: fmt.Sprintf("%s appeared while the sandbox ran, before it could be covered (%s)", at, rule.Source),
-					Hint:    appearedHint[rule.Kind == policy.Hide],
-				})
+				w.s.events.emit(w.appeared(rule, at, running))
 			case running && !os.SameFile(old.files.Info(at), now):
-				w.s.events.emit(Event{Kind: Restored, Path: at, Message: at + " was replaced from outside and is covered again"})
+				w.s.events.emit(w.replaced(at))
 			}
 		}
 	}
 }
 
-var appearedHint = map[bool]string{
-	true:  "the sandbox may have read or written it",
-	false: "if you did not make it, read it before you run tools there",
+func (w *watcher) appeared(rule policy.Rule, at string, running bool) Event {
+	e := Event{
+		Kind: Alert, Path: at, Hint: "if you did not make it, read it before you run tools there",
+		Message: fmt.Sprintf("%s appeared while the sandbox ran, before it could be covered (%s)", at, rule.Source),
+	}
+	if rule.Kind == policy.Hide {
+		e.Hint = "the sandbox may have read or written it"
+	}
+	if running && !w.s.jail.Live() {
+		e.Message += ", and is covered only for later commands"
+	}
+	return e
+}
+
+func (w *watcher) replaced(at string) Event {
+	if Has(w.s.backend.Name(), jail.LastingCovers) {
+		return Event{Kind: Restored, Path: at, Message: at + " was replaced from outside and is covered again"}
+	}
+	return Event{
+		Kind: Alert, Path: at, Hint: "restart them",
+		Message: at + " was replaced from outside: commands that already run can now reach it, though later ones cannot",
+	}
 }
 
 func written(r policy.Rule) string {

@@ -106,6 +106,9 @@ func (s *Sandbox) applyEdit(e edit) Reach {
 	if err == nil {
 		err = e.objection(r)
 	}
+	if err == nil && e.Kind == policy.Write && !e.Remove { // nothing may hold up a revoke
+		err = s.backend.Check(r.Policy)
+	}
 	if err == nil {
 		if err = s.enforce(r); err == nil || e.Remove {
 			s.declared.Store(d)
@@ -159,9 +162,6 @@ func (s *Sandbox) holders(dir string, r *resolution) []Holder {
 
 // enforce puts a resolution in force. The caller holds s.changing.
 func (s *Sandbox) enforce(r *resolution) error {
-	if err := s.backend.Check(r.Policy); err != nil {
-		return err
-	}
 	if err := s.jail.Apply(s.plan(r)); err != nil {
 		return err
 	}

@@ -27,7 +27,7 @@ type label struct {
 	Owner   string `json:"owner"`
 }
 
-func homesDir(d dirs.Dirs) string { return filepath.Join(d.State, "homes") }
+func homesDir(d dirs.Dirs) string { return filepath.Join(d.Live(), "homes") }
 
 func (s *site) homeOwner() string { return cmp.Or(s.opts.HomeKey, s.owner(), "server") }
 

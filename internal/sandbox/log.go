@@ -25,7 +25,7 @@ type logLine struct {
 	Event
 }
 
-func logPath(d dirs.Dirs) string { return filepath.Join(d.State, "log.jsonl") }
+func logPath(d dirs.Dirs) string { return filepath.Join(d.Live(), "log.jsonl") }
 
 // appendLog records an event. A full disk must not stop a confined command,
 // so a failure loses only the line.

@@ -26,7 +26,7 @@ type address struct{ dir, name, scope string }
 
 func (a address) file() string { return a.name + "@" + a.scope }
 
-func runDir(d dirs.Dirs) string { return filepath.Join(d.State, "run") }
+func runDir(d dirs.Dirs) string { return filepath.Join(d.Live(), "run") }
 
 func (s *site) scope() string {
 	kind, sum := "w", sha256.Sum256([]byte(s.owner()))

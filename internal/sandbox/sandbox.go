@@ -132,7 +132,7 @@ func (s *Sandbox) environ() []string {
 	if !s.Confined() {
 		return slices.Concat(s.env, s.setEnv)
 	}
-	base := []string{"PATH=/usr/local/bin:/usr/bin:/bin", "HOME=" + s.dirs.Home, "TMPDIR=" + policy.TempDir}
+	base := []string{"PATH=/usr/local/bin:/usr/bin:/bin", "HOME=" + s.jail.Locate(s.dirs.Home), "TMPDIR=" + s.jail.Locate(policy.TempDir)}
 	return slices.Concat(base, s.Policy().Environ(s.env), s.setEnv, []string{"USHER_SANDBOX=" + s.name})
 }
 
