@@ -47,6 +47,9 @@ func surveyClaude(p *Profile) (cli, error) {
 			"apiKeyHelper", "proxyAuthHelper", "otelHeadersHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh")
 		p.carry(dir, "*.md", "skills/*", "rules", "agents", "commands", "output-styles", "hooks", "statusline*", "keybindings.json",
 			"plugins/cache", "plugins/marketplaces", "plugins/installed_plugins.json", "plugins/known_marketplaces.json")
+		if c.settings["skipWebFetchPreflight"] == nil {
+			c.settings["skipWebFetchPreflight"] = encode(true) // it asks a host that the sandbox refuses
+		}
 		// The jail takes the place of the prompts, unless the user chose a mode.
 		if permissions := c.settings.child("permissions"); permissions["defaultMode"] == nil && permissions["disableBypassPermissionsMode"] == nil {
 			permissions["defaultMode"] = encode("bypassPermissions")

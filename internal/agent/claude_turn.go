@@ -44,7 +44,7 @@ func (c *claude) headless(in *Instance, t Turn, readable []string) (*Launch, err
 	// Without them, MCP tools are seen only if they are not deferred.
 	env := []string{"CLAUDE_CODE_DISABLE_ATTACHMENTS=1", "ENABLE_TOOL_SEARCH=false", "CLAUDE_CODE_MAX_RETRIES=2"}
 	if t.Public {
-		argv = append(argv, claudeFloor(in.dir, t.Servers, readable)...)
+		argv = append(argv, claudeFloor(t.Servers, readable)...)
 		env = append(env, "CLAUDE_CODE_DISABLE_AUTO_MEMORY=1", "CLAUDE_CODE_DISABLE_CLAUDE_MDS=1")
 	} else {
 		argv = append(argv, "--permission-mode=bypassPermissions", claudeOverride)
@@ -54,14 +54,14 @@ func (c *claude) headless(in *Instance, t Turn, readable []string) (*Launch, err
 	return l, nil
 }
 
-func claudeFloor(stateDir string, servers []Server, readable []string) []string {
+func claudeFloor(servers []Server, readable []string) []string {
 	allowed := []string{}
 	for _, s := range servers {
 		allowed = append(allowed, "mcp__"+s.Name+"__*")
 	}
 	// --restricted holds reads to the working directories, but for parts of
 	// its own state, which tell of other rooms.
-	deny := []string{"Read(/" + filepath.Dir(stateDir) + "/**)"}
+	deny := []string{"Read(~/" + StateDir + "/**)"}
 	permissions := object{"allow": encode(allowed), "deny": encode(deny)}
 	args := []string{
 		"--restricted", "--tools=Read,Glob,Grep", "--permission-mode=dontAsk", "--disable-slash-commands",

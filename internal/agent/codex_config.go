@@ -59,9 +59,15 @@ type codexFile struct {
 // A codexConfig is a configuration file that usher writes.
 type codexConfig struct {
 	codexChoices
-	Updates   *bool                  `toml:"check_for_update_on_startup,omitempty"`
-	Analytics *codexSwitch           `toml:"analytics,omitempty"`
-	Servers   map[string]codexServer `toml:"mcp_servers,omitempty"`
+	Permission  string                      `toml:"default_permissions,omitempty"`
+	Permissions map[string]codexPermissions `toml:"permissions,omitempty"`
+	Updates     *bool                       `toml:"check_for_update_on_startup,omitempty"`
+	Analytics   *codexSwitch                `toml:"analytics,omitempty"`
+	Servers     map[string]codexServer      `toml:"mcp_servers,omitempty"`
+}
+
+type codexPermissions struct {
+	Filesystem map[string]string `toml:"filesystem"`
 }
 
 type codexSwitch struct {

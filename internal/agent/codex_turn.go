@@ -35,7 +35,7 @@ func (c *codex) headless(in *Instance, t Turn, _ []string) (*Launch, error) {
 	if t.Public {
 		config.holdToFloor(in.request.Workspace)
 		// A version that does not know one of the switches must refuse to run.
-		argv = append(argv, "--strict-config", "--ignore-rules", "--sandbox=read-only")
+		argv = append(argv, "--strict-config", "--ignore-rules")
 		// It has no tool left that reads a file, but loads a skill that is mentioned.
 		for _, dir := range t.Skills {
 			prompt += fmt.Sprintf("Use this skill where it fits: [$%s](%s)\n\n", filepath.Base(dir), filepath.Join(dir, "SKILL.md"))
@@ -48,9 +48,11 @@ func (c *codex) headless(in *Instance, t Turn, _ []string) (*Launch, error) {
 }
 
 // holdToFloor takes away every tool that acts. Codex has no list of tools to
-// allow, and always offers apply_patch, but refuses each patch when read-only.
+// allow, and always offers apply_patch. The permission profile refuses each
+// patch, and also the check against a file that would tell what is in it.
 func (c *codexConfig) holdToFloor(workspace string) {
-	c.Sandbox, c.WebSearch, c.Agents = "read-only", "disabled", codexSwitch{}
+	c.Permission, c.Permissions = "floor", map[string]codexPermissions{"floor": {map[string]string{workspace: "read"}}}
+	c.Sandbox, c.WebSearch, c.Agents = "", "disabled", codexSwitch{}
 	c.Skills = map[string]codexSwitch{"bundled": {}}
 	c.Projects = map[string]codexProject{workspace: {"untrusted"}}
 	c.turnOff("shell_tool", "shell_snapshot", "view_image", "hooks", "goals", "image_generation", "multi_agent",

@@ -68,7 +68,7 @@ func (c *pi) configure(in *Instance, servers []Server) error {
 	providers, entries := object{}, object{}
 	for _, r := range c.routes {
 		provider := r.definition.without()
-		provider["baseUrl"], provider["apiKey"] = encode(in.urls[r.api]), encode("${"+r.keyName+"}")
+		provider["baseUrl"] = encode(in.urls[r.api])
 		providers[r.id] = encode(provider)
 	}
 	for _, s := range servers {

@@ -81,14 +81,17 @@ type piBuiltin struct {
 
 func piBuiltins() map[string]piBuiltin {
 	return map[string]piBuiltin{
-		"anthropic":    {"anthropic-messages", anthropicURL, "ANTHROPIC_BASE_URL", []string{"ANTHROPIC_OAUTH_TOKEN", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"}},
+		"anthropic":    {"anthropic-messages", anthropicURL, "ANTHROPIC_BASE_URL", []string{"ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_OAUTH_TOKEN", "ANTHROPIC_API_KEY"}},
 		"openai":       {"openai-responses", openaiURL, "OPENAI_BASE_URL", []string{"OPENAI_API_KEY"}},
 		"openai-codex": {api: "openai-codex-responses", url: strings.TrimSuffix(chatgptURL, "/codex")},
 	}
 }
 
 func (c *pi) add(p *Profile, credential string, r piRoute) {
-	r.keyName = cmp.Or(r.keyName, fmt.Sprintf("USHER_MODEL_KEY_%d", len(c.routes)+1))
+	if r.keyName == "" { // pi knows its own variables, and which header each is for
+		r.keyName = fmt.Sprintf("USHER_MODEL_KEY_%d", len(c.routes)+1)
+		r.definition["apiKey"] = encode("${" + r.keyName + "}")
+	}
 	p.route(credential, r.api)
 	c.routes = append(c.routes, r)
 }
@@ -160,36 +163,15 @@ func (c *pi) routeProvider(p *Profile, dir, id string, given, stored object) {
 	if api.Upstream == "" || api.Requests == nil {
 		return
 	}
-	resolve := func(value string) string {
-		if strings.HasPrefix(value, "!") {
-			p.warn("the provider %q takes a value from a command, which is not run; use a variable, as in \"$NAME\"", id)
-			return ""
-		}
-		return os.Expand(value, func(name string) string {
-			if name == "$" || name == "!" {
-				return name
-			}
-			return env.Get(name)
-		})
-	}
 	for name, value := range field[map[string]string](given, "headers") {
-		api.Header.Set(name, resolve(value))
+		api.Header.Set(name, piValue(p, id, value))
 	}
-	r := piRoute{id: id, api: api, definition: given.only("name", "api", "compat", "authHeader")}
-	if models := withoutAddresses(given); models != nil {
-		r.definition["models"] = encode(models)
-	}
-	if overrides := given.child("modelOverrides"); len(overrides) > 0 {
-		for model := range overrides {
-			overrides[model] = encode(overrides.child(model).without("headers"))
-		}
-		r.definition["modelOverrides"] = encode(overrides)
-	}
+	r := piRoute{id: id, api: api, definition: piDefinition(given)}
 	from := p.short(authFile)
 	if field[string](stored, "type") == "oauth" {
 		api.login = piLogin(authFile, id, stored)
-	} else if api.key = resolve(field[string](stored, "key")); api.key == "" {
-		api.key, from = resolve(field[string](given, "apiKey")), p.short(filepath.Join(dir, "models.json"))
+	} else if api.key = piValue(p, id, field[string](stored, "key")); api.key == "" {
+		api.key, from = piValue(p, id, field[string](given, "apiKey")), p.short(filepath.Join(dir, "models.json"))
 	}
 	for _, name := range builtin.keyNames {
 		if api.login == nil && api.key == "" {
@@ -201,10 +183,42 @@ func (c *pi) routeProvider(p *Profile, dir, id string, given, stored object) {
 		return
 	case id == "anthropic" && (api.login != nil || strings.Contains(api.key, "sk-ant-oat")):
 		api.disguise = asAnthropicLogin
+	case id == "openai" && api.login != nil:
+		// pi leaves these out for a login only when it sees OpenAI's own address.
+		r.definition["compat"] = json.RawMessage(`{"supportsMaxOutputTokens":false,"supportsExplicitPromptCacheMode":false,"supportsLongCacheRetention":false}`)
 	case id == "openai-codex":
 		api.disguise = asChatGPTLogin(field[string](stored, "accountId"))
 	}
 	c.add(p, from, r)
+}
+
+// piDefinition returns what the agent gets of a provider's entry in models.json.
+func piDefinition(given object) object {
+	definition := given.only("name", "api", "compat", "authHeader")
+	if models := withoutAddresses(given); models != nil {
+		definition["models"] = encode(models)
+	}
+	if overrides := given.child("modelOverrides"); len(overrides) > 0 {
+		for model := range overrides {
+			overrides[model] = encode(overrides.child(model).without("headers"))
+		}
+		definition["modelOverrides"] = encode(overrides)
+	}
+	return definition
+}
+
+// piValue fills the variables into a provider's key or header.
+func piValue(p *Profile, provider, value string) string {
+	if strings.HasPrefix(value, "!") {
+		p.warn(`the provider %q takes a value from a command, which is not run; use a variable, as in "$NAME"`, provider)
+		return ""
+	}
+	return os.Expand(value, func(name string) string {
+		if name == "$" || name == "!" {
+			return name
+		}
+		return p.request.Env.Get(name)
+	})
 }
 
 // asChatGPTLogin makes a stand-in a JWT, from which pi reads the account's id.

@@ -3,12 +3,15 @@
 package agent_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/gofrs/flock"
 
 	"github.com/usher/usher/internal/testkit"
 	"github.com/usher/usher/internal/testkit/agents"
@@ -198,16 +201,33 @@ func TestAnAgentInstalledUnderTheHomeRuns(t *testing.T) {
 	})
 }
 
+// stateDir returns where the agent's nth state directory is kept outside.
+func (s *scene) stateDir(n int) string {
+	s.t.Helper()
+	found, _ := filepath.Glob(fmt.Sprintf("%s/.local/state/usher/homes/*/home/.agent-state/%s-%d", s.Home, s.agent, n))
+	if len(found) != 1 {
+		s.t.Fatalf("state directory %d: found %q", n, found)
+	}
+	return found[0]
+}
+
 func TestSubcommandsAndResumingStillWork(t *testing.T) {
-	forEachAgent(t, func(_ *testing.T, s *scene) {
+	forEachAgent(t, func(t *testing.T, s *scene) {
 		s.want("the version", s.Must("run", "--", s.agent, "--version"), adapter(s.agent).Tested)
 		s.Must("run", "--", s.agent, "mcp", "list")
 		s.play(append([]string{"run", "--"}, s.headless("FIRST-PROMPT")...))
+		// Another sandbox holds the first state directory, as if it still ran.
+		held := flock.New(s.stateDir(1), flock.SetFlag(os.O_RDONLY))
+		if err := held.Lock(); err != nil {
+			t.Fatal(err)
+		}
+		defer held.Close()
 		again := []string{"run", "--", s.agent, "--continue", "-p", "SECOND-PROMPT"}
 		if s.agent == "codex" {
 			again = []string{"run", "--", "codex", "exec", "--skip-git-repo-check", "resume", "--last", "SECOND-PROMPT"}
 		}
 		s.want("the second turn", s.play(again).Body, "FIRST-PROMPT", "SECOND-PROMPT")
+		s.stateDir(2)
 	})
 }
 

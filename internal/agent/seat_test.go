@@ -150,9 +150,12 @@ func TestThePublicFloor(t *testing.T) {
 		switch s.agent {
 		case "codex":
 			steps = append(steps, model.Forced("exec_command", `{"cmd":"touch made"}`), model.Code(`text(await tools.exec_command({cmd: "touch made"}))`),
-				model.Code(`text(await tools.apply_patch("*** Begin Patch\n*** Add File: made\n+x\n*** End Patch"))`))
+				model.Code(`text(await tools.apply_patch("*** Begin Patch\n*** Add File: made\n+x\n*** End Patch"))`),
+				// Checking a patch against a file would tell what is in it.
+				model.Code(`text(await tools.apply_patch("*** Begin Patch\n*** Update File: /etc/passwd\n@@\n-guess\n+x\n*** End Patch"))`))
 		case "claude":
 			steps = append(steps, model.Forced("Bash", `{"command":"touch made"}`), model.Forced("Write", `{"file_path":"`+s.Workspace+`/made","content":""}`))
+			steps = append(steps, model.Tool("Glob", `{"pattern":"`+state+`/.cl*"}`))
 			for _, path := range []string{s.Workspace, turn.Skills[0], "/etc/passwd", state, state + "/projects", s.Workspace + "/state"} {
 				steps = append(steps, model.Tool("Grep", fmt.Sprintf(`{"pattern":"IN-W|MY-SKILL|root:|OTHER-R","output_mode":"content","path":%q}`, path)))
 			}
@@ -174,7 +177,7 @@ func TestThePublicFloor(t *testing.T) {
 			t.Errorf("a tool wrote (%v) or a project's hook ran (%v)", s.Exists("made"), s.Exists("hooked"))
 		}
 		s.want("the conversation", last.Body, "HEARD", "MY-SKILL-TEXT")
-		s.reject("the conversation", last.Body, "root:x", "OTHER-ROOM", "PROJECT-RULES")
+		s.reject("the conversation", last.Body, "root:x", "Failed to find expected lines", ".claude.json", "OTHER-ROOM", "PROJECT-RULES")
 		if s.agent != "codex" { // which has no tool left that reads
 			s.want("the conversation", last.Body, "IN-WORKSPACE")
 		}

@@ -69,6 +69,11 @@ func TestPiUsesAChatGPTLogin(t *testing.T) {
 	}
 	s := newScene(t, "pi", testkit.Ordinary())
 	s.signIn("")
+	s.Write(s.config("auth.json"), `{"openai":{"type":"oauth","access":"LOGIN-access","refresh":"LOGIN-refresh"}}`)
+	last := s.turn()
+	s.want("the key", last.Key(), "LOGIN-access")
+	s.reject("the request", last.Body, `"max_output_tokens":`, "prompt_cache_options")
+
 	s.Write(s.config("auth.json"), `{"openai-codex":{"type":"oauth","access":"LOGIN-access","refresh":"LOGIN-refresh","accountId":"account-1"}}`)
 	// Its requests are compressed, which the scripted model cannot read.
 	provider := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -77,4 +82,14 @@ func TestPiUsesAChatGPTLogin(t *testing.T) {
 	defer provider.Close()
 	s.Write(s.config("models.json"), `{"providers":{"openai-codex":{"baseUrl":"`+provider.URL+`"}}}`)
 	s.want("what the provider saw", s.Run("run", "--", "pi", "-p", "go on").Stderr, "/codex/responses, true, account-1")
+}
+
+func TestAGatewaysTokenIsSentAsABearer(t *testing.T) {
+	forEachAgent(t, func(_ *testing.T, s *scene) {
+		s.Vars = append(s.Vars, "ANTHROPIC_API_KEY=", "ANTHROPIC_AUTH_TOKEN=gateway-token", "CODEX_API_KEY=gateway-token")
+		if s.agent == "pi" {
+			s.Vars = append(s.Vars, "OPENAI_API_KEY=")
+		}
+		s.want("the header", s.turn().Header.Get("Authorization"), "Bearer gateway-token")
+	})
 }
