@@ -74,6 +74,7 @@ func TestGoBuildsTestsAndInstallsWithPrivateCaches(t *testing.T) {
 		"/dep.example/dep/@v/v1.0.0.mod": module,
 		"/dep.example/dep/@v/v1.0.0.zip": pack(t, "zip", "dep.example/dep@v1.0.0/go.mod", module, "dep.example/dep@v1.0.0/dep.go", "package dep\nconst N = 42"),
 	})
+	w.Write(w.Home+"/.config/go/telemetry/mode", "off")
 	w.Write(w.Home+"/.config/go/env", "GOSUMDB=off\nGOPROXY=http://"+host)
 	w.Vars = append(w.Vars, "PATH="+w.Mkdir(w.Home, "go/bin")+":"+os.Getenv("PATH"), "GOPATH="+w.Home+"/go")
 	w.Vars = append(w.Vars, "CGO_ENABLED=0")

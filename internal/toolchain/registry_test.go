@@ -18,6 +18,7 @@ func withRealTools(t *testing.T, program string, files []string, env ...string) 
 	if _, err := exec.LookPath(program); err != nil {
 		testkit.Unavailable(t, program+" is not installed")
 	}
+	files = append(files, ".config/go/telemetry/mode: off") // or go leaves a child writing there
 	req := lay(t, files, append([]string{"PATH=~/app/bin:" + os.Getenv("PATH")}, env...)...)
 	req.Env = append(req.Env, "RUSTUP_HOME="+cmp.Or(os.Getenv("RUSTUP_HOME"), filepath.Join(os.Getenv("HOME"), ".rustup")))
 	req.Home = t.TempDir()
