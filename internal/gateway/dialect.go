@@ -119,7 +119,7 @@ func (d dialect) read(n *jsonfile.Node, source string, env dirs.Environ) *entry 
 		e.Headers, e.helper = r.pairs("headers"), r.text("headersHelper")
 		e.fill(env.Lookup)
 	}
-	if len(e.Command) > 0 && strings.ContainsAny(e.Command[0], " \t") && !(filepath.IsAbs(e.Command[0]) && survey.Exists(e.Command[0])) {
+	if len(e.Command) > 0 && strings.ContainsAny(e.Command[0], " \t") && (!filepath.IsAbs(e.Command[0]) || !survey.Exists(e.Command[0])) {
 		r.fail(`"command" holds a whole command line, and no shell reads it; put the program in "command" and the rest in "args"`)
 	}
 	if e.Remote() && len(e.Env)+len(e.Args) > 0 {

@@ -11,10 +11,10 @@ import (
 	"net/url"
 	"os"
 	"reflect"
+	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/usher/usher/internal/sandbox"
 )
@@ -164,12 +164,11 @@ func (p *process) Close() error {
 
 // rootsResult tells a server the directories that it shares with the agent.
 func rootsResult(l link) json.RawMessage {
-	result := mcp.ListRootsResult{Roots: []*mcp.Root{}}
+	var roots []string
 	if p, ok := l.(*process); ok {
 		for _, dir := range p.roots {
-			result.Roots = append(result.Roots, &mcp.Root{URI: (&url.URL{Scheme: "file", Path: dir}).String()})
+			roots = append(roots, fmt.Sprintf(`{"uri":%s}`, encode((&url.URL{Scheme: "file", Path: dir}).String())))
 		}
 	}
-	data, _ := json.Marshal(result) // only strings
-	return data
+	return json.RawMessage(`{"roots":[` + strings.Join(roots, ",") + `]}`)
 }

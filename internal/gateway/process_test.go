@@ -5,7 +5,9 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -44,6 +46,34 @@ func TestAServerSharesTheAgentsPathsAndItsDenies(t *testing.T) {
 		t.Errorf("made: %q, policy: %q", r.Read("made"), r.Read("policy.json"))
 	}
 	wantNotIn(t, probe(t, b, "cat ~/own"), "mine")
+}
+
+func TestASeatsServerWorksInTheSeatsOwnWorkspace(t *testing.T) {
+	backends := []string{""}
+	if runtime.GOOS == "linux" {
+		backends = append(backends, "bwrap")
+	}
+	for _, backend := range backends {
+		t.Run(backend, func(t *testing.T) {
+			if _, err := exec.LookPath("bwrap"); err != nil && backend == "bwrap" {
+				testkit.Unavailable(t, "bubblewrap is not installed")
+			}
+			r := newRig(t)
+			state := r.Home + "/.local/state/usher"
+			r.Write(state+"/tokens/seat.json", token)
+			r.Workspace, r.options.Seat, r.options.Backend = r.Mkdir(state, "workspaces/seat"), "seat", backend
+			r.open(r.server("a", nil), r.server("held", withSecret))
+			wantNotIn(t, probe(t, r.connect("a", nil), "echo text >made; grep -c . ../../tokens/seat.json && echo read it"), "read it")
+			wantIn(t, r.Read("made"), "text")
+			wantIn(t, probe(t, r.connect("held", nil), "test -r "+r.Workspace+"/made || echo apart"), "apart")
+		})
+	}
+}
+
+func TestAServerIsToldItsRoots(t *testing.T) {
+	r := newRig(t)
+	r.open(r.prelude("a", `printf '%s\n' '{"jsonrpc":"2.0","id":"r","method":"roots/list"}'; read -r a; read -r b; echo "$a$b" >&2; exit`, nil))
+	wantIn(t, r.reported(), `{"roots":[{"uri":"file://`+r.Workspace+`"}]}`)
 }
 
 func TestAServerOfAReadOnlyAgentCannotWrite(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/usher/usher/internal/environment"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/sandbox"
 	"github.com/usher/usher/internal/testkit"
 )
 
@@ -158,5 +159,38 @@ func TestBadMessagesFromTheAgentAreRefused(t *testing.T) {
 		got, _ := io.ReadAll(response.Body)
 		response.Body.Close()
 		wantIn(t, string(got), want)
+	}
+}
+
+// BenchmarkCall compares a tool call through the gateway with a direct one.
+func BenchmarkCall(b *testing.B) {
+	upstream := httptest.NewServer(mcp.NewStreamableHTTPHandler(wiki(nil), nil))
+	defer upstream.Close()
+	w := testkit.NewWorld(b, testkit.Self())
+	sb, err := sandbox.Open(b.Context(), sandbox.Options{Workspace: w.Workspace, Environ: w.Env()})
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer sb.Close()
+	g, err := Open(b.Context(), Config{Agent: sb, Environ: w.Env(), Servers: []environment.Server{{Name: "wiki", Transport: environment.HTTP, URL: upstream.URL}}})
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer g.Close()
+	bridge := httptest.NewServer(g.backends[0])
+	defer bridge.Close()
+	for name, address := range map[string]string{"direct": upstream.URL, "gateway": bridge.URL} {
+		b.Run(name, func(b *testing.B) {
+			s, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).Connect(b.Context(), &mcp.StreamableClientTransport{Endpoint: address}, nil)
+			if err != nil {
+				b.Fatal(err)
+			}
+			defer s.Close()
+			for b.Loop() {
+				if _, err := s.CallTool(b.Context(), &mcp.CallToolParams{Name: "page"}); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
 	}
 }
