@@ -34,7 +34,11 @@ invite. Logs go to stderr, as JSON unless that is a terminal.`,
 			if config.DB, err = hubDatabase(cmd); err != nil {
 				return err
 			}
-			config.Log = hubLog(cmd, verbose)
+			level := slog.LevelInfo
+			if verbose {
+				level = slog.LevelDebug
+			}
+			config.Log = hubLog(cmd, level)
 			return serveHub(cmd, config)
 		},
 	}
@@ -79,11 +83,8 @@ func hubDatabase(cmd *cobra.Command) (string, error) {
 	return hub.DefaultDB(d), err
 }
 
-func hubLog(cmd *cobra.Command, verbose bool) *slog.Logger {
-	options := &slog.HandlerOptions{Level: slog.LevelInfo}
-	if verbose {
-		options.Level = slog.LevelDebug
-	}
+func hubLog(cmd *cobra.Command, level slog.Level) *slog.Logger {
+	options := &slog.HandlerOptions{Level: level}
 	if isTerminal(cmd.ErrOrStderr()) {
 		return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), options))
 	}

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"net/http"
 
 	"github.com/usher/usher/internal/commonly"
@@ -35,12 +34,12 @@ func login(r *request, body commonly.Credentials) (any, error) {
 	if u.Admin {
 		reply.User.Role = "admin"
 	}
-	reply.Token, err = r.hub.SignIn(r.Context(), u, store.LoginToken, "Password login")
+	reply.Token, err = r.hub.SignIn(r.Context(), u, store.LoginToken, "Password login", core.SessionLife)
 	return reply, err
 }
 
 func refresh(r *request) (any, error) {
-	token, err := r.hub.SignIn(r.Context(), r.caller.User, store.LoginToken, cmp.Or(r.caller.Token.Label, "Refreshed login"))
+	token, err := r.hub.SignIn(r.Context(), r.caller.User, store.LoginToken, r.caller.Token.Label, core.SessionLife)
 	return struct {
 		Token string `json:"token"`
 	}{token}, err

@@ -23,7 +23,7 @@ func signIn(r *request) (string, error) {
 }
 
 func (r *request) startSession(u store.User) error {
-	secret, err := r.hub.SignIn(r.Context(), u, store.SessionToken, "")
+	secret, err := r.hub.SignIn(r.Context(), u, store.SessionToken, "", core.SessionLife)
 	if err == nil {
 		http.SetCookie(r.w, r.cookie(secret))
 	}

@@ -31,8 +31,14 @@ func helpers() template.FuncMap {
 	}
 }
 
-// sentence turns a refusal's message into one for a page.
+// sentence turns a refusal's message, which names a field as the API does,
+// into one for a page.
 func sentence(message string) string {
+	for field, label := range map[string]string{"agentName ": "The name ", "content ": "The message ", "url ": "The URL ", "podId ": "A pod "} {
+		if rest, ok := strings.CutPrefix(message, field); ok {
+			message = label + rest
+		}
+	}
 	first, width := utf8.DecodeRuneInString(message)
 	if width == 0 {
 		return ""

@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/usher/usher/internal/hub/store"
 )
@@ -108,10 +109,11 @@ func (h *Hub) Login(ctx context.Context, remote, login, password string) (store.
 	return u, nil
 }
 
-// SignIn returns a LoginToken or a SessionToken for a user who has proved who they are.
-func (h *Hub) SignIn(ctx context.Context, u store.User, kind store.TokenKind, label string) (string, error) {
+// SignIn returns a LoginToken or a SessionToken for a user who has proved who
+// they are. With a life of zero, it lasts until it is revoked.
+func (h *Hub) SignIn(ctx context.Context, u store.User, kind store.TokenKind, label string, life time.Duration) (string, error) {
 	return write(ctx, h, store.Directory, func(tx *store.Tx) (string, error) {
-		secret, _ := mint(tx, store.Token{Kind: kind, Subject: u.ID, Label: label}, SessionLife)
+		secret, _ := mint(tx, store.Token{Kind: kind, Subject: u.ID, Label: label}, life)
 		return secret, nil
 	})
 }

@@ -1,11 +1,14 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
+	"math"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -89,7 +92,7 @@ func unauthorized(kind store.TokenKind, secret string) *Refusal {
 const AgentTokenPrefix = "cm_agent_"
 
 // mint stores a new token's hash, and returns its secret. A life of zero has
-// no end. A subject's oldest tokens give way to new ones.
+// no end. When a subject has too many, the one nearest its end gives way.
 func mint(tx *store.Tx, t store.Token, life time.Duration) (string, store.Token) {
 	const perSubject = 200
 	secret := newSecret()
@@ -108,7 +111,10 @@ func mint(tx *store.Tx, t store.Token, life time.Duration) (string, store.Token)
 		t.Expires = tx.Now.Add(life)
 	}
 	if older := tx.Tokens(t.Kind, t.Subject); len(older) >= perSubject {
-		tx.DeleteToken(t.Subject, older[len(older)-1].ID)
+		slices.Reverse(older)
+		tx.DeleteToken(t.Subject, slices.MinFunc(older, func(a, b store.Token) int {
+			return cmp.Compare(cmp.Or(a.Expires, math.MaxInt64), cmp.Or(b.Expires, math.MaxInt64))
+		}).ID)
 	}
 	tx.AddToken(t)
 	return secret, t

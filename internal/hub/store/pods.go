@@ -109,14 +109,14 @@ func (tx *Tx) CountMembers(podID string, bots bool) int {
 	return value[int](tx, `SELECT count(*) FROM members WHERE pod_id = $1 AND bot = $2`, podID, bots)
 }
 
-// Answering returns the active agent in a pod that has this handle; failing
-// that, those that have it as their name or instance.
+// Answering returns the active agents in a pod that answer to a name: the one
+// with that handle or, if the pod has none, those of that name or instance.
 func (tx *Tx) Answering(podID, name string) []string {
-	const among = `SELECT user_id FROM members WHERE pod_id = $1 AND NOT paused AND user_id IN `
-	if ids := column[string](tx, among+`(SELECT id FROM agents WHERE handle = $2)`, podID, name); len(ids) > 0 {
-		return ids
+	if id := value[string](tx, `SELECT user_id FROM members WHERE pod_id = $1 AND user_id IN (SELECT id FROM agents WHERE handle = $2)`, podID, name); id != "" {
+		return column[string](tx, `SELECT user_id FROM members WHERE pod_id = $1 AND user_id = $2 AND NOT paused`, podID, id)
 	}
-	return column[string](tx, among+`(SELECT id FROM agents WHERE name = $2 UNION SELECT id FROM agents WHERE instance = $2 AND $2 <> 'default')`, podID, name)
+	return column[string](tx, `SELECT user_id FROM members WHERE pod_id = $1 AND NOT paused AND user_id IN (
+		SELECT id FROM agents WHERE name = $2 UNION SELECT id FROM agents WHERE instance = $2 AND $2 <> 'default')`, podID, name)
 }
 
 // Waking returns the active agents in a pod that have this setting.
