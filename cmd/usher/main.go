@@ -1,3 +1,5 @@
+//go:build unix
+
 // Command usher confines coding agents under one policy.
 package main
 

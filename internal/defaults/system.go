@@ -5,8 +5,10 @@ import "runtime"
 func systemDirs() []string {
 	if runtime.GOOS == "darwin" {
 		return []string{
-			"/usr", "/bin", "/sbin", "/opt", "/etc", "/System", "/Library", "/var/db", "/var/select",
-			"/Applications/Xcode.app", "/nix/store",
+			"/usr", "/bin", "/sbin", "/opt", "/etc", "/var/db", "/var/select", "/Applications/Xcode.app", "/nix/store",
+			// Not all of these two: the users' volume is under /System, and keychains are under /Library.
+			"/System/Library", "/System/Cryptexes", "/System/Volumes/Preboot/Cryptexes",
+			"/Library/Apple", "/Library/Developer", "/Library/Frameworks", "/Library/Java", "/Library/Perl", "/Library/Python", "/Library/Ruby",
 		}
 	}
 	return []string{

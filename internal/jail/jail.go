@@ -4,8 +4,10 @@ package jail
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"os"
+	"path/filepath"
 	"syscall"
 
 	"github.com/usher/usher/internal/policy"
@@ -31,6 +33,18 @@ type UnavailableError struct {
 }
 
 func (e *UnavailableError) Error() string { return e.Cause }
+
+// OwnProgram returns the real path of usher's program outside.
+func OwnProgram() (string, error) {
+	self, err := os.Executable()
+	if err == nil {
+		self, err = filepath.EvalSymlinks(self)
+	}
+	if err != nil {
+		return "", fmt.Errorf("find usher's own program: %w", err)
+	}
+	return self, nil
+}
 
 // A Starter starts commands in a jail.
 type Starter interface {

@@ -3,8 +3,6 @@ package sandbox
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -14,13 +12,14 @@ import (
 	"github.com/usher/usher/internal/jail/bwrap"
 	"github.com/usher/usher/internal/jail/limits"
 	"github.com/usher/usher/internal/jail/native"
+	"github.com/usher/usher/internal/jail/seatbelt"
 	"github.com/usher/usher/internal/jail/supervisor"
 	"github.com/usher/usher/internal/platform"
 	"github.com/usher/usher/internal/policy"
 )
 
 func allBackends(env dirs.Environ) []jail.Backend {
-	return []jail.Backend{native.Backend{}, bwrap.Backend{Env: env}}
+	return []jail.Backend{native.Backend{}, bwrap.Backend{Env: env}, seatbelt.Backend{Env: env, Program: seatbelt.SystemProgram}}
 }
 
 // Backends names this system's backends, in the order that a launch tries them.
@@ -55,8 +54,7 @@ func selfInside() string {
 	if runtime.GOOS == "linux" {
 		return jail.SelfPath
 	}
-	self, _ := os.Executable() // the backend reports a failure
-	self, _ = filepath.EvalSymlinks(self)
+	self, _ := jail.OwnProgram() // the backend reports a failure
 	return self
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/jail"
+	"github.com/usher/usher/internal/jail/bwrap"
 	"github.com/usher/usher/internal/jail/limits"
 	"github.com/usher/usher/internal/policy"
 )
@@ -44,6 +45,9 @@ func TryBackend(name string, env dirs.Environ) (fix string, err error) {
 	}
 	return fix, err
 }
+
+// Bubblewrap returns the program that the bwrap backend would run.
+func Bubblewrap(env dirs.Environ) (string, error) { return bwrap.Backend{Env: env}.Program() }
 
 // TryLimit names the means by which the kernel can bound a resource for a
 // sandbox here, or says why it cannot.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"sync"
@@ -41,11 +40,8 @@ func (b Backend) Spawn() (_ jail.Jail, err error) {
 	if s.program, err = b.Program(); err != nil {
 		return nil, err
 	}
-	if s.self, err = os.Executable(); err == nil {
-		s.self, err = filepath.EvalSymlinks(s.self)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("find usher's own program: %w", err)
+	if s.self, err = jail.OwnProgram(); err != nil {
+		return nil, err
 	}
 	if s.Scratch, err = private.NewScratch(b.Env); err != nil {
 		return nil, err

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"syscall"
 
@@ -30,12 +29,9 @@ func init() {
 
 // Spawn implements jail.Backend.
 func (Backend) Spawn() (jail.Jail, error) {
-	self, err := os.Executable()
-	if err == nil {
-		self, err = filepath.EvalSymlinks(self)
-	}
+	self, err := jail.OwnProgram()
 	if err != nil {
-		return nil, fmt.Errorf("find usher's own program: %w", err)
+		return nil, err
 	}
 	launch := supervisor.Launch{
 		Program: "/proc/self/exe",

@@ -1,0 +1,194 @@
+package seatbelt
+
+import (
+	"errors"
+	"maps"
+	"net"
+	"os"
+	"path"
+	"slices"
+	"sync"
+
+	"github.com/usher/usher/internal/jail"
+	"github.com/usher/usher/internal/jail/private"
+	"github.com/usher/usher/internal/jail/supervisor"
+	"github.com/usher/usher/internal/reexec"
+)
+
+const initHelper reexec.Helper = "seatbelt"
+
+func init() {
+	initHelper.Handle(func(args []string) int {
+		return supervisor.Main(supervisor.Config{Self: os.Args[0], Walls: func() (supervisor.Walls, error) {
+			if len(args) != 2 {
+				return nil, errors.New("this helper is not for direct use")
+			}
+			return walls{program: args[0], profile: args[1]}, nil
+		}})
+	})
+}
+
+type walls struct {
+	supervisor.NoWalls
+	program, profile string
+}
+
+// Wrap implements supervisor.Walls.
+func (w walls) Wrap(program string, argv []string) (string, []string) {
+	return w.program, append([]string{"sandbox-exec", "-f", w.profile, "--", program}, argv[1:]...)
+}
+
+// A profiled jail keeps the profile's file up to date for its supervisor.
+type profiled struct {
+	*supervisor.Jail
+	scratch *private.Scratch
+
+	mu      sync.Mutex
+	profile profile
+	mounts  map[string]jail.Mount
+	ports   map[int]bool
+	proven  bool
+}
+
+// Spawn implements jail.Backend.
+func (b Backend) Spawn() (jail.Jail, error) {
+	if _, err := os.Stat(b.Program); err != nil {
+		return nil, &jail.UnavailableError{Cause: b.Program + " is missing", Fix: "it is a part of macOS; run usher in a Linux virtual machine instead"}
+	}
+	self, err := jail.OwnProgram()
+	if err != nil {
+		return nil, err
+	}
+	j := &profiled{ports: make(map[int]bool)}
+	if j.scratch, err = private.NewScratch(b.Env); err != nil {
+		return nil, err
+	}
+	j.profile = profile{self: self, temp: j.scratch.Temp()}
+	j.Jail, err = supervisor.Spawn(supervisor.Launch{Program: self, Argv: []string{self, initHelper.Arg(), b.Program, j.file()}, Self: self})
+	if err != nil {
+		return nil, errors.Join(err, j.scratch.Close())
+	}
+	return j, nil
+}
+
+func (j *profiled) file() string { return j.scratch.Dir + "/profile.sb" }
+
+// save replaces the profile's file in one step. If it cannot, it leaves none,
+// so that no command starts under an older plan.
+func (j *profiled) save() error {
+	j.profile.ports = slices.Sorted(maps.Keys(j.ports))
+	text, err := j.profile.render()
+	if err == nil {
+		err = os.WriteFile(j.file()+".new", []byte(text), 0o600)
+	}
+	if err == nil {
+		err = os.Rename(j.file()+".new", j.file())
+	}
+	if err != nil {
+		os.Remove(j.file())
+	}
+	return err
+}
+
+func (j *profiled) Apply(plan jail.Plan) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.profile.plan, j.mounts = plan, make(map[string]jail.Mount)
+	for _, m := range plan.Mounts {
+		j.mounts[m.Path] = m
+	}
+	if err := j.save(); err != nil {
+		return err
+	}
+	if err := errors.Join(j.Jail.Apply(plan), j.link(plan)); err != nil || j.proven {
+		return err
+	}
+	err := j.prove()
+	if j.proven = err == nil; err != nil {
+		os.Remove(j.file())
+	}
+	return err
+}
+
+// link leads ~/name in the private home to what the plan has at that name.
+func (j *profiled) link(plan jail.Plan) error {
+	var errs []error
+	add := func(at, target string) {
+		if parent := jail.Enclosing(j.mounts, at); parent.Kind.Private() {
+			errs = append(errs, private.Link(j.scratch.Source(parent), at[len(parent.Path)+1:], target))
+		}
+	}
+	for _, m := range plan.Mounts {
+		add(m.Path, m.Path)
+	}
+	for _, link := range plan.Links {
+		add(link.Path, link.Target)
+	}
+	return errors.Join(errs...)
+}
+
+func (j *profiled) Live() bool { return false }
+
+func (j *profiled) Locate(at string) string {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	m, mounted := j.mounts[at]
+	if !mounted {
+		m = jail.Enclosing(j.mounts, at)
+	}
+	if !m.Kind.Private() {
+		return at
+	}
+	return path.Join(j.scratch.Source(m), at[len(m.Path):])
+}
+
+func (j *profiled) Start(spec jail.Spec) (jail.Process, error) {
+	spec.Dir = j.Locate(spec.Dir)
+	return j.Jail.Start(spec)
+}
+
+func (j *profiled) Close() error { return errors.Join(j.Jail.Close(), j.scratch.Close()) }
+
+// Listen lets later commands reach a port. There is only the machine's own
+// loopback, so a port that is named, and so forwarded, needs no relay: commands
+// reach its server directly, and the listener that is returned stays idle.
+func (j *profiled) Listen(port int) (net.Listener, error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	l, err := listen()
+	if err != nil {
+		return nil, err
+	}
+	if port == 0 {
+		port = l.port()
+	}
+	l.closed = func() {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		delete(j.ports, port)
+		_ = j.save() // the jail may have ended
+	}
+	j.ports[port] = true
+	if err := j.save(); err != nil {
+		return nil, errors.Join(err, l.Listener.Close())
+	}
+	return l, nil
+}
+
+// A listener takes its port out of the profile before it gives it up.
+type listener struct {
+	net.Listener
+	closed func()
+}
+
+func listen() (*listener, error) {
+	l, err := net.Listen("tcp4", "127.0.0.1:0")
+	return &listener{Listener: l, closed: func() {}}, err
+}
+
+func (l *listener) port() int { return l.Addr().(*net.TCPAddr).Port }
+
+func (l *listener) Close() error {
+	l.closed()
+	return l.Listener.Close()
+}

@@ -1,0 +1,46 @@
+// Package seatbelt is the macOS backend. The supervisor runs outside, and
+// starts each command through sandbox-exec with a profile made from the plan.
+// A profile is fixed when its command starts.
+package seatbelt
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/jail"
+	"github.com/usher/usher/internal/policy"
+)
+
+// SystemProgram is where macOS keeps sandbox-exec, out of even root's reach.
+const SystemProgram = "/usr/bin/sandbox-exec"
+
+// Backend implements jail.Backend.
+type Backend struct {
+	Env     dirs.Environ // the variables outside
+	Program string       // sandbox-exec
+}
+
+// Name implements jail.Backend.
+func (Backend) Name() string { return "seatbelt" }
+
+// Gaps implements jail.Backend.
+func (Backend) Gaps() []jail.Gap {
+	return []jail.Gap{
+		{Feature: jail.LiveGrants, Instead: "a directory is added or removed from the next command"},
+		{Feature: jail.PrivatePaths, Instead: "HOME and TMPDIR name the private directories, and /tmp itself is closed"},
+		{Feature: jail.PrivateLoopback, Instead: "commands cannot listen on a port, publishing one is refused, and other local users can reach the proxy"},
+		{Feature: jail.PrivateProcesses, Instead: "a command can signal only what it started, and what it leaves in the background may outlive the sandbox, still confined"},
+		{Feature: jail.Limits, Instead: "a limit on processes or memory is refused"},
+	}
+}
+
+// Check implements jail.Backend.
+func (Backend) Check(p *policy.Policy) error {
+	for _, r := range p.Active(policy.Port) {
+		if port, published := strings.CutPrefix(r.Target, string(policy.Publish)+":"); published {
+			return fmt.Errorf("%s: the seatbelt backend cannot publish port %s, as macOS could not keep a server to loopback; run that server outside", r.Source, port)
+		}
+	}
+	return nil
+}
