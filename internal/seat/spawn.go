@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/usher/usher/internal/agent"
 	"github.com/usher/usher/internal/dirs"
@@ -15,6 +16,15 @@ import (
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/sandbox"
 )
+
+// processLimit keeps an agent that forks without end from starving the other
+// seats. Where the kernel cannot enforce it, none is declared.
+var processLimit = sync.OnceValue(func() string {
+	if _, err := sandbox.TryLimit(policy.Processes); err != nil {
+		return ""
+	}
+	return "2048"
+})
 
 // A spawn is a declaration resolved for one launch. The workspace, the jail
 // and the agent's arguments all come from this one value.
@@ -95,6 +105,9 @@ func (site Site) resolve(s *Seat) (*spawn, error) {
 		Host: "seat", Seat: s.Key, Agent: adapter.Name, Command: adapter.Command(), Environ: withoutTokens(site.Env),
 		Workspace: paths.Workspace, Layers: []policy.Layer{layer},
 		Unconfined: !confinement.Confined, ReadOnly: confinement.Access == environment.ModeReadOnly, Backend: confinement.Backend,
+	}
+	if hasShell := adapter.TakesMCP && !confinement.Floor; hasShell && confinement.Confined {
+		sp.options.MaxProcesses = processLimit()
 	}
 	if p := e.Provider; p != nil {
 		sp.options.Provider = &agent.Provider{ID: p.ID, BaseURL: p.BaseURL, KeyFile: paths.KeyFile, API: p.API, Model: e.Model, Models: p.Models}
