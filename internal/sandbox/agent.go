@@ -60,7 +60,7 @@ func (s *Sandbox) openAgent() error {
 	}
 	home := agent.Home{Dir: s.privateHome, At: s.privateHome}
 	if s.Confined() {
-		home.At = s.home
+		home.At = s.jail.Locate(s.home)
 		if access, by := s.Policy().Access(filepath.Join(s.home, agent.StateDir)); access != policy.Private && by != nil {
 			return fmt.Errorf("%s keeps its state in the private home, which %s (%s) covers; name directories inside your home, not all of it",
 				profile.Adapter.Name, by.Target, by.Source)

@@ -64,6 +64,8 @@ func Isolate(t *testing.T) bool {
 		attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}}
 		attr.AmbientCaps = []uintptr{unix.CAP_NET_ADMIN}
 	}
+	runtime.LockOSThread() // Pdeathsig follows the thread that started the child
+	defer runtime.UnlockOSThread()
 	out, err := cmd.CombinedOutput()
 	switch {
 	case err != nil && !errors.As(err, new(*exec.ExitError)):
