@@ -90,6 +90,9 @@ func (g *grounder) grant(r policy.Rule) error {
 	if reason := g.objection(r, p); reason != "" {
 		return g.drop(r, reason)
 	}
+	if r.Kind == policy.Write && rootIsShutOut(p.Info) {
+		g.out.Warn(r.Source, "%s belongs to another user, and root has no special rights in a sandbox; run usher as its owner to write there", p.Path)
+	}
 	g.keep(arrive(r, p))
 	return nil
 }

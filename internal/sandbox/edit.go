@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -19,43 +20,39 @@ type edit struct {
 	Source  string
 }
 
+// fold returns copies of the layers with the edit made.
+func (e edit) fold(layers []policy.Layer) []policy.Layer {
+	layers = slices.Clone(layers)
+	if e.Remove {
+		files := locate.New()
+		for i, layer := range layers {
+			layers[i].Rules = slices.DeleteFunc(slices.Clone(layer.Rules), func(r policy.Rule) bool {
+				return r.Kind == e.Kind && r.Source != workspaceSource && slices.Contains(e.Targets, canonical(r, files))
+			})
+		}
+		return layers
+	}
+	added := policy.Layer{Origin: policy.User}
+	for _, target := range e.Targets {
+		if e.Kind == policy.Write {
+			added, _ = policy.AddDirs(added, "", policy.Rule{Target: target, Source: e.Source, Pinned: true})
+		} else {
+			added.Add(e.Kind, e.Source, target)
+		}
+	}
+	// Early, so that of two equal rules this one gives the source.
+	return slices.Insert(layers, min(1, len(layers)), added)
+}
+
 // applyTo returns the declaration after the edit, and the targets for which
 // that made a difference.
 func (e edit) applyTo(d *declaration) (*declaration, []string) {
-	next := *d
-	next.layers = slices.Clone(d.layers)
-	var changed []string
-	if e.Remove {
-		files := locate.New()
-		for i, layer := range next.layers {
-			next.layers[i].Rules = slices.DeleteFunc(slices.Clone(layer.Rules), func(r policy.Rule) bool {
-				target := canonical(r, files)
-				hit := r.Kind == e.Kind && r.Active() && r.Source != workspaceSource && slices.Contains(e.Targets, target)
-				if hit {
-					changed = append(changed, target)
-				}
-				return hit
-			})
-		}
-		return &next, changed
-	}
-	layer := policy.Layer{Origin: policy.User}
-	for _, target := range e.Targets {
-		if d.grantOf(e.Kind, target) == nil {
-			changed = append(changed, target)
-		}
-		r := policy.Rule{Kind: e.Kind, Target: target, Source: e.Source}
-		if r.Pinned = e.Kind == policy.Write; r.Pinned {
-			layer, _ = policy.AddDirs(layer, "", r)
-		} else {
-			layer.Rules = append(layer.Rules, r)
-		}
-	}
-	if len(changed) == 0 && e.Source == unsavedSource {
+	changed := slices.DeleteFunc(slices.Clone(e.Targets), func(target string) bool { return (d.grantOf(e.Kind, target) != nil) != e.Remove })
+	if len(changed) == 0 && (e.Remove || e.Source == unsavedSource) {
 		return d, nil
 	}
-	// In front, so that of two equal rules this one gives the source.
-	next.layers = slices.Insert(next.layers, 1, layer)
+	next := *d
+	next.layers = e.fold(d.layers)
 	return &next, changed
 }
 
@@ -102,20 +99,13 @@ func (s *Sandbox) applyEdit(e edit) Reach {
 	}
 	s.changing.Lock()
 	d, changed := e.applyTo(s.declared.Load())
-	r, err := d.resolve()
-	if err == nil {
-		err = e.objection(r)
+	var err error
+	if e.Kind == policy.Write {
+		err = s.editDirs(e, d)
+	} else if d != s.declared.Load() {
+		err = s.editHosts(e, d)
 	}
-	if err == nil && e.Kind == policy.Write && !e.Remove { // nothing may hold up a revoke
-		err = s.backend.Check(r.Policy)
-	}
-	if err == nil {
-		if err = s.enforce(r); err == nil || e.Remove {
-			s.declared.Store(d)
-		} else {
-			_ = s.enforce(s.resolved.Load()) // take back whatever part of the grant was made
-		}
-	}
+	r := s.resolved.Load()
 	s.changing.Unlock()
 	if err != nil {
 		if reach.Effect, reach.Error = Failed, err.Error(); errors.Is(err, supervisor.ErrGone) {
@@ -129,9 +119,43 @@ func (s *Sandbox) applyEdit(e edit) Reach {
 	if e.Kind == policy.Write {
 		s.describeDirs(e, r, &reach)
 	}
-	verb := map[bool]string{false: "granted ", true: "removed "}[e.Remove]
+	verb := "granted "
+	if e.Remove {
+		verb = "removed "
+	}
 	s.events.emit(Event{Kind: Changed, Message: verb + strings.Join(changed, ", ")})
 	return reach
+}
+
+func (s *Sandbox) editDirs(e edit, d *declaration) error {
+	r, err := d.resolve()
+	if err == nil && !e.Remove { // nothing may hold up a revoke
+		err = cmp.Or(e.objection(r), s.backend.Check(r.Policy))
+	}
+	if err != nil {
+		return err
+	}
+	if err = s.enforce(r); err == nil {
+		s.declared.Store(d)
+	} else if !e.Remove {
+		_ = s.enforce(s.resolved.Load()) // take back whatever part of the grant was made
+	}
+	return err
+}
+
+// editHosts looks at no file, so nothing that a sandbox writes can make it fail.
+func (s *Sandbox) editHosts(e edit, d *declaration) (err error) {
+	r := *s.resolved.Load()
+	r.layers, r.located = e.fold(r.layers), e.fold(r.located)
+	if r.Policy, err = policy.Resolve(r.Frame(), r.located...); err == nil {
+		err = e.objection(&r)
+	}
+	if err == nil {
+		s.declared.Store(d)
+		s.resolved.Store(&r)
+		s.proxy.Recheck()
+	}
+	return err
 }
 
 func (s *Sandbox) describeDirs(e edit, r *resolution, reach *Reach) {
@@ -166,6 +190,5 @@ func (s *Sandbox) enforce(r *resolution) error {
 		return err
 	}
 	s.watcher.follow(s.resolved.Swap(r), r)
-	s.proxy.Recheck()
 	return nil
 }

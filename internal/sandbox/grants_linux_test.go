@@ -203,3 +203,14 @@ func TestAnUnconfinedSandboxNeverClaimsAGrant(t *testing.T) {
 	w.Shell("--unconfined", "--name", "open")
 	contains(t, w.Must("add-dir", w.Outside), "Nothing is confined in sandbox open")
 }
+
+func TestRootIsToldOfAWorkspaceThatOnlyPrivilegeCouldWrite(t *testing.T) {
+	t.Parallel()
+	if os.Geteuid() != 0 {
+		t.Skip("only root can test as root")
+	}
+	w, other := testkit.NewWorld(t, testkit.Self()), testkit.NewWorld(t, testkit.Ordinary())
+	if result := w.Run("run", "-C", other.Workspace, "--", "touch", "f"); result.Code != 1 || !strings.Contains(result.Stderr, "run usher as its owner") {
+		t.Errorf("%+v", result)
+	}
+}

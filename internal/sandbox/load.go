@@ -102,9 +102,10 @@ func (s *site) loadSettings() (*settings.Loaded, error) {
 // A resolution is a declaration set against the machine's files at one moment.
 type resolution struct {
 	*policy.Policy
-	files  *locate.Locator
-	layers []policy.Layer // with the built-in ones, as written
-	roots  []string
+	files   *locate.Locator
+	layers  []policy.Layer // with the built-in ones, as written
+	located []policy.Layer // the same, tied to files
+	roots   []string
 }
 
 // resolve adds the built-in rules, which depend on what is writable.
@@ -146,7 +147,7 @@ func (d *declaration) locate(files *locate.Locator, layers []policy.Layer, roots
 	if err != nil {
 		return nil, err
 	}
-	return &resolution{Policy: p, files: files, layers: layers, roots: roots}, nil
+	return &resolution{Policy: p, files: files, layers: layers, located: located, roots: roots}, nil
 }
 
 func (d *declaration) gitRequest(roots []string) gitdir.Request {
