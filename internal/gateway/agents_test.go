@@ -83,7 +83,7 @@ func TestAProjectsServersRunOnlyWhileTrusted(t *testing.T) {
 			if err := json.Unmarshal([]byte(w.Must("explain", "--json", "--agent", "claude")), &report); err != nil {
 				t.Fatal(err)
 			}
-			if !slices.ContainsFunc(report.Rules, func(r policy.Rule) bool { return r.Kind == "mcp" && r.Target == "near" && r.Status == want }) {
+			if !slices.ContainsFunc(report.Rules, func(r policy.Rule) bool { return r.Kind == policy.MCP && r.Target == "near" && r.Status == want }) {
 				t.Errorf("explain does not show it as %s", want)
 			}
 		}

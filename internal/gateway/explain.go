@@ -16,9 +16,6 @@ import (
 	"github.com/usher/usher/internal/settings"
 )
 
-// kindServer marks a rule that only describes an MCP server, in a report.
-const kindServer policy.Kind = "mcp"
-
 // Explain adds to a report the servers that Attach would give its agent.
 func Explain(report *sandbox.Report) error {
 	if report.Agent == "" {
@@ -52,7 +49,7 @@ func Describe(servers []environment.Server) []policy.Rule {
 }
 
 func (e *entry) rule() policy.Rule {
-	r := policy.Rule{Kind: kindServer, Target: e.Name, Source: e.source, Status: policy.Enforced}
+	r := policy.Rule{Kind: policy.MCP, Target: e.Name, Source: e.source, Status: policy.Enforced}
 	if e.fault != nil {
 		return r.Ignore(e.diagnostic(e.fault.Error()))
 	}
