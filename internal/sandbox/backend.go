@@ -164,7 +164,7 @@ func firstToWork(list []jail.Backend, env dirs.Environ, try func(jail.Backend) (
 		fixes = []string{obstacle.Cause + "; " + obstacle.Fix}
 	}
 	fixes = append(slices.DeleteFunc(fixes, func(fix string) bool { return fix == "" }), "see usher doctor")
-	return nil, nil, fmt.Errorf("cannot confine on this machine, so nothing was started (%s): %s", strings.Join(causes, "; "), strings.Join(fixes, "; "))
+	return nil, nil, fmt.Errorf("cannot confine on this machine, so nothing was started: %s (%s)", strings.Join(fixes, "; "), strings.Join(causes, "; "))
 }
 
 // probePlan is enough to show whether a backend works.

@@ -79,7 +79,8 @@ func (s *succession) blame(err error) error {
 			return fmt.Errorf("bubblewrap could not build the jail: %w", err)
 		}
 	}
-	return &jail.UnavailableError{Cause: err.Error()}
+	cause, _, _ := strings.Cut(err.Error(), ". ") // the rest is advice, and usher has its own
+	return &jail.UnavailableError{Cause: cause}
 }
 
 // inMemory returns a nameless file for each content, to be read from its start.
