@@ -1,0 +1,70 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// goBuild checks every package against the cache and links the program again.
+func goBuild(w *world, packages int) ([]row, error) {
+	goRoot, err := finish(exec.CommandContext(w.ctx, "go", "env", "GOROOT"))
+	if err != nil {
+		return nil, err
+	}
+	if err := w.writeProgram(packages); err != nil {
+		return nil, err
+	}
+	w.addToPath(filepath.Join(goRoot, "bin"))
+	// One cache serves both sides, so that it is filled only once.
+	w.env = append(w.env, "GOCACHE="+filepath.Join(w.workspace, ".cache"), "CGO_ENABLED=0", "GOTOOLCHAIN=local")
+	target := "-o program ."
+	if w.quick {
+		target = "./lib/..." // spares compiling the standard library
+	}
+	// The shell does the timing, which leaves the launch out.
+	script := "rm -f program; from=$EPOCHREALTIME; go build " + target + "; to=$EPOCHREALTIME; echo $((${to/./} - ${from/./}))us"
+	build := func(p prefix) contender {
+		return func() (time.Duration, error) {
+			out, err := w.output(p.with("bash", "-ec", script)...)
+			if err != nil {
+				return 0, err
+			}
+			return time.ParseDuration(out)
+		}
+	}
+	var t []samples
+	used, err := w.inSandbox([]string{"--env", "GOCACHE"}, func(inside prefix) (err error) {
+		if err = w.checkConfining(inside); err == nil {
+			t, err = race(w.rounds(25), build(inside), build(nil))
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	r := compare("A warm Go build of "+count(packages, "package")+", launch aside", t[0].median(), "outside", t[1].median(), 1.03)
+	return []row{r.costing(t[0].median(), used)}, nil
+}
+
+func (w *world) writeProgram(packages int) error {
+	const filesPerPackage = 10
+	var imports, calls strings.Builder
+	for p := range packages {
+		fmt.Fprintf(&imports, "import \"program/lib/p%d\"\n", p)
+		for f := range filesPerPackage {
+			fmt.Fprintf(&calls, "fmt.Println(p%d.F%d)\n", p, f)
+			source := fmt.Sprintf("package p%d\nfunc F%d(n int) int { return n * %[2]d }\n", p, f)
+			if err := writeFile(filepath.Join(w.workspace, fmt.Sprintf("lib/p%d/f%d.go", p, f)), source); err != nil {
+				return err
+			}
+		}
+	}
+	return errors.Join(
+		writeFile(filepath.Join(w.workspace, "go.mod"), "module program\ngo 1.21\n"),
+		writeFile(filepath.Join(w.workspace, "main.go"), "package main\nimport \"fmt\"\n"+imports.String()+"func main() {\n"+calls.String()+"}\n"),
+	)
+}

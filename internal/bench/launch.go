@@ -1,0 +1,74 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+)
+
+const bare = "bare bubblewrap"
+
+// bubblewrap is the least that confines writes, processes and the network.
+func bubblewrap(workspace string) prefix {
+	return prefix{"bwrap", "--ro-bind", "/", "/", "--bind", workspace, workspace, "--dev", "/dev", "--proc", "/proc", "--unshare-all", "--die-with-parent"}
+}
+
+// allowedHost is named in policies, and never contacted.
+const allowedHost = "example.com"
+
+func launch(w *world, hosts int) ([]row, error) {
+	var flags []string
+	for i := range hosts {
+		flags = append(flags, "--allow-host", fmt.Sprintf("h%d.%s", i, allowedHost))
+	}
+	return w.compareLaunch("`run -- /bin/true`, "+count(hosts, "allowed host"), flags, bare, bubblewrap(w.workspace), 200, 2.5)
+}
+
+func launchAmongFiles(w *world, files int) ([]row, error) {
+	const perDirectory = 100
+	var first string
+	for i := range files {
+		// Most are hard links: the same to whatever walks the tree, and quick to make.
+		path := filepath.Join(w.workspace, strconv.Itoa(i/perDirectory/perDirectory), strconv.Itoa(i/perDirectory), strconv.Itoa(i))
+		var err error
+		if i%perDirectory == 0 {
+			first, err = path, writeFile(path, "")
+		} else {
+			err = os.Link(first, path)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	empty := filepath.Join(w.root, "empty")
+	if err := os.Mkdir(empty, 0o700); err != nil {
+		return nil, err
+	}
+	return w.compareLaunch("Launch in a workspace of "+count(files, "file"), nil, "an empty one", w.usherRun("-C", empty), 50, 1.5)
+}
+
+func launchWithRoots(w *world, roots int) ([]row, error) {
+	var flags []string
+	for i := range roots {
+		dir := filepath.Join(w.root, "roots", strconv.Itoa(i))
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return nil, err
+		}
+		flags = append(flags, "--add-dir", dir)
+	}
+	return w.compareLaunch("Launch with "+count(roots, "writable root"), flags, "none added", w.usherRun(), 7, 10)
+}
+
+func (w *world) compareLaunch(work string, flags []string, name string, baseline prefix, rounds int, most float64) ([]row, error) {
+	usher := w.usherRun(flags...)
+	if err := w.checkConfining(usher, baseline); err != nil {
+		return nil, err
+	}
+	t, err := race(w.rounds(rounds), w.spawn(usher), w.spawn(baseline))
+	if err != nil {
+		return nil, err
+	}
+	used, err := w.inSandbox(flags, func(prefix) error { return nil })
+	return []row{compare(work, t[0].median(), name, t[1].median(), most).costing(t[0].median(), used)}, err
+}
