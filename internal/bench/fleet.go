@@ -112,18 +112,22 @@ func (f *fleet) settle(seats int) error {
 	for before, since := 0, time.Now(); ; time.Sleep(pause) {
 		answered := 0
 		for _, pod := range f.pods {
-			list, err := f.messages(pod, seatsPerPod)
+			list, err := f.messages(pod, 2*seatsPerPod) // the hub announces each seat too
 			if err != nil {
 				return err
 			}
-			answered += len(list)
+			for _, m := range list {
+				if strings.HasPrefix(m.Content, "stub: ") {
+					answered++
+				}
+			}
 		}
 		switch {
 		case answered == seats && f.allIdle(seats) == nil:
 			return nil
 		case answered > before:
 			before, since = answered, time.Now()
-		case time.Since(since) > 2*time.Minute:
+		case time.Since(since) > 3*time.Minute:
 			return errors.Join(fmt.Errorf("stalled after %d of %d seats had answered", answered, seats), f.allIdle(seats))
 		}
 	}

@@ -145,7 +145,7 @@ func measure(root string, args []string) error {
 	if err != nil {
 		return err
 	}
-	var failures []error
+	var failure error
 	at := func(k work, size int) (rows []row) {
 		began := time.Now()
 		err := withWorld(o, root, func(w *world) (err error) {
@@ -154,7 +154,8 @@ func measure(root string, args []string) error {
 		})
 		fmt.Fprintf(os.Stderr, "%s at size %d took %.1f s\n", k.name, size, time.Since(began).Seconds())
 		if err != nil {
-			failures = append(failures, fmt.Errorf("%s at size %d: %w", k.name, size, err))
+			fmt.Fprintln(os.Stderr, "and failed:", err)
+			failure = errors.New("not everything could be measured; the causes are above")
 			return []row{{work: fmt.Sprintf("%s at size %d", k.name, size), failed: true}}
 		}
 		return rows
@@ -174,5 +175,5 @@ func measure(root string, args []string) error {
 		}
 	}
 	fmt.Print(r.String())
-	return errors.Join(append(failures, withWorld(o, root, describe))...)
+	return errors.Join(failure, withWorld(o, root, describe))
 }
