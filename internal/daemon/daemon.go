@@ -145,7 +145,7 @@ func (d *daemon) follow(ctx context.Context, lists <-chan []commonly.Row) {
 		case rows = <-lists:
 		case <-tick.C:
 			before := approvals
-			if approvals = d.site.ApprovalStamp(); approvals == before && (!d.again.Load() || d.quiet()) {
+			if approvals = d.site.ApprovalStamp(); !d.listed.Load() || approvals == before && (!d.again.Load() || d.quiet()) {
 				continue
 			}
 		}
@@ -191,7 +191,12 @@ func (d *daemon) watch(ctx context.Context, lists chan []commonly.Row, remembere
 		} else {
 			first.Do(func() {})
 			offer(list.Agents)
-			if pause = d.Interval - time.Since(asked); list.Revision != "" && list.Revision != revision {
+			switch list.Revision {
+			case "":
+				pause = d.Interval
+			case revision: // if the request was not held, this keeps it from spinning
+				pause = min(d.Interval, time.Second) - time.Since(asked)
+			default:
 				pause = 50 * time.Millisecond // lets a burst of changes arrive as one
 			}
 			revision, failures = list.Revision, 0

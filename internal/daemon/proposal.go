@@ -39,7 +39,7 @@ func propose(site seat.Site, current *seat.Seat, row commonly.Row, allow setting
 		return p.malformed(err), nil
 	}
 	// The operator chose no sandbox for the stub, not for an agent with a shell.
-	leavesStub := current.Adapter == stub && next.Adapter != stub
+	leavesStub := current.Adapter == seat.Stub && next.Adapter != seat.Stub
 	p.next = next.WithEnvironment(e, replaces || leavesStub || current.Derived())
 	switch {
 	case replaces:
@@ -49,8 +49,6 @@ func propose(site seat.Site, current *seat.Seat, row commonly.Row, allow setting
 	}
 	return p, err
 }
-
-const stub = "stub"
 
 func (p proposal) malformed(err error) proposal {
 	p.verdict.Refusals = environment.Malformed(err)

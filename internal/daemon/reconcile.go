@@ -121,6 +121,7 @@ func (s *slot) reconcile(ctx context.Context, row commonly.Row, p pass) {
 	s.settled = [sha256.Size]byte{}
 	if out.err == nil && out.refusals == nil {
 		s.settled = inputs()
+		s.wake()
 	}
 	s.show(out)
 	if out.elsewhere {

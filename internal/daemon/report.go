@@ -31,12 +31,11 @@ func newReporter(d *daemon) *reporter { return &reporter{daemon: d, seed: maphas
 // run reports each change, and sends a heartbeat at every interval. The file
 // has a loop of its own, so that it stays true while the server stalls.
 func (r *reporter) run(ctx context.Context) {
-	const gap = 250 * time.Millisecond
 	news := make(chan struct{}, 1)
 	var saver sync.WaitGroup
 	defer saver.Wait()
 	saver.Go(func() {
-		for ok := true; ok; ok = backoff.Sleep(ctx, gap) {
+		for ok := true; ok; ok = backoff.Sleep(ctx, r.gap()) {
 			select {
 			case <-r.changed:
 				r.save()
@@ -54,7 +53,7 @@ func (r *reporter) run(ctx context.Context) {
 		case <-news:
 		case <-tick.C:
 		}
-		pause := gap
+		pause := r.gap()
 		if err := r.beat(ctx); err != nil && ctx.Err() == nil {
 			if failures++; failures == 1 {
 				r.Log.Warn("cannot send a heartbeat", "error", err)
@@ -66,6 +65,13 @@ func (r *reporter) run(ctx context.Context) {
 		}
 		backoff.Sleep(ctx, pause)
 	}
+}
+
+// gap is the least time between reports. It grows with the seats, as their cost does.
+func (r *reporter) gap() time.Duration {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return max(250, time.Duration(len(r.slots))) * time.Millisecond
 }
 
 // report is the last word of a daemon that is stopping.

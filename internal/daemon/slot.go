@@ -129,6 +129,15 @@ func (s *slot) run(ctx context.Context, record *seat.Seat) {
 	}()
 }
 
+// wake has a failed seat tried again now, since something about it has changed.
+func (s *slot) wake() {
+	s.d.mu.Lock()
+	defer s.d.mu.Unlock()
+	if s.state.Phase == commonly.PhaseFailed {
+		s.running = [sha256.Size]byte{}
+	}
+}
+
 func (s *slot) countRestart() {
 	s.d.mu.Lock()
 	defer s.d.mu.Unlock()

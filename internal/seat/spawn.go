@@ -17,6 +17,9 @@ import (
 	"github.com/usher/usher/internal/sandbox"
 )
 
+// Stub is the name of the adapter that has no model and takes no tools.
+const Stub = string(agent.Stub)
+
 // processLimit keeps an agent that forks without end from starving the other
 // seats. Where the kernel cannot enforce it, none is declared.
 var processLimit = sync.OnceValue(func() string {
@@ -123,10 +126,14 @@ func (site Site) resolve(s *Seat) (*spawn, error) {
 func (s *Seat) effective() *environment.Environment {
 	derived := s.Derived()
 	e := *cmp.Or(environment.Baseline(s.Environment, s.Adapter, derived), new(environment.Environment))
-	if derived && e.Sandbox.Trust == "" && (e.Sandbox.Mode == "" || e.Sandbox.Mode == environment.ModeNone) {
-		e.Sandbox.Mode = environment.ModeWorkspace // the stub has no baseline, yet it is jailed
+	if derived && !declaresSandbox(&e) {
+		e.Sandbox.Mode = environment.ModeWorkspace // the stub has no baseline, yet nothing of its seat runs unconfined
 	}
 	return &e
+}
+
+func declaresSandbox(e *environment.Environment) bool {
+	return e != nil && (e.Sandbox.Trust != "" || e.Sandbox.Mode != "" && e.Sandbox.Mode != environment.ModeNone)
 }
 
 // locate follows the environment's links, and has the guard judge where they

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -14,6 +15,7 @@ import (
 	"github.com/usher/usher/internal/environment"
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/sandbox"
+	"github.com/usher/usher/internal/testkit"
 	"github.com/usher/usher/internal/testkit/instance"
 )
 
@@ -97,6 +99,28 @@ func TestADeclarationThatCannotBeEnforcedStartsNothing(t *testing.T) {
 				t.Error("the seat took events")
 			}
 		})
+	}
+}
+
+func TestAModeWhoseMechanismIsMissingIsRefusedAtAttachAndAtSpawn(t *testing.T) {
+	m := newMachine(t, instance.New)
+	m.Vars = append(m.Vars, "PATH="+m.Bin)
+	const declaration = `{"sandbox":{"trust":"public","mode":"bwrap"}}`
+	wantError(t, m.attach("claude", "", declaration), "install bubblewrap")
+	m.wantNothingAttached()
+	m.Seat("alpha", "claude", declaration)
+	wantError(t, m.run(t.Context(), m.load("alpha")), "install bubblewrap")
+}
+
+func TestAnExplicitModePicksItsBackend(t *testing.T) {
+	if _, err := exec.LookPath("bwrap"); err != nil {
+		testkit.Unavailable(t, "bubblewrap is not installed")
+	}
+	m := serving(t, instance.New, "claude", `{"sandbox":{"mode":"bwrap"}}`)
+	m.wantWrite("inside", true)
+	m.wantWrite(m.Outside+"/file", false)
+	if state := m.reaches(commonly.PhaseIdle); state.Backend != "bwrap" || state.Enforced.Mode != "bwrap" {
+		t.Errorf("%+v", state)
 	}
 }
 

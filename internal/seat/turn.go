@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -84,11 +85,7 @@ func (t *turn) run(ctx context.Context) (commonly.Result, error) {
 		return noAction("claim-held"), nil
 	}
 	t.report(commonly.PhaseBusy, nil)
-	var result commonly.Result
-	err := t.inSandbox(ctx, func(sp *spawn, sb *sandbox.Sandbox) (err error) {
-		result, err = t.answer(ctx, sp, sb)
-		return err
-	})
+	result, err := t.take(ctx)
 	if err != nil {
 		return result, err
 	}
@@ -155,6 +152,20 @@ func (t *turn) note(err error) {
 	t.trouble = err
 }
 
+// take gets an answer and delivers it. A stub that declares no sandbox only
+// repeats a line, so no process starts and there is nothing to jail.
+func (t *turn) take(ctx context.Context) (result commonly.Result, err error) {
+	if t.seat.Adapter == Stub && !declaresSandbox(t.seat.Environment) {
+		text := strings.TrimSpace(t.prompt())
+		return t.deliver(ctx, "stub: "+text[strings.LastIndexByte(text, '\n')+1:])
+	}
+	err = t.inSandbox(ctx, func(sp *spawn, sb *sandbox.Sandbox) error {
+		result, err = t.answer(ctx, sp, sb)
+		return err
+	})
+	return result, err
+}
+
 // answer runs the agent and delivers what it said.
 func (t *turn) answer(ctx context.Context, sp *spawn, sb *sandbox.Sandbox) (commonly.Result, error) {
 	ask := sp.turn
@@ -189,6 +200,8 @@ func (t *turn) answer(ctx context.Context, sp *spawn, sb *sandbox.Sandbox) (comm
 		t.keepSession(t.podID, reply.Session)
 	}
 	switch {
+	case err != nil && ctx.Err() != nil: // what it posted so far may not be its answer
+		return commonly.Result{}, err
 	case spoke(): // even if it failed afterwards: another try would say it again
 		if err != nil {
 			t.note(err)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/usher/usher/internal/commonly"
+	"github.com/usher/usher/internal/sandbox"
 	"github.com/usher/usher/internal/testkit"
 	"github.com/usher/usher/internal/testkit/instance"
 )
@@ -21,6 +22,20 @@ func TestAMentionIsAnsweredOnEveryKindOfServer(t *testing.T) {
 			result := m.Acked("alpha", m.Server.Mention(m.Server.Pod, "alpha", "ping"))
 			if result.Outcome != commonly.OutcomePosted || result.MessageID == "" || !slices.Equal(m.posts(), []string{"stub: @alpha ping"}) {
 				t.Errorf("%+v, posts %q", result, m.posts())
+			}
+		})
+	}
+}
+
+func TestAStubTakesItsTurnsInAJailOnlyIfItDeclaresOne(t *testing.T) {
+	for environment, jails := range map[string]int{"": 1, public: 2} { // one is built at the start
+		t.Run(fmt.Sprint(jails), func(t *testing.T) {
+			m := serving(t, instance.New, "stub", environment)
+			got := m.Ask("alpha", "one\ntwo")
+			events, err := sandbox.ReadLog(m.Dirs, "")
+			launches := slices.DeleteFunc(events, func(e sandbox.Event) bool { return e.Kind != sandbox.Launched })
+			if got != "stub: two" || len(launches) != jails {
+				t.Errorf("%q after %+v, %v", got, launches, err)
 			}
 		})
 	}

@@ -51,6 +51,9 @@ func Read(path string, values ...any) error {
 	data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	for _, value := range values {
 		if err := json.Unmarshal(data, value); err != nil {
+			if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+				err = fmt.Errorf("line %d: %w", 1+bytes.Count(data[:syntax.Offset], []byte("\n")), err)
+			}
 			return Corrupt(path, err)
 		}
 	}

@@ -114,6 +114,7 @@ func BenchmarkMentionToReply(b *testing.B) {
 			const size = 100
 			f := startFleet(b, size, environment)
 			var posts, replies []time.Duration
+			before := f.cpu()
 			for i := 0; b.Loop(); i++ {
 				path := "/api/messages/" + f.pods[i%size/seatsInPod]
 				sent := time.Now()
@@ -136,6 +137,7 @@ func BenchmarkMentionToReply(b *testing.B) {
 				slices.Sort(times)
 				return times[len(times)*95/100].Seconds() * 1000
 			}
+			b.ReportMetric(float64((f.cpu()-before).Microseconds())/1000/float64(b.N), "daemon-cpu-ms/op")
 			b.ReportMetric(p95(posts), "post-ms")
 			b.ReportMetric(p95(replies), "reply-ms")
 			b.ReportMetric(p95(replies)/p95(posts), "ratio")
