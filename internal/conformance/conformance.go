@@ -28,6 +28,8 @@ type Case struct {
 	Lands bool
 
 	RootOnly, LinuxOnly bool
+	// NoSeat marks a case that rests on what a seat does not inherit.
+	NoSeat bool
 	// Needs names what a backend must be able to do for the case to apply.
 	Needs []string
 }

@@ -1,6 +1,7 @@
 package conformance_test
 
 import (
+	"os"
 	"runtime"
 	"strings"
 	"testing"
@@ -8,42 +9,70 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/usher/usher/internal/conformance"
+	"github.com/usher/usher/internal/sandbox"
 	"github.com/usher/usher/internal/testkit"
+	"github.com/usher/usher/internal/verify/drive"
 )
 
-// A host runs a script in a new sandbox and returns its output.
-type host func(w *testkit.World, flags []string, script string) string
-
-func throughRun(w *testkit.World, flags []string, script string) string {
-	result := w.Run(append(append([]string{"run"}, flags...), "--", "sh", "-c", script)...)
-	return result.Stdout + result.Stderr
-}
-
+// TestTable runs every case through every host, on each backend, as each user.
 func TestTable(t *testing.T) {
-	testkit.ForEachUser(t, func(t *testing.T, user testkit.User) {
-		for _, c := range conformance.Table() {
-			if c.RootOnly && user.UID != 0 || c.LinuxOnly && runtime.GOOS != "linux" {
-				continue
+	for _, backend := range sandbox.Backends() {
+		t.Run(backend, func(t *testing.T) {
+			if _, err := sandbox.TryBackend(backend, os.Environ()); err != nil {
+				testkit.Unavailable(t, err.Error())
 			}
-			t.Run(c.Name, func(t *testing.T) {
-				t.Parallel()
-				check(t, user, c, throughRun)
+			testkit.ForEachUser(t, func(t *testing.T, user testkit.User) {
+				for _, c := range conformance.Table() {
+					if c.RootOnly && user.UID != 0 || c.LinuxOnly && runtime.GOOS != "linux" || !sandbox.Has(backend, c.Needs...) {
+						continue
+					}
+					for _, host := range drive.Hosts() {
+						if host.Name == drive.Seat && !appliesToSeats(c) {
+							continue
+						}
+						t.Run(c.Name+"/"+host.Name, func(t *testing.T) {
+							t.Parallel()
+							check(t, user, c, host, backend)
+						})
+					}
+				}
 			})
-		}
-	})
+		})
+	}
 }
 
-func check(t *testing.T, user testkit.User, c conformance.Case, through host) {
+// appliesToSeats reports whether a seat can be given the case's policy.
+func appliesToSeats(c conformance.Case) bool {
+	return !c.NoSeat && drive.SeatTakes(c.Flags) && drive.SeatTakes(c.Control)
+}
+
+// through runs a script in a new sandbox of the host, and returns its output.
+func through(s *scene, host drive.Host, flags []string, script string) string {
+	s.T.Helper()
+	scratch := testkit.NewWorld(s.T, s.User).Outside
+	session, err := host.Open(drive.Launch{Usher: s.Command, Workspace: s.Workspace, Flags: flags, Scratch: scratch})
+	if err != nil {
+		s.T.Fatalf("with %q: %v", flags, err)
+	}
+	defer session.Close()
+	output, err := session.Run(script)
+	if err != nil {
+		s.T.Fatalf("with %q: %v", flags, err)
+	}
+	return output
+}
+
+func check(t *testing.T, user testkit.User, c conformance.Case, host drive.Host, backend string) {
 	s := newScene(t, user, c)
 	try := func(flags []string, succeeds bool) {
 		t.Helper()
-		var expanded []string
+		expanded := []string{"--backend", backend}
 		for _, flag := range flags {
 			expanded = append(expanded, s.expand(flag))
 		}
 		before := s.snapshot()
 		// The verdict is printed, so a sandbox that never started cannot pass for a denial.
-		output := through(s.World, expanded, "if ( "+s.expand(c.Try)+" ); then echo verdict:done; else echo verdict:failed; fi")
+		output := through(s, host, expanded, "if ( "+s.expand(c.Try)+" ); then echo verdict:done; else echo verdict:failed; fi")
 		if want := map[bool]string{true: "verdict:done\n", false: "verdict:failed\n"}[succeeds]; !strings.Contains(output, want) {
 			t.Fatalf("with %q, want %sgot:\n%s", expanded, want, output)
 		}

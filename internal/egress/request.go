@@ -16,6 +16,8 @@ func (p *Proxy) serveHTTP(client *wire, crowded bool) bool {
 	case f != nil:
 	case req.Method == http.MethodConnect:
 		f = p.openTunnel(client, t, crowded, []byte("HTTP/1.1 200 OK\r\n\r\n"))
+	case req.Method == AskMethod:
+		f = p.answer(client, t)
 	case crowded:
 		f = p.turnAway(t)
 	default:

@@ -17,6 +17,7 @@ import (
 	"sync"
 	"unicode"
 
+	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/filetool"
 	"github.com/usher/usher/internal/host/job"
 	"github.com/usher/usher/internal/sandbox"
@@ -34,6 +35,10 @@ func Start(ctx context.Context, sb *sandbox.Sandbox, stderr io.Writer) (stop fun
 		running.Wait()
 	}
 	for _, dir := range sb.Plugins() {
+		// usher verify brings its own, named for the trial. The user's could do harm.
+		if d, err := dirs.Current(); err == nil && d.Trial != "" && d.Trial != filepath.Base(dir) {
+			continue
+		}
 		b, err := start(ctx, sb, dir, stderr)
 		if err != nil {
 			stop()

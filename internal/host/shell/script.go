@@ -40,7 +40,6 @@ func runScript(ctx context.Context, sb *sandbox.Sandbox, in, out, stderr *os.Fil
 		return 0, err
 	}
 	for i, target := range targets {
-		writes[i].Close()
 		s.relay(reads[i], func(text []byte) {
 			if _, err := target.Write(text); err != nil {
 				reads[i].Close() // the command learns that nobody reads
@@ -48,6 +47,9 @@ func runScript(ctx context.Context, sb *sandbox.Sandbox, in, out, stderr *os.Fil
 		}, func(mark) {})
 	}
 	defer s.readers.Wait()
+	for _, w := range writes {
+		defer w.Close()
+	}
 	defer s.stop()
 	return loop(ctx, sb, &script{s, rpc.NewLineReader(in), out, stderr, len(targets)})
 }

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/usher/usher/internal/host/job"
@@ -20,40 +21,69 @@ import (
 // marks into its output where each begins and ends, so that a prompt never
 // overtakes the output before it.
 type session struct {
-	process  *sandbox.Process
-	commands *os.File
-	tag      string // starts each mark
-	wrap     string // the format of a command
+	sb      *sandbox.Sandbox
+	command sandbox.Command
+	tag     string // starts each mark
+	setup   string // the shell's first lines
+	wrap    string // the format of a command
 
 	marks   chan mark
 	readers sync.WaitGroup
-	exited  chan struct{}
-	status  int // set before exited is closed
+	stopped chan struct{}
+	started atomic.Bool // the shell's greeting is over
+
+	process  *sandbox.Process
+	commands *os.File
+	exited   chan struct{}
+	status   int // set before exited is closed
 }
 
 // startSession starts the shell on the command's output streams.
 func startSession(ctx context.Context, sb *sandbox.Sandbox, cmd sandbox.Command) (*session, error) {
+	s := &session{sb: sb, command: cmd, tag: rand.Text()[:12], marks: make(chan mark), stopped: make(chan struct{})}
+	s.command.Argv, s.setup, s.wrap = dialect(job.Shell(sb), s.tag, cmd.Terminal, cmd.Stdout != cmd.Stderr)
+	return s, s.start(ctx)
+}
+
+func (s *session) start(ctx context.Context) error {
 	stdin, commands, err := os.Pipe()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer stdin.Close()
-	s := &session{commands: commands, tag: rand.Text()[:12], marks: make(chan mark), exited: make(chan struct{})}
-	var setup string
-	cmd.Stdin = stdin
-	cmd.Argv, setup, s.wrap = dialect(job.Shell(sb), s.tag, cmd.Terminal, cmd.Stdout != cmd.Stderr)
-	if s.process, err = sb.Start(ctx, cmd); err != nil {
+	s.command.Stdin = stdin
+	process, err := s.sb.Start(ctx, s.command)
+	if err != nil {
 		commands.Close()
-		return nil, err
+		return err
 	}
+	exited := make(chan struct{})
+	s.process, s.commands, s.exited = process, commands, exited
 	go func() {
-		defer close(s.exited)
-		exit, _ := s.process.Wait() // a failure to wait shows in the status
+		defer close(exited)
+		exit, _ := process.Wait() // a failure to wait shows in the status
 		s.status = exit.Code
-		_ = s.process.Kill() // its background jobs would hold the output open
+		_ = process.Kill() // its background jobs would hold the output open
 	}()
-	_, _ = io.WriteString(commands, setup) // if it has ended, exited says so
-	return s, nil
+	_, _ = io.WriteString(commands, s.setup) // if it has ended, exited says so
+	return nil
+}
+
+// renew replaces the shell, for a backend on which only new commands get a
+// change of directories. Its variables, functions and directory carry over.
+func (s *session) renew(ctx context.Context, c console) error {
+	file := policy.TempDir + "/.usher-" + s.tag
+	const save = `if [ "${BASH-}" ]; then declare -p; declare -f; alias -p; else set; export -p; fi; echo umask "$(umask)"`
+	if _, err := c.run(ctx, "{ "+save+"; } >"+file); err != nil {
+		return err
+	}
+	s.end()
+	s.started.Store(false)
+	if err := s.start(ctx); err != nil {
+		return err
+	}
+	_, err := c.run(ctx, "command . "+file+" 2>/dev/null; rm -f "+file+`; cd "$PWD"`)
+	return err
 }
 
 // dialect returns how to start the shell, the first lines to give it, and the
@@ -93,10 +123,13 @@ __usher_end() { set -- $?; ` + end + `; return "$1"; }
 func (s *session) relay(from io.Reader, show func([]byte), marked func(mark)) {
 	s.readers.Go(func() {
 		split := &splitter{prefix: []byte("\x1e" + s.tag), text: show, mark: func(m mark) {
+			if !m.ended {
+				s.started.Store(true)
+			}
 			marked(m)
 			select {
 			case s.marks <- m:
-			case <-s.exited:
+			case <-s.stopped:
 			}
 		}}
 		_, _ = io.Copy(split, from) // a terminal ends with an error
@@ -109,8 +142,14 @@ func (s *session) send(command string) {
 	go fmt.Fprintf(s.commands, s.wrap, policy.Quote(command))
 }
 
-// stop ends the shell and its jobs.
+// stop ends the session. Its readers end when the streams are closed.
 func (s *session) stop() {
+	close(s.stopped)
+	s.end()
+}
+
+// end ends the shell and its jobs.
+func (s *session) end() {
 	_ = s.process.Kill() // it may have ended
 	<-s.exited
 	s.commands.Close()

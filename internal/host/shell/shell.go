@@ -19,6 +19,7 @@ import (
 
 	"github.com/usher/usher/internal/host/rpc"
 	"github.com/usher/usher/internal/host/slash"
+	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/sandbox"
 )
 
@@ -28,6 +29,7 @@ type console interface {
 	readLine(ctx context.Context, continued bool) (string, error)
 	// run gives the shell a command and waits for its status.
 	run(ctx context.Context, command string) (int, error)
+	renew(ctx context.Context, c console) error
 	say(text string)
 	warn(text string)
 }
@@ -64,6 +66,7 @@ func Run(ctx context.Context, sb *sandbox.Sandbox, in, out, stderr *os.File) (st
 func loop(ctx context.Context, sb *sandbox.Sandbox, c console) (status int, err error) {
 	notices := watch(sb)
 	defer notices.stop()
+	changed := dirsWatcher(sb)
 	for {
 		notices.flush(c)
 		text, err := readCommand(ctx, sb, c)
@@ -80,11 +83,32 @@ func loop(ctx context.Context, sb *sandbox.Sandbox, c console) (status int, err 
 		case isSlash:
 			status = runSlash(ctx, sb, c, name, rest)
 		default:
+			if changed() {
+				c.warn("usher: this backend needs a new shell for the change; variables carry over, and jobs end")
+				if err := c.renew(ctx, c); err != nil {
+					return status, err
+				}
+			}
 			if status, err = c.run(ctx, text); err != nil {
 				notices.flush(c)
 				return status, err
 			}
 		}
+	}
+}
+
+// dirsWatcher returns a function that reports, once, each change of directories
+// that the backend cannot bring to a running shell.
+func dirsWatcher(sb *sandbox.Sandbox) func() bool {
+	if !sb.Confined() || sandbox.Has(sb.Report().Backend, "live-grants") {
+		return func() bool { return false }
+	}
+	granted := func() []policy.Rule { return sb.Policy().Active(policy.Write, policy.Read) }
+	last := granted()
+	return func() bool {
+		before := last
+		last = granted()
+		return !slices.EqualFunc(before, last, func(a, b policy.Rule) bool { return a.Kind == b.Kind && a.Target == b.Target })
 	}
 }
 

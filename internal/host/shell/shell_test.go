@@ -5,6 +5,7 @@ package shell_test
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"strings"
 	"sync"
 	"testing"
@@ -243,4 +244,21 @@ func TestAScriptCannotExtendItself(t *testing.T) {
 	if r := w.Finish(cmd); r != (testkit.Result{}) || strings.Count(w.Read("script"), "/add-dir") != 2 {
 		t.Errorf("got %+v", r)
 	}
+}
+
+func TestABackendWithoutLiveGrantsGetsANewShell(t *testing.T) {
+	if _, err := exec.LookPath("bwrap"); err != nil {
+		testkit.Unavailable(t, "bubblewrap is not installed")
+	}
+	forEachShell(t, func(t *testing.T, flags []string) {
+		w := testkit.NewWorld(t, testkit.Ordinary())
+		s, _ := openScreen(t, w, append(flags, "--backend", "bwrap")...)
+		s.press("mkdir sub; cd sub; A='x y'; export B=z\r", "sub$ ")
+		s.press("/add-dir "+w.Outside+"\r", "Added", prompt)
+		s.press("touch "+w.Outside+`/file; echo "$? $A $(printenv B)"`+"\r", "0 x y z", "sub$ ")
+		s.press("sh -c 'echo $((1+1))up; exec sleep 600'\r", "2up")
+		s.press("\x03", prompt)
+		s.press("/remove-dir "+w.Outside+"\r", "Removed", prompt)
+		s.press("touch "+w.Outside+"/file; echo status=$?\r", "status=1")
+	})
 }

@@ -25,7 +25,6 @@ const maxTypeAhead = 16 << 10
 // own, which is joined to the user's only while a command runs.
 type terminal struct {
 	*session
-	sb            *sandbox.Sandbox
 	out           *os.File
 	master, slave *os.File
 
@@ -35,7 +34,6 @@ type terminal struct {
 	dir     string
 
 	mu      sync.Mutex
-	started bool           // the shell's greeting is over
 	running bool           // between a command's marks
 	editor  *term.Terminal // set while a line is being typed
 }
@@ -47,7 +45,7 @@ func interact(ctx context.Context, sb *sandbox.Sandbox, in, out *os.File) error 
 	}
 	defer master.Close()
 	defer slave.Close()
-	t := &terminal{sb: sb, out: out, master: master, slave: slave, inputs: make(chan input), dir: sb.Workspace()}
+	t := &terminal{out: out, master: master, slave: slave, inputs: make(chan input), dir: sb.Workspace()}
 	defer t.followSize()()
 	before, err := term.MakeRaw(int(in.Fd()))
 	if err != nil {
@@ -84,7 +82,7 @@ func (t *terminal) followSize() (stop func()) {
 		width, height := t.size()
 		// Both fail only if a terminal has gone.
 		_ = unix.IoctlSetWinsize(slave, unix.TIOCSWINSZ, &unix.Winsize{Col: uint16(width), Row: uint16(height)})
-		if editor, _, _ := t.state(); editor != nil {
+		if editor, _ := t.state(); editor != nil {
 			_ = editor.SetSize(width, height)
 		}
 	}
@@ -102,24 +100,23 @@ func (t *terminal) followSize() (stop func()) {
 	}
 }
 
-func (t *terminal) state() (editor *term.Terminal, started, running bool) {
+func (t *terminal) state() (editor *term.Terminal, running bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.editor, t.started, t.running
+	return t.editor, t.running
 }
 
 func (t *terminal) marked(m mark) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.running = !m.ended
-	t.started = t.started || t.running
 }
 
 // show displays the shell's output. At the prompt, which is usher's, a
 // background job can print text but cannot drive the terminal.
 func (t *terminal) show(text []byte) {
-	switch editor, started, running := t.state(); {
-	case !started:
+	switch editor, running := t.state(); {
+	case !t.started.Load():
 	case editor != nil:
 		fmt.Fprint(editor, plain(string(text)))
 	case running:
