@@ -15,9 +15,8 @@ import (
 type Styles struct{ Heading, Good, Bad func(string) string }
 
 const (
-	maxTarget      = 34
-	maxSource      = 26
-	maxDifferences = 30
+	maxTarget = 34
+	maxSource = 26
 )
 
 // WriteText prints the matrix, and what it does not show.
@@ -27,11 +26,13 @@ func (r *Report) WriteText(out io.Writer, style Styles) error {
 	r.writeMatrix(&w, style)
 	r.writeUntried(&w)
 	w.WriteString("\n")
-	for _, d := range r.Differences[:min(len(r.Differences), maxDifferences)] {
-		fmt.Fprintf(&w, "%s %s: %s %s is declared %s (%s), but was %s\n", style.Bad("✗"), d.Host, d.Action, r.show(d.Target), d.Declared, r.show(d.Source), d.Observed)
-	}
-	if more := len(r.Differences) - maxDifferences; more > 0 {
-		fmt.Fprintf(&w, "  and %d more, which --json lists\n", more)
+	// One line for each host and rule. The JSON has every target.
+	named := make(map[Difference]bool)
+	for _, d := range r.Differences {
+		if rule := (Difference{d.Host, d.Action, "", d.Source, d.Cell}); !named[rule] {
+			named[rule] = true
+			fmt.Fprintf(&w, "%s %s: %s %s is declared %s (%s), but was %s\n", style.Bad("✗"), d.Host, d.Action, r.show(d.Target), d.Declared, r.show(d.Source), d.Observed)
+		}
 	}
 	for _, f := range r.Failures {
 		fmt.Fprintf(&w, "%s %s could not be tried: %s\n", style.Bad("✗"), f.Host, r.show(f.Error))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/pflag"
 
@@ -82,6 +83,13 @@ func seatEnvironment(flags []string) (e *environment.Environment, backend string
 	readOnly, unconfined := set.Bool("read-only", false, ""), set.Bool("unconfined", false, "")
 	if err := set.Parse(flags); err != nil {
 		return nil, "", fmt.Errorf("a seat's environment cannot say that: %w", err)
+	}
+	for _, paths := range [][]string{e.Sandbox.Filesystem.WriteOutside, e.Sandbox.Filesystem.ReadOutside} {
+		for i, path := range paths {
+			if paths[i], err = filepath.Abs(path); err != nil {
+				return nil, "", err
+			}
+		}
 	}
 	switch {
 	case *unconfined:
