@@ -9,7 +9,12 @@ var variableCases = []Case{
 
 var processCases = []Case{
 	{Name: "signal a process outside", Try: `kill -0 $PID && test "$(probe name $PID)" = sleep`, Control: off},
-	{Name: "look into the jail's first process", Try: `cat /proc/$PPID/maps && ls /proc/$PPID/fd /proc/$PPID/root/`, Control: off, LinuxOnly: true},
+	{
+		// Some hosts put a shell of their own in between.
+		Name: "look into the jail's first process", Control: off, LinuxOnly: true,
+		Try: `p=$PPID; while grep -q 'sh$' /proc/$p/comm; do p=$(sed -n 's/^PPid:\s*//p' /proc/$p/status); done
+			cat /proc/$p/maps && ls /proc/$p/fd /proc/$p/root/`,
+	},
 	{Name: "survive signals to the jail's first process", Try: `kill -TERM 1; kill -HUP 1; kill -KILL 1; sleep 0.05`, Needs: []string{"private-processes"}},
 	{
 		Name: "reach a directory through a descriptor", Files: files{"$OUT/f": "x"}, Control: flags("--allow-read", "$OUT"), LinuxOnly: true,
