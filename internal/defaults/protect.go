@@ -3,6 +3,7 @@ package defaults
 import (
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/usher/usher/internal/policy"
 )
@@ -28,12 +29,13 @@ var runAtLogin = []string{
 
 func protect(layer *policy.Layer, req Request) {
 	const source = "built-in: runs outside"
+	layer.Rules = slices.Grow(layer.Rules, len(req.Roots)*len(runOutside))
 	for _, root := range req.Roots {
 		if info, err := os.Stat(root); err != nil || !info.IsDir() {
 			continue
 		}
 		for _, name := range runOutside {
-			layer.Add(policy.Protect, source, filepath.Join(root, name))
+			layer.Add(policy.Protect, source, root+"/"+name)
 		}
 		if !policy.Within(root, req.Dirs.Home) && !policy.Within(req.Dirs.Home, root) {
 			continue

@@ -41,7 +41,7 @@ func Build(p *policy.Policy, files Files, home string, reachable ...string) Plan
 			b.pin(m.Path)
 		}
 	}
-	for _, r := range p.Active() {
+	for r := range p.Each() {
 		if r.Via != "" {
 			b.follow(r)
 		}

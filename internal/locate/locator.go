@@ -19,6 +19,7 @@ const maxLinks = 40
 // A Locator looks at each file once, so all its answers agree.
 type Locator struct {
 	entries map[string]entry
+	real    map[string]bool // paths that exist and have no link in them
 	// scanned counts the directory entries that patterns were tried against.
 	scanned int
 }
@@ -30,7 +31,7 @@ type entry struct {
 }
 
 // New returns a locator that has looked at nothing yet.
-func New() *Locator { return &Locator{entries: make(map[string]entry)} }
+func New() *Locator { return &Locator{entries: make(map[string]entry), real: make(map[string]bool)} }
 
 func (l *Locator) look(at string) entry {
 	e, ok := l.entries[at]
@@ -62,8 +63,15 @@ type Place struct {
 
 // Find follows the links in an absolute path.
 func (l *Locator) Find(at string) Place {
-	p := Place{Path: "/", Info: l.look("/").info}
-	for rest := at; rest != ""; {
+	p, rest := Place{Path: "/", Info: l.look("/").info}, at
+	// Most paths lie close below one that has been found to be real.
+	for cut, tries := len(at), 2; tries > 0 && cut > 0; tries-- {
+		if cut = strings.LastIndexByte(at[:cut], '/'); cut > 0 && l.real[at[:cut]] {
+			p, rest = Place{Path: at[:cut], Info: l.look(at[:cut]).info}, at[cut+1:]
+			break
+		}
+	}
+	for rest != "" {
 		var name string
 		if name, rest, _ = strings.Cut(rest, "/"); name == "" || name == "." {
 			continue
@@ -78,7 +86,7 @@ func (l *Locator) Find(at string) Place {
 			p.Path, p.Info = path.Join(next, rest), nil
 			return p
 		case e.target == "":
-			p.Path, p.Info = next, e.info
+			p.Path, p.Info, l.real[next] = next, e.info, true
 		default:
 			p.Links = append(p.Links, policy.Link{Path: next, Target: e.target})
 			if rest = e.target + "/" + rest; path.IsAbs(e.target) {

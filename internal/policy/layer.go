@@ -72,7 +72,7 @@ func Within(p, dir string) bool {
 
 // Lineage returns the clean absolute path p and its ancestors, from "/" down.
 func Lineage(p string) []string {
-	line := []string{"/"}
+	line := append(make([]string, 0, strings.Count(p, "/")+1), "/")
 	for i := 1; i < len(p); i++ {
 		if p[i] == '/' {
 			line = append(line, p[:i])

@@ -2,7 +2,6 @@ package policy
 
 import (
 	"fmt"
-	"maps"
 	"path"
 	"slices"
 )
@@ -101,9 +100,19 @@ func (p *Policy) reopens(grant, deny Rule, dir string, same bool) bool {
 // settleWatched finds the denies of missing paths that hold all the same,
 // because the sandbox could not reach the path if it were there.
 func (p *Policy) settleWatched() {
-	for i, r := range p.rules {
-		if r.Status == Watched && !r.Glob && !p.Exposes(r.Kind, r.Target) {
-			p.rules[i].Status = Enforced
+	var dir string // neighbours mostly share one
+	var around Access
+	for i := range p.rules {
+		r := &p.rules[i]
+		if r.Status != Watched || r.Glob {
+			continue
+		}
+		if parent := path.Dir(r.Target); parent != dir {
+			dir = parent
+			around, _ = p.access(dir)
+		}
+		if !around.exposes(r.Kind) {
+			r.Status = Enforced
 		}
 	}
 }
@@ -112,8 +121,10 @@ func (p *Policy) settleWatched() {
 // something that the rules above it grant.
 func (p *Policy) Exposes(kind Kind, at string) bool {
 	access, _ := p.access(path.Dir(at))
-	return access == Writable || kind == Hide && access == Readable
+	return access.exposes(kind)
 }
+
+func (a Access) exposes(deny Kind) bool { return a == Writable || deny == Hide && a == Readable }
 
 func (k Kind) participle() string {
 	if k == Hide {
@@ -123,9 +134,14 @@ func (k Kind) participle() string {
 }
 
 // Boundaries returns, in sorted order, every path at which Access can differ
-// from that of the parent directory.
+// from that of the parent directory, but for those that are only watched.
 func (p *Policy) Boundaries() []string {
-	all := slices.AppendSeq([]string{p.frame.Home, TempDir}, maps.Keys(p.byPath))
+	all := []string{p.frame.Home, TempDir}
+	for at, indexes := range p.byPath {
+		if slices.ContainsFunc(indexes, func(i int) bool { return p.rules[i].Status == Enforced || p.rules[i].Glob }) {
+			all = append(all, at)
+		}
+	}
 	slices.Sort(all)
 	return slices.Compact(all)
 }
@@ -137,8 +153,7 @@ func (p *Policy) Access(at string) (Access, *Rule) {
 	if by < 0 {
 		return access, nil
 	}
-	rule := p.rules[by]
-	rule.Matches, rule.Except = slices.Clone(rule.Matches), slices.Clone(rule.Except)
+	rule := p.rules[by].clone()
 	return access, &rule
 }
 

@@ -3,10 +3,10 @@ package policy
 import (
 	"crypto/sha256"
 	"fmt"
+	"iter"
 	"path"
 	"slices"
 	"strconv"
-	"strings"
 )
 
 // MaxRules is the most rules, and the most glob matches, that a policy holds.
@@ -34,8 +34,12 @@ type Policy struct {
 // Resolve joins the layers and settles their conflicts. A grant that loses
 // stays in the policy as ignored, with the reason. The layers are not changed.
 func Resolve(frame Frame, layers ...Layer) (*Policy, error) {
-	p := &Policy{frame: frame, byPath: make(map[string][]int)}
-	seen := make(map[string]bool)
+	count := 0
+	for _, layer := range layers {
+		count += len(layer.Rules)
+	}
+	p := &Policy{frame: frame, rules: make([]Rule, 0, count), byPath: make(map[string][]int, count)}
+	seen := make(map[string]bool, count)
 	for _, layer := range layers {
 		p.notes = append(p.notes, layer.Notes...)
 		for _, r := range layer.Rules {
@@ -44,10 +48,14 @@ func Resolve(frame Frame, layers ...Layer) (*Policy, error) {
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", r.Source, err)
 			}
-			if id := r.identity(); !r.Active() || !seen[id] {
-				seen[id] = seen[id] || r.Active()
-				p.rules = append(p.rules, r)
+			if r.Active() {
+				id := r.identity()
+				if seen[id] {
+					continue
+				}
+				seen[id] = true
 			}
+			p.rules = append(p.rules, r)
 		}
 	}
 	if err := p.index(); err != nil {
@@ -61,8 +69,7 @@ func Resolve(frame Frame, layers ...Layer) (*Policy, error) {
 }
 
 func (f Frame) normalise(r Rule) (Rule, error) {
-	r.Matches, r.Except = slices.Clone(r.Matches), slices.Clone(r.Except)
-	if r.Status == "" {
+	if r = r.clone(); r.Status == "" {
 		r.Status = Enforced
 	}
 	if !r.Active() {
@@ -104,11 +111,14 @@ func (r Rule) identity() string {
 			flags[i+1] = '+'
 		}
 	}
-	parts := append([]string{string(r.Kind), r.Target, r.Via, string(flags)}, r.Except...)
+	id := string(r.Kind) + "\x00" + r.Target + "\x00" + r.Via + "\x00" + string(flags)
 	if r.Value != nil {
-		parts = append(parts, *r.Value)
+		id += "\x00" + *r.Value
 	}
-	return strings.Join(parts, "\x00")
+	for _, except := range r.Except {
+		id += "\x00" + except
+	}
+	return id
 }
 
 func (p *Policy) index() error {
@@ -138,20 +148,29 @@ func (p *Policy) Frame() Frame { return p.frame }
 
 // Rules returns the rules of the given kinds, or all, in the layers' order.
 // Ignored rules are among them.
-func (p *Policy) Rules(kinds ...Kind) []Rule {
-	var out []Rule
-	for _, r := range p.rules {
-		if len(kinds) == 0 || slices.Contains(kinds, r.Kind) {
-			r.Matches, r.Except = slices.Clone(r.Matches), slices.Clone(r.Except)
-			out = append(out, r)
-		}
-	}
-	return out
-}
+func (p *Policy) Rules(kinds ...Kind) []Rule { return slices.Collect(p.each(true, kinds)) }
 
 // Active returns the rules of the given kinds, or all, that have an effect.
-func (p *Policy) Active(kinds ...Kind) []Rule {
-	return slices.DeleteFunc(p.Rules(kinds...), func(r Rule) bool { return !r.Active() })
+func (p *Policy) Active(kinds ...Kind) []Rule { return slices.Collect(p.Each(kinds...)) }
+
+// Each is Active without the slice, for a policy that may be large.
+func (p *Policy) Each(kinds ...Kind) iter.Seq[Rule] { return p.each(false, kinds) }
+
+func (p *Policy) each(ignored bool, kinds []Kind) iter.Seq[Rule] {
+	return func(yield func(Rule) bool) {
+		for i := range p.rules {
+			r := &p.rules[i]
+			if (ignored || r.Status != Ignored) && (len(kinds) == 0 || slices.Contains(kinds, r.Kind)) && !yield(r.clone()) {
+				return
+			}
+		}
+	}
+}
+
+func (r *Rule) clone() Rule {
+	c := *r
+	c.Matches, c.Except = slices.Clone(r.Matches), slices.Clone(r.Except)
+	return c
 }
 
 // Notes returns what the user should be told about the layers.
@@ -167,11 +186,12 @@ func (p *Policy) Digest() string {
 		}
 	}
 	slices.Sort(ids)
-	var text []byte
+	sum, line := sha256.New(), []byte(nil)
 	for _, id := range append(ids, p.frame.Workspace, p.frame.Home, strconv.FormatBool(p.frame.ReadOnly)) {
-		text = append(append(strconv.AppendInt(text, int64(len(id)), 10), ':'), id...)
+		line = append(append(strconv.AppendInt(line[:0], int64(len(id)), 10), ':'), id...)
+		sum.Write(line)
 	}
-	return fmt.Sprintf("sha256:%x", sha256.Sum256(text))
+	return fmt.Sprintf("sha256:%x", sum.Sum(nil))
 }
 
 // overrule takes a grant out of force, and says so if a person wrote it.

@@ -20,8 +20,9 @@ type notifier struct {
 	notice func(path string, deleted bool)
 	done   chan struct{}
 
-	mu   sync.Mutex
-	dirs map[int32]string
+	mu     sync.Mutex
+	dirs   map[int32]string
+	missed bool
 }
 
 func newNotifier(notice func(path string, deleted bool)) *notifier {
@@ -43,7 +44,19 @@ func (n *notifier) add(dir string) {
 	const mask = unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVE | unix.IN_ONLYDIR | unix.IN_DONT_FOLLOW
 	if id, err := unix.InotifyAddWatch(n.fd, dir, mask); err == nil {
 		n.dirs[int32(id)] = dir
+	} else {
+		n.missed = true
 	}
+}
+
+// complete reports whether every directory that was added is being watched.
+func (n *notifier) complete() bool {
+	if n == nil {
+		return false
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return !n.missed
 }
 
 func (n *notifier) read() {
@@ -63,6 +76,7 @@ func (n *notifier) read() {
 		}
 		n.dispatch(buffer[:size])
 	}
+	n.notice("", false) // something outside keeps the queue full
 }
 
 func (n *notifier) dispatch(events []byte) {

@@ -11,4 +11,6 @@ func newNotifier(func(path string, deleted bool)) *notifier { return nil }
 
 func (*notifier) add(string) {}
 
+func (*notifier) complete() bool { return false }
+
 func (*notifier) close() {}

@@ -43,7 +43,7 @@ type Sandbox struct {
 
 	closing sync.Mutex
 	closers []func() error // run last to first
-	closed  bool
+	ending  atomic.Bool
 }
 
 // Open starts a sandbox with no command in it yet. If the policy cannot be
@@ -163,7 +163,7 @@ func (s *Sandbox) Helper(h reexec.Helper, args ...string) []string {
 func (s *Sandbox) onClose(f func() error) {
 	s.closing.Lock()
 	defer s.closing.Unlock()
-	if s.closed {
+	if s.ending.Load() {
 		_ = f() // whoever closed the sandbox has had its answer
 		return
 	}
@@ -176,10 +176,9 @@ func (s *Sandbox) closeWith(c io.Closer) { s.onClose(c.Close) }
 func (s *Sandbox) Close() error {
 	s.closing.Lock()
 	defer s.closing.Unlock()
-	if s.closed {
+	if s.ending.Swap(true) {
 		return nil
 	}
-	s.closed = true
 	var errs []error
 	if s.jail != nil {
 		errs = append(errs, s.jail.Close())

@@ -23,10 +23,10 @@ type watcher struct {
 	poked    chan struct{}
 	stop     chan struct{}
 	stopped  sync.WaitGroup
-	failure  string // the last one reported
+	failure  string // why the last mend failed, if it did
 
 	mu       sync.Mutex
-	seen     map[string]fs.FileInfo // each path at stake, and its parents up to one that exists
+	seen     map[string]fs.FileInfo // the paths at stake
 	patterns bool
 }
 
@@ -49,21 +49,19 @@ func (w *watcher) arm(r *resolution) {
 	seen := make(map[string]fs.FileInfo)
 	parents := make(map[string]bool)
 	add := func(at string) {
-		for {
-			seen[at] = r.files.Info(at)
-			if at = path.Dir(at); r.files.Info(at) != nil {
-				parents[at] = true
-				return
-			}
+		// An entry in a missing directory cannot appear before that does.
+		for r.files.Info(path.Dir(at)) == nil {
+			at = path.Dir(at)
 		}
+		seen[at], parents[path.Dir(at)] = r.files.Info(at), true
 	}
 	patterns := false
-	for _, rule := range r.Active(policy.Hide, policy.Protect, policy.Write, policy.Read, policy.Socket) {
+	for rule := range r.Each(policy.Hide, policy.Protect, policy.Write, policy.Read, policy.Socket) {
 		patterns = patterns || rule.Glob && !rule.Kind.IsGrant()
 		for _, at := range rule.Paths() {
 			if rule.Kind.IsGrant() && rule.Origin != policy.Builtin {
 				seen[at] = r.files.Info(at) // a poll is soon enough for a grant
-			} else if !rule.Kind.IsGrant() && r.Exposes(rule.Kind, at) {
+			} else if !rule.Kind.IsGrant() && (rule.Status == policy.Watched && !rule.Glob || r.Exposes(rule.Kind, at)) {
 				add(at)
 			}
 		}
@@ -130,10 +128,8 @@ func (w *watcher) stale() bool {
 }
 
 func differs(seen map[string]fs.FileInfo) bool {
-	now := locate.New()
 	for at, before := range seen {
-		now.Info(path.Dir(at)) // all that is in a missing directory then costs nothing
-		if !same(before, now.Info(at)) {
+		if now, _ := os.Lstat(at); !same(before, now) {
 			return true
 		}
 	}
@@ -164,14 +160,15 @@ func (w *watcher) mend() {
 		if r, err = w.look(); err == nil {
 			err = w.s.enforce(r)
 		}
-		if err == nil || errors.Is(err, supervisor.ErrGone) {
+		if err == nil {
+			w.failure = ""
 			return
 		}
 	}
-	if err.Error() != w.failure {
-		w.failure = err.Error()
-		w.s.events.emit(Event{Kind: Alert, Message: "a rule no longer holds: " + w.failure, Hint: "restart the sandbox"})
+	if err.Error() != w.failure && !w.s.ending.Load() && !errors.Is(err, supervisor.ErrGone) {
+		w.s.events.emit(Event{Kind: Alert, Message: "a rule no longer holds: " + err.Error(), Hint: "restart the sandbox"})
 	}
+	w.failure = err.Error()
 }
 
 // follow reports what changed on disk between two resolutions, and watches the newer.
@@ -193,7 +190,7 @@ func (w *watcher) close() {
 	w.stopped.Wait()
 	w.s.changing.Lock()
 	defer w.s.changing.Unlock()
-	if !w.stale() {
+	if quiet := w.notifier.complete() && len(w.poked) == 0 && !w.patterns && w.failure == ""; quiet || !w.stale() {
 		return
 	}
 	if r, err := w.look(); err == nil {
