@@ -44,6 +44,20 @@ func onSite(run func(cmd *cobra.Command, site seat.Site, args []string) error) f
 	}
 }
 
+// oneArgument says what is missing, where cobra would only count.
+func oneArgument(what string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return usagef("give one argument, %s", what)
+		}
+		return nil
+	}
+}
+
+func oneSeat(cmd *cobra.Command, args []string) error {
+	return oneArgument("the seat's name")(cmd, args)
+}
+
 func seatLog(cmd *cobra.Command) *slog.Logger {
 	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 }
@@ -65,7 +79,7 @@ func attachCommand() *cobra.Command {
 Without --env the seat is jailed: in a public pod with no shell, write or web
 tool, and in a private one with all its tools. A seat whose environment declares
 no sandbox is refused in a public pod.`,
-		Args:      cobra.ExactArgs(1),
+		Args:      oneArgument("an adapter: " + strings.Join(agent.Names(), ", ")),
 		ValidArgs: agent.Names(),
 		RunE: onSite(func(cmd *cobra.Command, site seat.Site, args []string) error {
 			a.Adapter = args[0]
@@ -101,7 +115,7 @@ func agentRunCommand() *cobra.Command {
 
 A seat that has no record on this machine gets one from COMMONLY_AGENT_TOKEN and
 COMMONLY_API_URL, and is jailed as one attached without an environment.`,
-		Args: cobra.ExactArgs(1),
+		Args: oneSeat,
 		RunE: onSite(func(cmd *cobra.Command, site seat.Site, args []string) error {
 			if err := checkInterval(interval); err != nil {
 				return err
@@ -125,7 +139,7 @@ func detachCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "detach NAME",
 		Short: "Uninstall a seat from its pod and forget it; its workspace stays",
-		Args:  cobra.ExactArgs(1),
+		Args:  oneSeat,
 		RunE: onSite(func(cmd *cobra.Command, site seat.Site, args []string) error {
 			key, err := site.Detach(cmd.Context(), args[0], force)
 			if err == nil {

@@ -20,7 +20,7 @@ func daemonApproveCommand() *cobra.Command {
 		Short: "Review a declaration that the guard refused, and admit exactly that one",
 		Long: `Review a declaration that the guard refused, and admit exactly that one. If the
 server changes it, or a link in one of its paths changes, it is refused again.`,
-		Args: cobra.ExactArgs(1),
+		Args: oneSeat,
 		RunE: onSite(func(cmd *cobra.Command, site seat.Site, args []string) error {
 			review, err := daemon.Fetch(cmd.Context(), site, args[0])
 			if err != nil {

@@ -54,6 +54,9 @@ func (d *daemon) reconcile(ctx context.Context, rows []commonly.Row) {
 		byKey[key] = row
 	}
 	d.resize(byKey)
+	if !d.listed.Swap(true) {
+		d.touch()
+	}
 
 	var p pass
 	p.allow, p.allowErr = d.site.Allowance()
@@ -71,9 +74,6 @@ func (d *daemon) reconcile(ctx context.Context, rows []commonly.Row) {
 	}
 	close(keys)
 	workers.Wait()
-	if ctx.Err() == nil && !d.listed.Swap(true) {
-		d.touch()
-	}
 }
 
 // resize stops the seats that are off the list, and gives the new ones a slot.

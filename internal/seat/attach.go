@@ -53,7 +53,7 @@ func (site Site) Attach(ctx context.Context, a Attachment) (*Seat, []string, err
 	defer unlock()
 	pod, err := findPod(ctx, user, a.Pod)
 	if err != nil {
-		return nil, nil, fmt.Errorf("cannot tell whether the pod is public, so nothing was attached: %w", login.Advise(err))
+		return nil, nil, login.Advise(err)
 	}
 	if s, err = s.placed(adapter, e, pod); err != nil {
 		return nil, nil, err
@@ -89,14 +89,18 @@ func findPod(ctx context.Context, user *commonly.Client, nameOrID string) (commo
 		return pod, nil
 	}
 	pods, _ := user.Pods(ctx) // the first error says more
+	var choices []string
+	for _, p := range pods {
+		choices = append(choices, p.Name+" ("+p.ID+")")
+	}
 	pods = slices.DeleteFunc(pods, func(p commonly.Pod) bool { return !strings.EqualFold(p.Name, nameOrID) })
-	switch len(pods) {
-	case 0:
-		return pod, err
-	case 1:
+	switch {
+	case len(pods) == 1:
 		return pods[0], nil
+	case len(pods) > 1 || choices != nil && commonly.AsError(err).Status == http.StatusNotFound:
+		return pod, fmt.Errorf("%d pods are named %q; give the name or id of one of yours: %s", len(pods), nameOrID, commonly.Line(strings.Join(choices, ", ")))
 	default:
-		return pod, fmt.Errorf("%d pods are named %q; give an id, such as %s", len(pods), nameOrID, commonly.Line(pods[0].ID))
+		return pod, fmt.Errorf("cannot tell whether the pod is public, so nothing was attached: %w", err)
 	}
 }
 
