@@ -24,7 +24,13 @@ var runOutside = []string{
 var runAtLogin = []string{
 	".profile", ".bashrc", ".bash_profile", ".bash_login", ".zshrc", ".zshenv", ".zprofile", ".gitconfig",
 	".config/git", ".config/fish", ".config/systemd", ".config/autostart", "Library/LaunchAgents",
-	".claude/settings.json", ".deepcode/settings.json",
+}
+
+// steering are files in the home directory that give a later launch its
+// grants, its MCP servers, or the address to which a model key is sent.
+var steering = []string{
+	".claude/settings.json", ".claude.json", ".deepcode/settings.json", ".codex/config.toml",
+	".pi/agent/models.json", ".pi/agent/settings.json", ".pi/agent/mcp.json",
 }
 
 func protect(layer *policy.Layer, req Request) {
@@ -46,5 +52,13 @@ func protect(layer *policy.Layer, req Request) {
 			}
 		}
 	}
-	layer.Add(policy.Protect, "built-in: decides later launches", req.Own...)
+	const decides = "built-in: decides later launches"
+	layer.Add(policy.Protect, decides, req.Own...)
+	for _, name := range steering {
+		// One that exists may be a link into a workspace of dotfiles.
+		path := filepath.Join(req.Dirs.Home, name)
+		if _, err := os.Lstat(path); err == nil || slices.ContainsFunc(req.Roots, func(root string) bool { return policy.Within(path, root) }) {
+			layer.Add(policy.Protect, decides, path)
+		}
+	}
 }

@@ -214,3 +214,12 @@ func TestRootIsToldOfAWorkspaceThatOnlyPrivilegeCouldWrite(t *testing.T) {
 		t.Errorf("%+v", result)
 	}
 }
+
+func TestAnAgentsConfigStaysProtectedInAWorkspaceOfDotfiles(t *testing.T) {
+	asEachUser(t, func(_ *testing.T, w *testkit.World) {
+		w.Write("codex.toml", "")
+		w.Shell().Must("echo >> codex.toml")
+		w.Symlink(w.Workspace+"/codex.toml", w.Home+"/.codex/config.toml")
+		w.Shell().MustNot("echo >> codex.toml")
+	})
+}
