@@ -43,8 +43,7 @@ func (e *examination) settings() {
 func (e *examination) policy(workspace string) {
 	report, err := sandbox.Explain(sandbox.Options{Workspace: workspace, Bare: workspace == "", Environ: e.env})
 	if e.Backend = report.Backend; err != nil {
-		detail, fix := splitFix(err.Error())
-		e.add("policy", Failed, detail, fix)
+		e.add("policy", Failed, err.Error(), "")
 		return
 	}
 	e.add("policy", OK, "the "+report.Backend+" backend can enforce it", "")

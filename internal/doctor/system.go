@@ -71,16 +71,16 @@ func (e *examination) backends() {
 }
 
 func (e *examination) working(name string) {
-	status, detail, fix := OK, "made a jail", ""
+	detail, fix := "made a jail", ""
 	if name == "bwrap" {
 		version := e.bubblewrapVersion()
 		detail += " with bubblewrap " + version
 		if older(version, 0, 12) {
-			status, fix = Info, "upgrade to bubblewrap 0.12"
+			fix = "upgrade to bubblewrap 0.12"
 			detail += ", which a running sandbox could race into creating an empty file outside"
 		}
 	}
-	e.add(name, status, detail, fix)
+	e.add(name, OK, detail, fix)
 	e.Findings[len(e.Findings)-1].Gaps = sandbox.Gaps(name)
 }
 

@@ -65,8 +65,8 @@ type Obstacle struct {
 	AppArmor   bool // the fix is usher's AppArmor profile
 }
 
-// InstallProfile is the command that installs usher's AppArmor profile.
-const InstallProfile = "usher doctor --apparmor-profile | sudo tee /etc/apparmor.d/usher && sudo apparmor_parser -r /etc/apparmor.d/usher"
+// installProfile is the command that installs usher's AppArmor profile.
+const installProfile = "usher doctor --apparmor-profile | sudo tee /etc/apparmor.d/usher && sudo apparmor_parser -r /etc/apparmor.d/usher"
 
 // Obstacle returns the first one that the machine shows, if it shows any.
 func (m Machine) Obstacle() (Obstacle, bool) {
@@ -90,7 +90,7 @@ func (m Machine) Obstacle() (Obstacle, bool) {
 			"(for Podman, --security-opt unmask=ALL), which loosens the container itself; or run usher outside it"
 	case m.Sysctl("kernel.apparmor_restrict_unprivileged_userns") == "1":
 		o.Cause = "AppArmor lets only programs with a profile use user namespaces"
-		o.Fix, o.AppArmor = "install usher's profile: "+InstallProfile, true
+		o.Fix, o.AppArmor = "install usher's profile: "+installProfile, true
 	case m.Kernel() != "" && !m.exists("proc/self/ns/user"):
 		o.Cause = "this kernel was built without user namespaces"
 		o.Fix = "boot one that has CONFIG_USER_NS"
