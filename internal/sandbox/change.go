@@ -178,7 +178,9 @@ func (d *declaration) send(c Change, e edit, self *Sandbox) ([]Reach, error) {
 		return a.scope != d.scope()
 	})
 	reached := askAll(all, controlRequest{Edit: &e}, func(a address, reply controlReply, err error) Reach {
-		if err != nil {
+		if errors.Is(err, errSuspended) {
+			return Reach{Name: a.name, Effect: OnResume, Changed: e.Targets}
+		} else if err != nil {
 			return Reach{Name: a.name, Effect: Failed, Error: err.Error()}
 		}
 		return reply.Reach
@@ -194,6 +196,8 @@ func (d *declaration) conclude(out *Outcome, c Change, e edit) error {
 	for _, reach := range out.Sandboxes {
 		if changed = append(changed, reach.Changed...); reach.Effect == Failed {
 			errs = append(errs, fmt.Errorf("sandbox %s was not changed: %s", reach.Name, reach.Error))
+		} else if reach.Effect == OnResume && c.Remove {
+			errs = append(errs, fmt.Errorf("sandbox %s keeps its access until you resume or end it", reach.Name))
 		}
 	}
 	out.Targets = slices.DeleteFunc(slices.Clone(e.Targets), func(t string) bool { return !slices.Contains(changed, t) })

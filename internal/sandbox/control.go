@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"os"
@@ -10,8 +9,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/usher/usher/internal/dirs"
-	"github.com/usher/usher/internal/jail/supervisor"
 	"github.com/usher/usher/internal/wire"
 )
 
@@ -19,8 +16,12 @@ import (
 // stops being one that an older usher understands.
 const controlVersion = 1
 
-// controlTimeout bounds the wait for a sandbox, which may be suspended.
-const controlTimeout = 10 * time.Second
+// controlTimeout bounds the wait for a sandbox's answer.
+const controlTimeout = 30 * time.Second
+
+// errSuspended means that a request waits in the socket until the sandbox's
+// usher is resumed.
+var errSuspended = errors.New("it is suspended; resume it with fg")
 
 // A controlRequest asks for the sandbox's Info, and for what its fields say.
 type controlRequest struct {
@@ -52,28 +53,25 @@ type Info struct {
 	Problem   string    `json:"problem,omitempty"` // why it did not answer
 }
 
+// serveControl answers one request at a time, so that changes which queued up
+// while usher was suspended are made in their order.
 func (s *Sandbox) serveControl(socket *controlSocket) {
-	const atOnce = 64
-	for slots := make(chan struct{}, atOnce); ; {
-		slots <- struct{}{}
+	for {
 		conn, err := socket.AcceptUnix()
-		if errors.Is(err, net.ErrClosed) {
+		switch {
+		case errors.Is(err, net.ErrClosed):
 			return
-		}
-		go func() {
-			defer func() { <-slots }()
-			if err != nil { // out of descriptors, for now
-				time.Sleep(time.Second)
-				return
-			}
+		case err != nil: // out of descriptors, for now
+			time.Sleep(time.Second)
+		default:
 			s.answer(wire.New(conn))
-		}()
+		}
 	}
 }
 
 func (s *Sandbox) answer(conn *wire.Conn) {
 	defer conn.Close()
-	_ = conn.SetReadDeadline(time.Now().Add(time.Hour))
+	_ = conn.SetReadDeadline(time.Now().Add(controlTimeout / 2))
 	var req controlRequest
 	files, err := conn.Receive(&req)
 	wire.CloseAll(files)
@@ -102,6 +100,7 @@ func (s *Sandbox) answer(conn *wire.Conn) {
 	default:
 		reply.Info.Digest = s.Policy().Digest()
 	}
+	_ = conn.SetWriteDeadline(time.Now().Add(controlTimeout / 2))
 	_ = conn.Send(reply, files...) // the asker has gone
 }
 
@@ -116,14 +115,16 @@ func (a address) ask(req controlRequest) (controlReply, []*os.File, error) {
 	_ = conn.SetDeadline(time.Now().Add(controlTimeout))
 	req.Version = controlVersion
 	var files []*os.File
-	if err = conn.Send(req); err == nil {
+	if err = conn.Send(req); err == nil && suspended(socket) {
+		err = errSuspended
+	} else if err == nil {
 		files, err = conn.Receive(&reply)
 	}
 	switch {
 	case errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE):
 		err = errEnded
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		err = errors.New("it does not answer; if it is suspended, resume it with fg")
+		err = errors.New("it does not answer")
 	case err == nil && reply.Err != "":
 		err = errors.New(reply.Err)
 	}
@@ -145,55 +146,4 @@ func askAll[T any](all []address, req controlRequest, read func(address, control
 		}
 	}
 	return results
-}
-
-// List returns the user's running sandboxes.
-func List(d dirs.Dirs) ([]Info, error) {
-	all, err := addresses(d)
-	return askAll(all, controlRequest{}, func(a address, reply controlReply, err error) Info {
-		if err != nil {
-			return Info{Name: a.name, Problem: err.Error()}
-		}
-		return reply.Info
-	}), err
-}
-
-// A Remote is another process's sandbox. Closing it ends the commands that
-// were started through it and still run.
-type Remote struct {
-	Launcher
-	io.Closer
-	Confined bool
-}
-
-// Dial connects to the running sandbox of that name.
-func Dial(d dirs.Dirs, name string) (*Remote, error) {
-	all, err := addresses(d)
-	if err != nil {
-		return nil, err
-	}
-	for _, a := range all {
-		if a.name != name {
-			continue
-		}
-		reply, files, err := a.ask(controlRequest{Attach: true})
-		if errors.Is(err, errEnded) {
-			continue
-		} else if err != nil {
-			return nil, fmt.Errorf("sandbox %s: %w", name, err)
-		}
-		client, err := supervisor.Connect(files[0])
-		if err != nil {
-			return nil, err
-		}
-		return &Remote{Closer: client, Confined: reply.Info.Backend != supervisor.Unconfined{}.Name(), Launcher: Launcher{
-			starter: client, dir: reply.Info.Workspace,
-			environ: func() []string { return reply.Env },
-			refusals: func(since time.Time) []Event {
-				reply, _, _ := a.ask(controlRequest{Refusals: since}) // they are in the log too
-				return reply.Refusals
-			},
-		}}, nil
-	}
-	return nil, fmt.Errorf("no sandbox named %q is running; usher ps lists them", name)
 }

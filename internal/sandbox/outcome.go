@@ -24,6 +24,7 @@ type Effect string
 const (
 	Now         Effect = "now"
 	NextCommand Effect = "next-command" // the backend cannot reach running ones
+	OnResume    Effect = "on-resume"    // its usher is suspended
 	NotConfined Effect = "unconfined"
 	Failed      Effect = "failed"
 	ended       Effect = "ended"
@@ -69,6 +70,8 @@ func (o Outcome) String() string {
 			add("In force now in sandbox %s.", reach.Name)
 		case NextCommand:
 			add("Sandbox %s has it from its next command; those already running keep the access they had.", reach.Name)
+		case OnResume:
+			add("Sandbox %s is suspended, and takes the change when you resume it.", reach.Name)
 		case NotConfined:
 			add("Nothing is confined in sandbox %s, so it makes no difference there.", reach.Name)
 		case Failed, ended:

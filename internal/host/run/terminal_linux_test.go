@@ -129,3 +129,13 @@ func TestABackgroundJobRunsWithoutTheTerminal(t *testing.T) {
 	s, _ := newScreen(t)
 	s.do("$U run -- sh -c 'echo up$((1+1))' & wait $!; echo status $?\n", "up2", "status 0")
 }
+
+func TestAGrantMadeWhileSuspendedHoldsOnceResumed(t *testing.T) {
+	s, w := newScreen(t)
+	s.do(`$U run -- sh -c 'echo up$((1+1)); until touch ../outside/f 2>/dev/null; do sleep 0.05; done'`+"\n", "up2")
+	s.do("\x1a", "Stopped", "outer> ")
+	s.do("$U ps; $U add-dir ../outside && fg; echo status $?\n", "it is suspended", "takes the change when you resume it", "status 0")
+	if !w.Exists(w.Outside, "f") {
+		t.Error("the write did not land")
+	}
+}

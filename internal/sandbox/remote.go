@@ -1,0 +1,62 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/jail/supervisor"
+)
+
+// List returns the user's running sandboxes.
+func List(d dirs.Dirs) ([]Info, error) {
+	all, err := addresses(d)
+	return askAll(all, controlRequest{}, func(a address, reply controlReply, err error) Info {
+		if err != nil {
+			return Info{Name: a.name, Problem: err.Error()}
+		}
+		return reply.Info
+	}), err
+}
+
+// A Remote is another process's sandbox. Closing it ends the commands that
+// were started through it and still run.
+type Remote struct {
+	Launcher
+	io.Closer
+	Confined bool
+}
+
+// Dial connects to the running sandbox of that name.
+func Dial(d dirs.Dirs, name string) (*Remote, error) {
+	all, err := addresses(d)
+	if err != nil {
+		return nil, err
+	}
+	for _, a := range all {
+		if a.name != name {
+			continue
+		}
+		reply, files, err := a.ask(controlRequest{Attach: true})
+		if errors.Is(err, errEnded) {
+			continue
+		} else if err != nil {
+			return nil, fmt.Errorf("sandbox %s: %w", name, err)
+		}
+		client, err := supervisor.Connect(files[0])
+		if err != nil {
+			return nil, err
+		}
+		return &Remote{Closer: client, Confined: reply.Info.Backend != supervisor.Unconfined{}.Name(), Launcher: Launcher{
+			starter: client, dir: reply.Info.Workspace,
+			environ: func() []string { return reply.Env },
+			refusals: func(since time.Time) []Event {
+				reply, _, _ := a.ask(controlRequest{Refusals: since}) // they are in the log too
+				return reply.Refusals
+			},
+		}}, nil
+	}
+	return nil, fmt.Errorf("no sandbox named %q is running; usher ps lists them", name)
+}
