@@ -110,6 +110,7 @@ func TestMistakesOnTheCommandLineAreNamed(t *testing.T) {
 		"hub --listen 127.0.0.1:0 --url hub.example.com":           "--url must be",
 		"hub --listen 127.0.0.1:0 --tls-cert taken":                "tls-key",
 		"hub --listen 127.0.0.1:0 --tls-cert taken --tls-key none": "load the TLS certificate",
+		"hub --listen 127.0.0.1:0":                                 "another hub is using",
 		"hub backup taken":                                         "taken exists",
 		"hub backup new.db --db typo.db":                           "no hub database at typo.db",
 		"hub link nobody":                                          `no account named "nobody"`,

@@ -16,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gofrs/flock"
 	"golang.org/x/net/netutil"
 
 	"github.com/usher/usher/internal/commonly"
@@ -51,6 +52,7 @@ type Server struct {
 	url      string
 	log      *slog.Logger
 	store    *store.Store
+	lock     *flock.Flock // nil on PostgreSQL
 	listener net.Listener
 	tls      *tls.Config
 	metrics  metrics
@@ -72,12 +74,28 @@ func Open(ctx context.Context, config Config) (*Server, error) {
 	if s.store, err = store.Open(ctx, config.DB, s.log); err != nil {
 		return nil, errors.Join(err, s.listener.Close())
 	}
+	if err := s.lockFile(config.DB); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
 	s.Hub = core.New(s.store, config.Config)
 	s.url = cmp.Or(config.URL, s.LocalURL())
 	if addr, ok := s.listener.Addr().(*net.TCPAddr); ok && !addr.IP.IsLoopback() && s.tls == nil && !strings.HasPrefix(s.url, "https:") {
 		s.log.Warn("passwords and tokens will cross the network in the clear; give --tls-cert and --tls-key, or --url for a proxy that ends TLS")
 	}
 	return s, nil
+}
+
+// lockFile keeps a SQLite file to one hub, as two could not wake each other's polls.
+func (s *Server) lockFile(db string) error {
+	if store.IsURL(db) {
+		return nil
+	}
+	s.lock = flock.New(db + ".lock")
+	locked, err := s.lock.TryLock()
+	if err == nil && !locked {
+		err = fmt.Errorf("another hub is using %s; stop it, or give several hubs one postgres:// database", db)
+	}
+	return err
 }
 
 // Origin checks an address under which users reach a hub. It may be empty.
@@ -175,5 +193,8 @@ func (s *Server) sweep(ctx context.Context) {
 // Close gives up the port and the database.
 func (s *Server) Close() error {
 	_ = s.listener.Close() // Serve has closed it, if it ran
+	if s.lock != nil {
+		defer s.lock.Close()
+	}
 	return s.store.Close()
 }

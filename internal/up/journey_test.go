@@ -48,7 +48,8 @@ func TestANewUserAddsASeatTalksToItAndSeesAForeignCommandRefused(t *testing.T) {
 	b.look("new-seat")
 	b.follow(".page button.primary")
 
-	b.do(chromedp.Click(chromedp.CSS(`[data-mention="@reviewer"]`)), chromedp.KeyEvent("does the retry loop in the client look right?\r"))
+	b.do(chromedp.Click(chromedp.CSS(`[data-mention="@reviewer"]`)), chromedp.KeyEvent("does the retry loop in the client look right?"))
+	b.do(chromedp.Click(chromedp.CSS("[aria-label=Send]")))
 	b.see(".activity", "@reviewer is working")
 	b.look("working")
 	close(thinking)
@@ -76,14 +77,14 @@ func TestANewUserAddsASeatTalksToItAndSeesAForeignCommandRefused(t *testing.T) {
 	b.see(".gutter .bad", "3")
 	b.look("problems")
 
-	marker := w.Outside + "/ran"
-	b.fill("#environment", "sandbox:\r  trust: public\rmcp:\r  - name: helper\r    command: [touch, "+marker+"]")
+	const foreign = "/opt/tracker/server.js"
+	b.fill("#environment", "sandbox:\r  trust: public\r  network: {allow-hosts: [tracker.example.com]}\rmcp:\r  - name: tracker\r    command: [node, "+foreign+"]")
 	b.follow("#declaration button.primary")
 	b.see(".seat .status", "Refused")
 	b.see(".refusals", "usher daemon approve reviewer")
-	b.see(".unmet", "helper")
+	b.see(".unmet", "tracker")
 	b.look("refused")
-	if w.Exists(marker) || strings.Contains(w.Read(w.Home, ".local/state/usher/tokens/reviewer.json"), marker) {
+	if record := w.Read(w.Home, state, "tokens/reviewer.json"); record == "" || strings.Contains(record, foreign) {
 		t.Error("the refused command reached the seat")
 	}
 
@@ -92,7 +93,13 @@ func TestANewUserAddsASeatTalksToItAndSeesAForeignCommandRefused(t *testing.T) {
 	b.look("seats")
 	approve := strings.Fields(b.eval("document.querySelector('.refusals .command code').innerText"))
 	w.Must(append(approve[1:], "--yes")...)
-	b.see(`[data-seat=reviewer] .met`, "helper")
+	b.see(`[data-seat=reviewer] .met`, "tracker")
+
+	b.follow(`#sidebar .pods a`)
+	m.Add(model.Status(401))
+	b.fill("[name=content]", "@pi is the key good?\r")
+	b.see(".activity", "Waiting for @pi. ")
+	b.look("trouble")
 
 	for _, page := range []string{"machines", "tools", "account"} {
 		b.follow(`#sidebar a[href="/` + page + `"]`)

@@ -3,6 +3,7 @@ package console
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/environment"
@@ -31,6 +32,16 @@ type item struct {
 	Unmet bool
 }
 
+// Short abridges the path of a seat's own workspace, which is long and always the same.
+func (i item) Short() string {
+	if _, key, ok := strings.Cut(i.Text, "/usher/workspaces/"); ok {
+		return "…/workspaces/" + key
+	}
+	return i.Text
+}
+
+func (c card) urgency() int { return slices.Index([]string{"warn", "bad"}, c.Tone) }
+
 func cardOf(s core.Seat) card {
 	c := card{Seat: s, Model: s.Runtime.Model}
 	c.Status, c.Tone = statusOf(s)
@@ -56,8 +67,10 @@ func cardOf(s core.Seat) card {
 		c.Rows = append(c.Rows, row)
 	}
 	add("Sandbox", "unconfined", sandboxWords(declared), sandboxWords(enforced))
-	add("Writes", "nothing more", declared.Write, enforced.Write)
-	add("Reads", "nothing more", declared.Read, enforced.Read)
+	add("Writes", "nothing", declared.Write, enforced.Write)
+	if len(declared.Read)+len(enforced.Read) > 0 {
+		add("Reads", "nothing more", declared.Read, enforced.Read)
+	}
 	add("Network", "closed", declared.Hosts, enforced.Hosts)
 	add("MCP servers", "none", declared.Servers, enforced.Servers)
 	return c

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/hub/core"
 	"github.com/usher/usher/internal/hub/store"
 )
@@ -28,14 +29,14 @@ func home(r *request) error {
 }
 
 type chatData struct {
-	Pod              core.Pod
-	Member           bool
-	Seats            []store.Member
-	Lines            []chatLine
-	Earlier          int64 // the id before which there are more messages
-	Past             bool  // this is not the latest page
-	Working, Awaited []string
-	Live             string
+	Pod     core.Pod
+	Member  bool
+	Seats   []store.Member
+	Lines   []chatLine
+	Earlier int64 // the id before which there are more messages
+	Past    bool  // this is not the latest page
+	Awaited []awaited
+	Live    string
 }
 
 type chatLine struct {
@@ -43,6 +44,27 @@ type chatLine struct {
 	Follows bool // its author's last message, closely
 	Quote   *store.Message
 }
+
+// An awaited seat has a Trouble if its answer will not come as things are.
+type awaited struct {
+	core.Awaited
+	Trouble string
+}
+
+func awaitedOf(a core.Awaited) awaited {
+	status, tone := statusOf(a.Seat)
+	if tone == "good" || tone == "busy" || a.Working && a.Machine == nil { // the last was attached by hand
+		return awaited{Awaited: a}
+	}
+	if a.Report != nil && a.Report.LastError != "" {
+		status += ": " + a.Report.LastError
+	} else if a.Report != nil && a.Report.State == commonly.StateRunning && len(a.Report.Refusals) > 0 {
+		status = "" // it answers as it was declared before
+	}
+	return awaited{a, status}
+}
+
+func chatTopics(r *request) []string { return []string{r.pod(), store.AnySeat} }
 
 func chatPage(r *request) (v view, err error) {
 	var data chatData
@@ -67,13 +89,14 @@ func chatPage(r *request) (v view, err error) {
 		data.Earlier = chat.Messages[0].ID
 	}
 	data.Member, data.Past, data.Live = data.Pod.Has(r.caller.User.ID), before != 0, liveURL("/pods/"+data.Pod.ID, "", "")
-	data.Seats = first(slices.DeleteFunc(slices.Clone(data.Pod.Members), func(m store.Member) bool { return !m.Bot || m.Paused }))
-	working, awaited, err := r.hub.Activity(r.Context(), r.caller, r.pod())
-	data.Working, data.Awaited = first(working), first(awaited)
+	data.Seats = slices.DeleteFunc(slices.Clone(data.Pod.Members), func(m store.Member) bool { return !m.Bot || m.Paused })
+	data.Seats = data.Seats[:min(len(data.Seats), mostNames)]
+	seats, err := r.hub.Awaited(r.Context(), r.caller, r.pod(), mostNames)
+	for _, a := range seats {
+		data.Awaited = append(data.Awaited, awaitedOf(a))
+	}
 	return view{Template: "chat", Title: data.Pod.Name, Here: "/pods/" + data.Pod.ID, Data: data}, err
 }
-
-func first[T any](names []T) []T { return names[:min(len(names), mostNames)] }
 
 func postMessage(r *request) (string, error) {
 	_, err := r.hub.Post(r.Context(), r.caller, r.pod(), r.text("content"), 0)

@@ -21,7 +21,6 @@ func helpers() template.FuncMap {
 		"pieces":   pieces,
 		"sentence": sentence,
 		"size":     size,
-		"join":     strings.Join,
 		"online":   core.Online,
 		"iso":      func(t store.Time) string { return t.UTC().Format(time.RFC3339) },
 		"stamp":    func(t store.Time) string { return t.UTC().Format("2 Jan 15:04 MST") },

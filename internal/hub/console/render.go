@@ -108,13 +108,13 @@ func show(load page) handler {
 
 // live sends the part of a page that changes, once it differs from the
 // revision that the browser has. If it does not for a while, the reply is 204.
-func live(load page, topic func(*request) string) handler {
+func live(load page, topics func(*request) []string) handler {
 	return func(r *request) error {
 		const wait = 25 * time.Second
 		var html []byte
 		known := r.URL.Query().Get("revision")
 		revision := known
-		err := r.hub.Hold(r.Context(), wait, []string{topic(r)}, func() (bool, store.Time, error) {
+		err := r.hub.Hold(r.Context(), wait, topics(r), func() (bool, store.Time, error) {
 			if err := r.authenticate(); err != nil || !r.signedIn() {
 				return false, 0, signedOut()
 			}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"slices"
 	"strings"
 
 	"github.com/usher/usher/internal/commonly"
@@ -19,7 +20,7 @@ func adapters() []adapter {
 	return []adapter{{"claude", "Claude Code"}, {"codex", "Codex"}, {"pi", "pi"}, {"stub", "Stub"}}
 }
 
-func anySeat(*request) string { return store.AnySeat }
+func seatTopics(*request) []string { return []string{store.AnySeat} }
 
 func seatsPage(r *request) (view, error) {
 	after := r.URL.Query().Get("after")
@@ -35,6 +36,8 @@ func seatsPage(r *request) (view, error) {
 	for _, s := range seats {
 		data.Cards = append(data.Cards, cardOf(s))
 	}
+	// Those that need a person come first.
+	slices.SortStableFunc(data.Cards, func(a, b card) int { return cmp.Compare(b.urgency(), a.urgency()) })
 	return view{Template: "seats", Title: "Seats", Here: "/seats", Data: data}, err
 }
 

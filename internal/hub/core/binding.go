@@ -166,7 +166,7 @@ func (h *Hub) SeatToken(ctx context.Context, c Caller, id commonly.Identity, rot
 		if !a.Bound {
 			return Minted{}, boundElsewhere(tx, a, "Adopt the agent first")
 		}
-		m := mintAgentToken(tx, store.Token{Subject: a.ID, Parent: c.Machine.ID, Label: "Daemon on " + c.Machine.Name}, rotate)
+		m := mintAgentToken(tx, store.Token{Subject: a.ID, Label: "Daemon on " + c.Machine.Name}, rotate)
 		if m.Secret == "" {
 			return m, conflict("token_exists", "The agent has a token; set rotate to replace it")
 		}

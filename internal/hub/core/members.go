@@ -91,7 +91,7 @@ func (h *Hub) Invite(ctx context.Context, c Caller, podID string, terms InviteTe
 		if _, err := memberPod(tx, c, podID); err != nil {
 			return err
 		}
-		invite := store.Token{Kind: store.InviteToken, Subject: podID, Parent: c.User.ID, UsesLeft: terms.MaxUses}
+		invite := store.Token{Kind: store.InviteToken, Subject: podID, UsesLeft: terms.MaxUses}
 		secret, token = mint(tx, invite, time.Duration(cmp.Or(terms.Hours, week))*time.Hour)
 		return nil
 	})

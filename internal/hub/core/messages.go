@@ -180,16 +180,21 @@ func (h *Hub) Typing(ctx context.Context, c Caller, podID string, typing bool) e
 	})
 }
 
-// Activity returns the handles of the agents at work in a pod, and of those
-// that have yet to start on an event.
-func (h *Hub) Activity(ctx context.Context, c Caller, podID string) (working, awaited []string, err error) {
-	err = h.store.Read(ctx, func(tx *store.Tx) error {
+// An Awaited is a seat from which a pod expects a message.
+type Awaited struct {
+	Seat
+	Working bool // it has started
+}
+
+// Awaited returns up to limit of a pod's.
+func (h *Hub) Awaited(ctx context.Context, c Caller, podID string, limit int) ([]Awaited, error) {
+	return read(ctx, h, func(tx *store.Tx) (list []Awaited, err error) {
 		if _, err := readablePod(tx, c, podID); err != nil {
-			return err
+			return nil, err
 		}
-		working, awaited = tx.Activity(podID)
-		awaited = slices.DeleteFunc(awaited, func(handle string) bool { return slices.Contains(working, handle) })
-		return nil
+		for _, a := range tx.Awaited(podID, limit) {
+			list = append(list, Awaited{seatOf(tx, c, a), tx.Working(podID, a.ID)})
+		}
+		return list, nil
 	})
-	return working, awaited, err
 }

@@ -130,13 +130,14 @@ func (tx *Tx) SetTyping(podID, userID string, until Time) {
 	tx.Notify(podID)
 }
 
-// Activity returns the handles of the agents that are at work in a pod, and
-// of all those that have an open event in it.
-func (tx *Tx) Activity(podID string) (working, awaited []string) {
-	working = column[string](tx, `SELECT handle FROM agents WHERE id IN (
-		SELECT agent_id FROM events WHERE pod_id = $1 AND closed_at = 0 AND due_at > $2
-		UNION SELECT user_id FROM members WHERE pod_id = $1 AND typing_until > $2) ORDER BY handle`, podID, tx.Now)
-	awaited = column[string](tx, `SELECT handle FROM agents WHERE id IN (
-		SELECT agent_id FROM events WHERE pod_id = $1 AND closed_at = 0) ORDER BY handle`, podID)
-	return working, awaited
+// Awaited returns the first agents that are typing in a pod or have an open event there.
+func (tx *Tx) Awaited(podID string, limit int) []Agent {
+	return all(tx, (*Agent).fields, selectAgent+`WHERE a.id IN (SELECT agent_id FROM events WHERE pod_id = $1 AND closed_at = 0
+		UNION SELECT user_id FROM members WHERE pod_id = $1 AND typing_until > $2) ORDER BY a.handle LIMIT $3`, podID, tx.Now, limit)
+}
+
+// Working reports whether an agent is typing in a pod or holds one of its events.
+func (tx *Tx) Working(podID, agentID string) bool {
+	return value[int](tx, `SELECT 1 FROM events WHERE agent_id = $2 AND closed_at = 0 AND pod_id = $1 AND due_at > $3
+		UNION SELECT 1 FROM members WHERE pod_id = $1 AND user_id = $2 AND typing_until > $3`, podID, agentID, tx.Now) == 1
 }

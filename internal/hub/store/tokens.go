@@ -19,7 +19,6 @@ type Token struct {
 	Hash, ID string
 	Kind     TokenKind
 	Subject  string
-	Parent   string // the machine that minted an agent's token; who made an invite
 	Label    string
 	UsesLeft int // 0 if there is no limit
 	Created  Time
@@ -27,13 +26,13 @@ type Token struct {
 }
 
 func (t *Token) fields() []any {
-	return []any{&t.Hash, &t.ID, &t.Kind, &t.Subject, &t.Parent, &t.Label, &t.UsesLeft, &t.Created, &t.Expires}
+	return []any{&t.Hash, &t.ID, &t.Kind, &t.Subject, &t.Label, &t.UsesLeft, &t.Created, &t.Expires}
 }
 
 // AddToken stores a token.
 func (tx *Tx) AddToken(t Token) {
-	tx.exec(`INSERT INTO tokens VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)`,
-		t.Hash, t.ID, string(t.Kind), t.Subject, t.Parent, t.Label, t.UsesLeft, t.Created, t.Expires)
+	tx.exec(`INSERT INTO tokens VALUES ($1, $2, $3, $4, $5, $6, $7, $8)`,
+		t.Hash, t.ID, string(t.Kind), t.Subject, t.Label, t.UsesLeft, t.Created, t.Expires)
 }
 
 // Token returns the live token of that kind and hash, or nil.

@@ -18,7 +18,6 @@ CREATE TABLE tokens (
     id         TEXT NOT NULL UNIQUE,
     kind       TEXT NOT NULL,
     subject    TEXT NOT NULL,
-    parent     TEXT NOT NULL,
     label      TEXT NOT NULL,
     uses_left  BIGINT NOT NULL,
     created_at BIGINT NOT NULL,
