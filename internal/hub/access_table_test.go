@@ -87,7 +87,7 @@ var accessTable = []access{
 	{"PUT " + runtime + "/memory", `{"content": "note"}`, "agents=200"},
 	{"POST " + runtime + "/memory/sync", `{"mode": "patch", "sections": {"daily": [{"date": "today"}], "cycles": {"append": {"content": "x"}}}}`, "agents=200"},
 
-	{"POST /api/connections", `{"name": "wiki", "url": "http://wiki.invalid/mcp", "token": "x"}`, "people=403 admin=201"},
+	{"POST /api/connections", `{"name": "wiki", "url": "{url}/mcp", "token": "x"}`, "people=403 admin=201"},
 	{"GET /api/connections", "", "people=200"},
 	{"DELETE /api/connections/{connection}", "", "people=403 admin=200"},
 	{"POST /api/grants", "{new-grant}", "people=403 members=201"},
@@ -148,6 +148,6 @@ var accessTable = []access{
 	{"GET /machines", "", "people=200"},
 	{"POST /machines/{machine}/remove", "", "people=403 managers=303"},
 	{"GET /tools", "", "people=200"},
-	{"POST /tools", "name=wiki&url=http://wiki.invalid/mcp", "people=403 admin=303"},
+	{"POST /tools", "name=wiki&url={url}/mcp", "people=403 admin=303"},
 	{"POST /tools/{connection}/remove", "", "people=403 admin=303"},
 }

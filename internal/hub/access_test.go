@@ -56,14 +56,14 @@ func newScene(t *testing.T) *scene {
 	daemon.Do("POST /api/machines/"+machineID+"/heartbeat", `{"agents": [{"agentName": "alpha", "state": "running", "lastError": %q}]}`, inner)
 	members := installer.Do("GET /api/pods/"+pod, "")
 	expiry := time.Now().Add(time.Hour).Format(time.RFC3339)
-	connection := admin.Do("POST /api/connections", `{"name": "tracker", "url": "http://tracker.invalid/mcp"}`).Get("connectionId")
+	connection := admin.Do("POST /api/connections", `{"name": "tracker", "url": "%s/mcp"}`, h.URL).Get("connectionId")
 	grant := fmt.Sprintf(`{"connectionId": %q, "target": {"kind": "pod", "id": %q}, "tools": [%q], "writeMode": "read", "expiresAt": %q}`, connection, pod, private, expiry)
 	s := &scene{t: t, words: words{
 		"{pod}": pod, "{member}": members.Get("members.1._id"), "{seat}": members.Get("members.2._id"), "{machine}": machineID, "{uuid}": machineUUID,
 		"{message}": installer.Say(pod, private), "{invite}": installer.Do("POST /api/pods/"+outsider.Pod("Lobby", installer)+"/invites", "").Get("token"),
 		"{file}":  upload(agent, "POST "+runtime+"/pods/"+pod+"/uploads", private, "text/plain", []byte(private)).Get("fileName"),
 		"{token}": installer.Do("GET "+installed+"/runtime-tokens", "").Get("tokens.0.id"), "{connection}": connection,
-		"{new-grant}": grant, "{grant}": installer.Do("POST /api/grants", grant).Get("grantId"), "{password}": hubtest.Password,
+		"{new-grant}": grant, "{grant}": installer.Do("POST /api/grants", grant).Get("grantId"), "{password}": hubtest.Password, "{url}": h.URL,
 		"{code}": h.Do("POST /api/auth/device/start", `{"clientName": "cli", "hostname": "laptop"}`).Get("userCode"),
 	}}
 	s.bearer = map[string]string{

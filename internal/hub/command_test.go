@@ -106,7 +106,7 @@ func TestMistakesOnTheCommandLineAreNamed(t *testing.T) {
 	for args, want := range map[string]string{
 		"hub --listen " + busy:                                     "choose another address with --listen",
 		"hub --listen 127.0.0.1:0 --db mysql://x":                  "postgres:// URL",
-		"hub --listen 127.0.0.1:0 --db postgres://u:hidden@[/x":    "open the database on PostgreSQL",
+		"hub link --db postgres://u:hidden@" + busy + "?sslmode=x": "open the database on PostgreSQL",
 		"hub --listen 127.0.0.1:0 --url hub.example.com":           "--url must be",
 		"hub --listen 127.0.0.1:0 --tls-cert taken":                "tls-key",
 		"hub --listen 127.0.0.1:0 --tls-cert taken --tls-key none": "load the TLS certificate",

@@ -57,7 +57,7 @@ func (v *visitor) find(pattern string) string {
 func (v *visitor) signIn(password string) *visitor {
 	v.t.Helper()
 	v.open("/", "Sign in")
-	v.submit("/login", "Message Demo", "email", "owner", "password", password, "next", "//elsewhere.invalid/")
+	v.submit("/login", "Message Demo", "email", "owner", "password", password, "next", strings.TrimPrefix(v.url, "http:")+"/healthz") // a next that names a host is dropped
 	return v
 }
 
