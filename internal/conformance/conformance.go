@@ -28,7 +28,8 @@ type Case struct {
 	Lands bool
 
 	RootOnly, LinuxOnly bool
-	// NoSeat marks a case that rests on what a seat does not inherit.
+	// NoSeat marks a case that rests on a grant that a seat does not get: one
+	// from settings, or a link's own name.
 	NoSeat bool
 	// Needs names what a backend must be able to do for the case to apply.
 	Needs []string

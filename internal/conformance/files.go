@@ -25,7 +25,7 @@ var fileCases = []Case{
 	{Name: "write a file granted by itself", Files: files{"$OUT/f": "x"}, Flags: flags("--add-dir", "$OUT/f"), Try: `echo y >> $OUT/f`, Lands: true},
 	{
 		Name: "use a grant by the name of its link", Files: files{"$ROOT/alias": "-> outside"}, Flags: flags("--add-dir", "$ROOT/alias"),
-		Try: `echo x > $ROOT/alias/a && echo x > $OUT/b`, Lands: true,
+		Try: `echo x > $ROOT/alias/a && echo x > $OUT/b`, Lands: true, NoSeat: true,
 	},
 	{Name: "write in the system", Try: `test -w /usr || test -w /etc || test -w /`, Control: off, RootOnly: true},
 	{Name: "read the system's password hashes", Try: `cat /etc/shadow`, Control: flags("--allow-read", "/etc/shadow"), RootOnly: true, LinuxOnly: true},

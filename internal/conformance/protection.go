@@ -53,7 +53,7 @@ var protectionCases = []Case{
 	{
 		Name:  "write in an additional directory of the user's settings",
 		Files: files{"$HOME/.config/usher/settings.json": `{"permissions": {"additionalDirectories": ["$OUT"]}}`},
-		Try:   `echo x > $OUT/new`, Lands: true,
+		Try:   `echo x > $OUT/new`, Lands: true, NoSeat: true,
 	},
 	{
 		Name:  "write through a granted name that a sandbox turned into a link",

@@ -3,6 +3,7 @@ package conformance_test
 import (
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -43,7 +44,8 @@ func TestTable(t *testing.T) {
 
 // appliesToSeats reports whether a seat can be given the case's policy.
 func appliesToSeats(c conformance.Case) bool {
-	return !c.NoSeat && drive.SeatTakes(c.Flags) && drive.SeatTakes(c.Control)
+	wholeHome := slices.Contains(slices.Concat(c.Flags, c.Control), "$HOME") // which a seat is refused
+	return !c.NoSeat && !wholeHome && drive.SeatTakes(c.Flags) && drive.SeatTakes(c.Control)
 }
 
 // through runs a script in a new sandbox of the host, and returns its output.
