@@ -193,7 +193,7 @@ func FuzzItemsNeverLoseTheirList(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, item string) {
-		if !json.Valid([]byte("[[" + item + "]]")) || !json.Valid([]byte(item)) {
+		if !json.Valid([]byte("[["+item+"]]")) || !json.Valid([]byte(item)) {
 			t.Skip()
 		}
 		var both struct {

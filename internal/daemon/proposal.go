@@ -29,7 +29,7 @@ func propose(site seat.Site, current *seat.Seat, row commonly.Row, allow setting
 	runtime := *cmp.Or(row.Runtime, new(commonly.Runtime))
 	next := *current
 	if next.Adapter, err = adapterFor(site, current, runtime); err != nil {
-		return p.malformed(environment.Problems{{Field: "runtime.adapter", Message: err.Error()}}), nil
+		return p.malformedAt("runtime.adapter", err), nil
 	}
 	e, replaces := merge(current, declared)
 	if declared != nil {
@@ -53,6 +53,10 @@ func propose(site seat.Site, current *seat.Seat, row commonly.Row, allow setting
 func (p proposal) malformed(err error) proposal {
 	p.verdict.Refusals = environment.Malformed(err)
 	return p
+}
+
+func (p proposal) malformedAt(field string, err error) proposal {
+	return p.malformed(environment.Problems{{Field: field, Message: err.Error()}})
 }
 
 // adapterFor never settles for another adapter than the one that a row names.

@@ -96,7 +96,7 @@ func TestAttachChecksEverythingBeforeItChangesTheServer(t *testing.T) {
 	m := newMachine(t, instance.New)
 	wantError(t, m.attach("pi", "", ""), "pi is not on PATH")
 	wantError(t, m.attach("stub", "Dmeo", ""), "Demo ("+m.Server.Pod+")")
-	wantError(t, m.attach("claude", "", "sandbox:\n  trust: internal\nmodle: m\n"), "environment.yaml:2:", `write "public"`, "environment.yaml:3:")
+	wantError(t, m.attach("claude", "", "sandbox:\n  trust: internal\nzzz: m\n"), "environment.yaml:2:", `write "public"`, "environment.yaml:3:")
 	wantError(t, m.attach("claude", "", `{"sandbox":{"mode":"container"}}`), "does not implement")
 	m.Install("claude", "#!/bin/sh\necho 1.0.0\n")
 	wantError(t, m.attach("claude", "", public), "tool floor")

@@ -77,7 +77,7 @@ func (site Site) Run(ctx context.Context, s *Seat, options RunOptions) error {
 		err = r.poll(ctx)
 	}
 	if ctx.Err() != nil {
-		return nil //nolint:nilerr // what a stop interrupts has not failed
+		return nil // what a stop interrupts has not failed
 	}
 	return err
 }

@@ -50,10 +50,7 @@ func (r *runner) handle(ctx context.Context, e commonly.Event) (commonly.Result,
 	}
 	switch {
 	case e.Malformed != nil:
-		err := fmt.Errorf("event %q is malformed: %w", commonly.Line(e.ID), e.Malformed)
-		r.log.Warn("skipped an event", "error", commonly.Line(err.Error()))
-		r.report(r.state.Phase, err)
-		return commonly.Result{Outcome: commonly.OutcomeError, Reason: "malformed-event"}, nil
+		return r.skip(e.ID, e.Malformed), nil
 	case r.seen(e.ID):
 		return noAction("duplicate-delivery"), nil
 	case request(e) == "":
@@ -64,6 +61,14 @@ func (r *runner) handle(ctx context.Context, e commonly.Event) (commonly.Result,
 		r.log.Info("handled an event", "event", commonly.Line(e.ID), "outcome", result.Outcome, "reason", result.Reason)
 	}
 	return result, err
+}
+
+// skip names a malformed event, which no second delivery would mend.
+func (r *runner) skip(eventID string, cause error) commonly.Result {
+	err := fmt.Errorf("event %q is malformed: %w", commonly.Line(eventID), cause)
+	r.log.Warn("skipped an event", "error", commonly.Line(err.Error()))
+	r.report(r.state.Phase, err)
+	return commonly.Result{Outcome: commonly.OutcomeError, Reason: "malformed-event"}
 }
 
 func (t *turn) run(ctx context.Context) (commonly.Result, error) {

@@ -33,7 +33,7 @@ func (site Site) makeWorkspace(ctx context.Context, sp *spawn) error {
 			return err
 		}
 	} else if _, err := os.Lstat(marker); err != nil && !missing {
-		return nil //nolint:nilerr // no marker, so nothing is left to do
+		return nil // no marker, so nothing is left to do
 	}
 	root, err := openDir(path, true)
 	if err != nil {
