@@ -80,7 +80,7 @@ func (m machine) start(interval time.Duration) (stop func()) {
 	stop = func() {
 		cancel()
 		<-done
-		testkit.Eventually(m.t, "the server has no request left", m.Server.Quiet)
+		m.Server.HangUp()
 	}
 	m.t.Cleanup(stop)
 	return stop

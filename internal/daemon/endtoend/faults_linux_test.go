@@ -28,7 +28,8 @@ func inTurn(m *seats.Machine, name string) {
 
 func noneLeft(m *seats.Machine) {
 	m.T.Helper()
-	testkit.Eventually(m.T, "no process is left", func() bool { return len(processes(m)) == 0 && m.Server.Quiet() })
+	testkit.Eventually(m.T, "no process is left", func() bool { return len(processes(m)) == 0 })
+	m.Server.HangUp()
 }
 
 func TestADaemonEndedInATurnLeavesNoProcessAndTheNextAnswers(t *testing.T) {

@@ -64,6 +64,11 @@ func (a *agent) event(id string) *event {
 }
 
 func (in *Instance) poll(r *http.Request, a *agent) (int, any) {
+	if in.era == Hub && r.URL.Query().Has("idle") {
+		for _, e := range a.events {
+			e.delivered = e.delivered && len(e.acks) > 0
+		}
+	}
 	if in.era != Old && !slices.ContainsFunc(a.events, func(e *event) bool { return !e.delivered }) {
 		in.hold(r, &a.arrived)
 		if in.tokens[bearer(r)] == nil || r.Context().Err() != nil {

@@ -5,6 +5,7 @@ package instance
 import (
 	"encoding/json"
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -41,7 +42,8 @@ type Instance struct {
 	Pod string // the id of a private pod
 
 	era    Era
-	active atomic.Int64 // requests being served
+	server *httptest.Server
+	open   atomic.Int64 // connections
 	done   chan struct{}
 
 	mu        sync.Mutex
@@ -82,14 +84,12 @@ func Start(t testing.TB, era Era) *Instance {
 	if era != Old {
 		in.routeMachines(mux)
 	}
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		in.active.Add(1)
-		defer in.active.Add(-1)
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		in.mu.Lock()
 		in.requests[r.Method+" "+r.URL.Path]++
 		intercept := in.intercept
 		in.mu.Unlock()
-		if intercept != nil && intercept(w, r) {
+		if intercept != nil && r.URL.Path != probePath && intercept(w, r) {
 			return
 		}
 		if era == Hub {
@@ -97,7 +97,11 @@ func Start(t testing.TB, era Era) *Instance {
 		}
 		mux.ServeHTTP(w, r)
 	}))
-	in.URL = server.URL
+	server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
+		in.open.Add(map[http.ConnState]int64{http.StateNew: 1, http.StateClosed: -1}[state])
+	}
+	server.Start()
+	in.server, in.URL = server, server.URL
 	t.Cleanup(func() {
 		close(in.done)
 		server.CloseClientConnections()
@@ -106,9 +110,20 @@ func Start(t testing.TB, era Era) *Instance {
 	return in
 }
 
-// Quiet reports whether no request is being served. Wait for it after stopping
-// a seat, or its abandoned poll may take the next event.
-func (in *Instance) Quiet() bool { return in.active.Load() == 0 }
+const probePath = "/probe"
+
+// HangUp closes every connection, and waits until their requests have ended.
+// Call it after stopping a seat, or its abandoned poll may take the next event.
+func (in *Instance) HangUp() {
+	// Connections are accepted in order, so after this one none is still queued.
+	in.server.Client().CloseIdleConnections()
+	if resp, err := in.server.Client().Get(in.URL + probePath); err == nil {
+		_ = resp.Body.Close()
+	}
+	for deadline := time.Now().Add(time.Minute); in.open.Load() > 0 && time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		in.server.CloseClientConnections()
+	}
+}
 
 // Intercept sees each request first, and returns true if it has answered.
 // Nil removes it.
