@@ -19,6 +19,7 @@ const seatsPerPod = 100
 // A fleet is a real hub, and a real daemon that runs its stub seats.
 type fleet struct {
 	*world
+	jailed bool // else the stubs declare no sandbox, and answer within the daemon
 	dirs   dirs.Dirs
 	owner  *commonly.Client
 	pods   []string
@@ -28,7 +29,7 @@ type fleet struct {
 func seatName(i int) string { return fmt.Sprintf("seat%d", i) }
 
 // withFleet calls use once every seat has introduced itself and is idle.
-func (w *world) withFleet(seats int, use func(*fleet) ([]row, error)) ([]row, error) {
+func (w *world) withFleet(seats int, jailed bool, use func(*fleet) ([]row, error)) ([]row, error) {
 	hub, err := w.start(w.usher, "hub", "--listen", "127.0.0.1:0", "--db", filepath.Join(w.root, "hub.db"), "--open-registration")
 	if err != nil {
 		return nil, err
@@ -38,7 +39,7 @@ func (w *world) withFleet(seats int, use func(*fleet) ([]row, error)) ([]row, er
 	if err != nil {
 		return nil, err
 	}
-	f := &fleet{world: w}
+	f := &fleet{world: w, jailed: jailed}
 	if err := f.signUp(strings.TrimSpace(greeting[strings.LastIndexByte(greeting, ' '):])); err != nil {
 		return nil, err
 	}
@@ -88,10 +89,11 @@ func (f *fleet) addSeat(i int, machine string) error {
 		}
 		f.pods = append(f.pods, pod.ID)
 	}
-	id, err := f.owner.Install(f.ctx, commonly.Install{
-		AgentName: seatName(i), PodID: f.pods[i/seatsPerPod],
-		Config: commonly.Config{Runtime: &commonly.Runtime{RuntimeType: "webhook", Adapter: "stub"}},
-	})
+	config := commonly.Config{Runtime: &commonly.Runtime{RuntimeType: "webhook", Adapter: "stub"}}
+	if f.jailed {
+		config.Environment = json.RawMessage(`{"sandbox": {"trust": "public"}}`)
+	}
+	id, err := f.owner.Install(f.ctx, commonly.Install{AgentName: seatName(i), PodID: f.pods[i/seatsPerPod], Config: config})
 	if err != nil {
 		return err
 	}
@@ -133,15 +135,15 @@ func (f *fleet) settle(seats int) error {
 	}
 }
 
-// allIdle returns an error unless the daemon runs every seat, confined and idle.
+// allIdle returns an error unless the daemon runs every seat as declared, and all are idle.
 func (f *fleet) allIdle(seats int) error {
 	status, err := daemon.ReadStatus(f.dirs)
 	if err != nil {
 		return err
 	}
 	for _, s := range status.Seats {
-		if s.Phase != commonly.PhaseIdle || s.Enforced == nil || s.Enforced.Mode == "none" {
-			return fmt.Errorf("%s is %s, not idle and confined: %s", s.Key, s.Phase, s.LastError)
+		if s.Phase != commonly.PhaseIdle || f.jailed && (s.Enforced == nil || s.Enforced.Trust != "public") {
+			return fmt.Errorf("%s is %s, with %+v enforced: %s", s.Key, s.Phase, s.Enforced, s.LastError)
 		}
 	}
 	if len(status.Seats) != seats {

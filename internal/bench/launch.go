@@ -57,7 +57,7 @@ func launchWithRoots(w *world, roots int) ([]row, error) {
 		}
 		flags = append(flags, "--add-dir", dir)
 	}
-	return w.compareLaunch("Launch with "+count(roots, "writable root"), flags, "none added", w.usherRun(), 7, 10)
+	return w.compareLaunch("Launch with "+count(roots, "writable root"), flags, "none added", w.usherRun(), max(1, 3500/roots), 10)
 }
 
 func (w *world) compareLaunch(work string, flags []string, name string, baseline prefix, rounds int, most float64) ([]row, error) {

@@ -40,6 +40,7 @@ var works = []work{
 	{"files", 10, 100_000, launchAmongFiles},
 	{"roots", 2, 500, launchWithRoots},
 	{"mention", 1, 100, mentions},
+	{"mention-jailed", 1, 100, jailedMentions},
 	{"seats", 1, 1000, idleSeats},
 }
 

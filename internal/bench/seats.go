@@ -17,7 +17,7 @@ func idleSeats(w *world, seats int) ([]row, error) {
 	if w.quick {
 		window = 100 * time.Millisecond
 	}
-	return w.withFleet(seats, func(f *fleet) ([]row, error) {
+	return w.withFleet(seats, false, func(f *fleet) ([]row, error) {
 		before, err := processTime(f.daemonProc())
 		if err != nil {
 			return nil, err
@@ -27,15 +27,21 @@ func idleSeats(w *world, seats int) ([]row, error) {
 		used, memoryErr := processMemory(f.daemonProc())
 		percent := 100 * float64(after-before) / float64(window)
 		r := row{
-			work:  "The daemon with " + count(seats, "idle seat"),
+			work:  "The daemon with " + count(seats, "idle stub seat"),
 			usher: fmt.Sprintf("%s, %.2f%% of a core", used, percent), target: "under 150 MB and 2%", met: used < 150*megabyte && percent < 2,
 		}
 		return []row{r.costing(after-before, used)}, errors.Join(timeErr, memoryErr, f.allIdle(seats))
 	})
 }
 
-func mentions(w *world, seats int) ([]row, error) {
-	return w.withFleet(seats, func(f *fleet) ([]row, error) {
+func mentions(w *world, seats int) ([]row, error) { return w.mention(seats, false, "no jail") }
+
+func jailedMentions(w *world, seats int) ([]row, error) {
+	return w.mention(seats, true, "a jail for each turn")
+}
+
+func (w *world) mention(seats int, jailed bool, kind string) ([]row, error) {
+	return w.withFleet(seats, jailed, func(f *fleet) ([]row, error) {
 		sent := 0
 		post := func(pod, text string) error {
 			return f.owner.Do(f.ctx, http.MethodPost, "/api/messages/"+pod, commonly.Post{Content: text}, nil)
@@ -55,7 +61,8 @@ func mentions(w *world, seats int) ([]row, error) {
 		}
 		used, err := processMemory(f.daemonProc())
 		p95 := t[0].percentile(95)
-		return []row{compare("Mention to stub reply, "+count(seats, "seat")+", p95", p95, "a plain post", t[1].median(), 10).costing(p95, used)}, err
+		r := compare(fmt.Sprintf("Mention to stub reply, %s, %s, p95", count(seats, "seat"), kind), p95, "a plain post", t[1].median(), 10)
+		return []row{r.costing(p95, used)}, err
 	})
 }
 
