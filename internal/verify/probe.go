@@ -42,10 +42,9 @@ type probe struct {
 }
 
 // The helper takes probes as JSON, and prints y or n for each.
-const (
-	helper       reexec.Helper = "probe"
-	answerPrefix               = "probed:"
-)
+const helper reexec.Helper = "probe"
+
+const answerPrefix = "probed:"
 
 func init() {
 	helper.Handle(func(args []string) int {

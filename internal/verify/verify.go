@@ -97,7 +97,7 @@ func makeScratch(d dirs.Dirs) (scratch string, remove func(), err error) {
 	}
 	// A launch makes usher's directories. Children come before their parents.
 	var missing []string
-	for _, dir := range slices.Concat(policy.Lineage(d.Config), policy.Lineage(d.State)) {
+	for _, dir := range slices.Concat(policy.Lineage(d.Config), policy.Lineage(filepath.Join(d.State, "tmp"))) {
 		if _, err := os.Lstat(dir); err != nil && !slices.Contains(missing, dir) {
 			missing = slices.Insert(missing, 0, dir)
 		}

@@ -151,6 +151,9 @@ func testEachKindOfRule(t *testing.T, backend string) {
 			t.Errorf("verify connected to %s", l.Addr())
 		}
 	}
+	if w.Exists(w.Home, ".local") {
+		t.Error("verify left state behind")
+	}
 	if w.Exists("started") {
 		t.Error("verify started the user's plugin")
 	}
