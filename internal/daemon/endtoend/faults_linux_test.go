@@ -130,7 +130,7 @@ func kilobytes(p process, file, field string) (size int) {
 
 func TestAFullDiskLosesNothingAndTheDaemonCatchesUp(t *testing.T) {
 	t.Parallel()
-	m := seats.New(t, testkit.Ordinary(), instance.New)
+	m := seats.New(t, testkit.Ordinary(), instance.Hub)
 	m.Server.Assign("alpha", shellRow)
 	// The state directory is a small file system that only the daemon sees.
 	const script = `cp -a "$USHER_HOME" "$HOME/saved" && mount -t tmpfs -o size=1m tmpfs "$USHER_HOME" && cp -a "$HOME/saved/." "$USHER_HOME" && exec "$0" daemon run --interval 100ms`
@@ -156,6 +156,7 @@ func TestAFullDiskLosesNothingAndTheDaemonCatchesUp(t *testing.T) {
 
 	m.Finish(m.Program("rm", "-r", state+"/filler"))
 	testkit.Eventually(t, "the update is applied", func() bool { return m.Server.State("alpha").Model == "new" })
+	m.Reports("alpha", commonly.PhaseIdle)
 	if got := m.Ask("alpha", "run: echo after") + ", " + m.Ask("beta", "ping"); got != "after, stub: @beta ping" {
 		t.Errorf("got %q", got)
 	}
