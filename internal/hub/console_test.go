@@ -26,8 +26,12 @@ func (h team) visitor(t *testing.T) *visitor {
 	return &visitor{t: t, client: &http.Client{Jar: jar}, url: h.URL}
 }
 
-func (v *visitor) arrive(resp *http.Response, err error, want string) {
+func (v *visitor) load(method, path string, form url.Values, want string) {
 	v.t.Helper()
+	req, err := http.NewRequest(method, v.url+path, strings.NewReader(form.Encode()))
+	must(v.t, err)
+	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	resp, err := v.client.Do(req)
 	if v.page = read(v.t, resp, err); !strings.Contains(v.page, want) {
 		v.t.Fatalf("%s has no %q:\n%s", resp.Request.URL.Path, want, v.page)
 	}
@@ -35,8 +39,7 @@ func (v *visitor) arrive(resp *http.Response, err error, want string) {
 
 func (v *visitor) open(path, want string) {
 	v.t.Helper()
-	resp, err := v.client.Get(v.url + path)
-	v.arrive(resp, err, want)
+	v.load(http.MethodGet, path, nil, want)
 }
 
 // submit sends pairs of a field and its value, with the page's form token.
@@ -46,8 +49,7 @@ func (v *visitor) submit(path, want string, pairs ...string) {
 	for i := 0; i < len(pairs); i += 2 {
 		form.Set(pairs[i], pairs[i+1])
 	}
-	resp, err := v.client.PostForm(v.url+path, form)
-	v.arrive(resp, err, want)
+	v.load(http.MethodPost, path, form, want)
 }
 
 func (v *visitor) find(pattern string) string {

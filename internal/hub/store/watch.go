@@ -2,9 +2,9 @@ package store
 
 import "sync"
 
-// The id of an agent, a machine or a pod is a topic: it is notified when the
-// agent's events, the machine's assigned seats or the pod's chat change.
-// AnySeat is notified when a seat's declaration, place or report does.
+// AnySeat is the topic of changes to any seat's declaration, place or report.
+// The other topics are ids: an agent's for its events, a machine's for its
+// assigned seats, and a pod's for its chat.
 const AnySeat = "seats"
 
 // watches maps each topic to those who wait for it.
