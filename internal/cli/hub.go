@@ -51,7 +51,7 @@ invite. Logs go to stderr, as JSON unless that is a terminal.`,
 	flags.StringVar(&config.TLSKey, "tls-key", "", "the PEM `file` with that certificate's key")
 	flags.BoolVarP(&verbose, "verbose", "v", false, "log every request")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
-	cmd.AddCommand(hubBackupCommand(), hubRestoreCommand(), hubLinkCommand())
+	cmd.AddCommand(hubBackupCommand(), hubRestoreCommand(), hubLinkCommand(), hubLockOutCommand())
 	return cmd
 }
 
@@ -146,4 +146,15 @@ func hubLinkCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&url, "url", "http://"+hub.DefaultListen, "the `address` at which the user reaches the hub")
 	return cmd
+}
+
+func hubLockOutCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "lock-out USER",
+		Short: "Revoke a user's password, logins, machines, agents' tokens and grants",
+		Args:  cobra.ExactArgs(1),
+		RunE: onHubDatabase(func(cmd *cobra.Command, db string, args []string) (string, error) {
+			return fmt.Sprintf("Locked out %s; `usher hub link %[1]s` lets them back in", args[0]), hub.LockOut(cmd.Context(), db, args[0])
+		}),
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/usher/usher/internal/hub"
 	"github.com/usher/usher/internal/hub/core"
 	"github.com/usher/usher/internal/hub/hubtest"
 )
@@ -126,5 +127,30 @@ func TestAnAgentJoinsOnlyPodsThatItsOwnersAgentsMade(t *testing.T) {
 		beta.Do("POST "+runtime+"/pods/"+made+"/self-install", "")
 		expect(t, h.owner.Do("GET /api/pods/"+made, ""), "members.#", "3")
 		beta.Refused(403, "self_install_refused", "POST "+runtime+"/pods/"+h.owner.Pod("Personal")+"/self-install", "")
+	})
+}
+
+func TestAPersonWhoIsLockedOutKeepsNoToken(t *testing.T) {
+	hubtest.EachDatabase(t, func(t *testing.T, db string) {
+		h := newTeam(t, db, core.Config{})
+		member := h.Register("member")
+		daemon, _, _ := machine(h.owner, "one")
+		invite := h.owner.Do("POST /api/pods/"+h.pod+"/invites", "").Get("token")
+		device := h.Do("POST /api/auth/device/start", `{"clientName": "cli", "hostname": "laptop"}`)
+		h.owner.Do("POST /api/auth/device/authorize", `{"userCode": %q, "decision": "authorize"}`, device.Get("userCode"))
+		browser := h.visitor(t).signIn(hubtest.Password)
+
+		must(t, hub.LockOut(t.Context(), db, "owner"))
+		h.owner.Refused(401, "Invalid API token", "GET /api/pods", "")
+		h.alpha.Refused(401, "Invalid agent token", poll, "")
+		daemon.Refused(401, "revoked", assigned, "")
+		h.Refused(400, "Invalid credentials", "POST /api/auth/login", `{"email": "owner", "password": %q}`, hubtest.Password)
+		member.Refused(404, "invite_not_found", "POST /api/invites/"+invite+"/redeem", "")
+		expect(t, h.Do("POST /api/auth/device/poll", device.Body), "status", "invalid")
+		browser.open("/", "Sign in")
+
+		link, err := hub.Link(t.Context(), db, "owner")
+		must(t, err)
+		browser.open(link, "Message Demo")
 	})
 }

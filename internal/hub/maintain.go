@@ -82,3 +82,8 @@ func Link(ctx context.Context, db, name string) (path string, err error) {
 	})
 	return path, err
 }
+
+// LockOut ends all of a person's access, until Link lets them back in.
+func LockOut(ctx context.Context, db, name string) error {
+	return withExisting(ctx, db, func(s *store.Store) error { return core.New(s, core.Config{}).LockOut(ctx, name) })
+}

@@ -32,12 +32,14 @@ func (h *Hub) NewLink(ctx context.Context, name string) (string, error) {
 			u = tx.Person(name)
 		}
 		if u == nil {
-			return "", fmt.Errorf("the hub has no account named %q", name)
+			return "", noAccount(name)
 		}
 		secret, _ := mint(tx, store.Token{Kind: store.LinkToken, Subject: u.ID}, day)
 		return secret, nil
 	})
 }
+
+func noAccount(name string) error { return fmt.Errorf("the hub has no account named %q", name) }
 
 // Owner returns the first admin. If there is none it makes one, without a
 // password, under the first of the names that is valid and free.

@@ -35,8 +35,7 @@ func (h *Hub) Join(ctx context.Context, c Caller, podID string) (Pod, error) {
 	})
 }
 
-// RemoveMember takes a person out of a pod, with their seats and their grants.
-// The pod's invites end too, as that person may still hold one.
+// RemoveMember takes an agent out of a pod, or a person with their seats.
 func (h *Hub) RemoveMember(ctx context.Context, c Caller, podID, userID string) (Pod, error) {
 	return write(ctx, h, store.Directory, func(tx *store.Tx) (Pod, error) {
 		p, err := readablePod(tx, c, podID)
@@ -58,17 +57,23 @@ func (h *Hub) RemoveMember(ctx context.Context, c Caller, podID, userID string) 
 			}
 		}
 		if !member.Bot {
-			for _, g := range tx.LiveGrants(podID) {
-				if g.GranterID == userID {
-					g.Revoked = tx.Now
-					tx.PutGrant(g)
-				}
-			}
+			withdraw(tx, podID, userID)
 			tx.DeleteMember(podID, userID)
-			tx.DeleteTokens(store.InviteToken, podID)
 		}
 		return describe(tx, p), nil
 	})
+}
+
+// withdraw ends a person's grants in a pod, and the pod's invites, as that
+// person may still hold one.
+func withdraw(tx *store.Tx, podID, userID string) {
+	for _, g := range tx.LiveGrants(podID) {
+		if g.GranterID == userID {
+			g.Revoked = tx.Now
+			tx.PutGrant(g)
+		}
+	}
+	tx.DeleteTokens(store.InviteToken, podID)
 }
 
 // InviteTerms limit an invite. It lasts a week unless they say otherwise.

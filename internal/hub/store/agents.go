@@ -71,6 +71,11 @@ func (tx *Tx) AgentsOn(machineID string) []Agent {
 	return all(tx, (*Agent).fields, selectAgent+`WHERE a.machine_id = $1 ORDER BY a.handle`, machineID)
 }
 
+// AgentsOwnedBy returns a person's agents.
+func (tx *Tx) AgentsOwnedBy(ownerID string) []Agent {
+	return all(tx, (*Agent).fields, selectAgent+`WHERE a.owner_id = $1`, ownerID)
+}
+
 // AgentsSeenBy returns a page of the installed agents that a person owns
 // or shares a pod with; for an admin, of all. It starts after a handle.
 func (tx *Tx) AgentsSeenBy(u User, after string, limit int) []Agent {

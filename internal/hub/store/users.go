@@ -61,6 +61,11 @@ func (tx *Tx) DeviceLoginByCode(code string) *DeviceLogin {
 	return one(tx, (*DeviceLogin).fields, `SELECT * FROM device_logins WHERE code = $1`, code)
 }
 
+// DeleteDeviceLogins removes those that a user has allowed.
+func (tx *Tx) DeleteDeviceLogins(userID string) {
+	tx.exec(`DELETE FROM device_logins WHERE user_id = $1`, userID)
+}
+
 // CountDeviceLogins counts those that have not expired.
 func (tx *Tx) CountDeviceLogins() int {
 	return value[int](tx, `SELECT count(*) FROM device_logins WHERE expires_at > $1`, tx.Now)
