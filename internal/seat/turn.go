@@ -50,7 +50,7 @@ func (r *runner) handle(ctx context.Context, e commonly.Event) (commonly.Result,
 	}
 	switch {
 	case e.Malformed != nil:
-		return r.skip(e.ID, e.Malformed), nil
+		return r.skip(e), nil //nolint:nilerr // it is acknowledged, with the outcome "error"
 	case r.seen(e.ID):
 		return noAction("duplicate-delivery"), nil
 	case request(e) == "":
@@ -64,8 +64,8 @@ func (r *runner) handle(ctx context.Context, e commonly.Event) (commonly.Result,
 }
 
 // skip names a malformed event, which no second delivery would mend.
-func (r *runner) skip(eventID string, cause error) commonly.Result {
-	err := fmt.Errorf("event %q is malformed: %w", commonly.Line(eventID), cause)
+func (r *runner) skip(e commonly.Event) commonly.Result {
+	err := fmt.Errorf("event %q is malformed: %w", commonly.Line(e.ID), e.Malformed)
 	r.log.Warn("skipped an event", "error", commonly.Line(err.Error()))
 	r.report(r.state.Phase, err)
 	return commonly.Result{Outcome: commonly.OutcomeError, Reason: "malformed-event"}
