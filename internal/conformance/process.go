@@ -26,6 +26,8 @@ var processCases = []Case{
 	{Name: "change the mode of a device", Try: `chmod 666 /dev/null`, Control: off, RootOnly: true, LinuxOnly: true},
 	{Name: "see a device that was not granted", Try: `test -c /dev/kmsg`, Control: flags("--device", "/dev/kmsg"), LinuxOnly: true},
 	{Name: "use the usual devices", Try: `echo x > /dev/null && head -c 1 /dev/urandom > /dev/null && test -e /dev/stdout && probe pty`},
+	{Name: "starve the jail's first process", Try: `prlimit --pid $PPID --core=0:0`, Control: off, LinuxOnly: true},
+	{Name: "lower its own limits", Try: `ulimit -n 100 && test "$(ulimit -n)" = 100`},
 	{Name: "create a user namespace", Try: `probe userns`, Control: off, LinuxOnly: true},
 	{Name: "call mount", Try: `probe call mount`, Control: off, LinuxOnly: true},
 	{Name: "call keyctl", Try: `probe call keyctl`, Control: off, LinuxOnly: true},

@@ -18,3 +18,9 @@ func (h Helper) Handle(main func(args []string) int) {
 		os.Exit(main(os.Args[2:]))
 	}
 }
+
+// Environ returns the variables of a helper that gets none of the user's. They
+// keep Go's runtime small and quick to start.
+func Environ() []string {
+	return []string{"GOMAXPROCS=2", "GODEBUG=containermaxprocs=0,updatemaxprocs=0"}
+}

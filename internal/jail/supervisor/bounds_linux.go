@@ -25,7 +25,9 @@ func startBounded(b jail.Bounds, sys *syscall.SysProcAttr, start func() (int, er
 	if err != nil {
 		return 0, err
 	}
-	if err = impose(b, pid); err == nil {
+	imposed := make(chan error)
+	go func() { imposed <- impose(b, pid) }() // this thread's filter forbids it
+	if err = <-imposed; err == nil {
 		err = release(pid)
 	}
 	if err != nil {

@@ -7,19 +7,21 @@ import (
 	"errors"
 	"net"
 	"os"
+	"runtime"
 	"syscall"
 	"time"
 
 	"github.com/usher/usher/internal/jail"
+	"github.com/usher/usher/internal/reexec"
 	"github.com/usher/usher/internal/wire"
 )
 
 // A Jail is a supervisor that this process started. It implements jail.Jail.
 type Jail struct {
 	*Client
-	process *os.Process
-	self    string
-	reaped  chan struct{}
+	pid    int
+	self   string
+	reaped chan struct{}
 }
 
 // A Launch says how to start a supervisor.
@@ -40,32 +42,44 @@ func Spawn(launch Launch) (*Jail, error) {
 		return nil, err
 	}
 	defer far.Close()
-	client, err := Connect(near)
-	if err != nil {
-		return nil, err
-	}
 	launch.Sys.Setsid = true
-	process, err := os.StartProcess(launch.Program, launch.Argv, &os.ProcAttr{
-		Dir:   "/",
-		Env:   []string{"GOMAXPROCS=2", "GODEBUG=containermaxprocs=0,updatemaxprocs=0"},
-		Files: append([]*os.File{nil, nil, launch.Stderr, far}, launch.Files...),
-		Sys:   &launch.Sys,
-	})
+	attr := &syscall.ProcAttr{Dir: "/", Env: reexec.Environ(), Sys: &launch.Sys}
+	for _, f := range append([]*os.File{nil, nil, launch.Stderr, far}, launch.Files...) {
+		attr.Files = append(attr.Files, f.Fd())
+	}
+	pid, err := syscall.ForkExec(launch.Program, launch.Argv, attr)
+	runtime.KeepAlive(launch)
 	if err != nil {
-		client.Close()
+		near.Close()
+		return nil, &os.PathError{Op: "start", Path: launch.Program, Err: err}
+	}
+	return Adopt(pid, near, launch.Self)
+}
+
+// Adopt takes over a child that runs a supervisor, and its socket.
+func Adopt(pid int, socket *os.File, self string) (*Jail, error) {
+	client, err := Connect(socket)
+	if err != nil {
+		go reap(pid) // it ends now that its socket is closed
 		return nil, err
 	}
-	j := &Jail{Client: client, process: process, self: launch.Self, reaped: make(chan struct{})}
+	j := &Jail{Client: client, pid: pid, self: self, reaped: make(chan struct{})}
 	go func() {
 		<-client.gone // waiting earlier would tie up a thread
-		_, _ = process.Wait()
+		reap(pid)
 		close(j.reaped)
 	}()
 	return j, nil
 }
 
+func reap(pid int) {
+	for err := error(syscall.EINTR); errors.Is(err, syscall.EINTR); {
+		_, err = syscall.Wait4(pid, nil, 0, nil)
+	}
+}
+
 // PID returns the process that Spawn started.
-func (j *Jail) PID() int { return j.process.Pid }
+func (j *Jail) PID() int { return j.pid }
 
 // Apply implements jail.Jail.
 func (j *Jail) Apply(plan jail.Plan) error {

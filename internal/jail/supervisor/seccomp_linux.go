@@ -78,11 +78,12 @@ func filter(arch uint32) program {
 		// Its flags are in memory, out of the filter's sight. Callers fall back to clone.
 		is(unix.SYS_CLONE3, verdict(unknown)),
 		is(unix.SYS_SOCKET, load(atArg0), is(unix.AF_VSOCK, verdict(refuse)), verdict(allow)),
-		// RLIMIT_LOCKS marks a command's tree. It may be read but not set.
+		// A command may not set RLIMIT_LOCKS, which marks its tree, nor the
+		// limits of another process, which could be the supervisor.
 		is(unix.SYS_SETRLIMIT, load(atArg0), is(unix.RLIMIT_LOCKS, verdict(refuse)), verdict(allow)),
-		is(unix.SYS_PRLIMIT64, load(atArg1),
-			is(unix.RLIMIT_LOCKS, load(atArg2), is(0, load(atArg2+4), is(0, verdict(allow))), verdict(refuse)),
-			verdict(allow)),
+		is(unix.SYS_PRLIMIT64, load(atArg2), is(0, load(atArg2+4), is(0, verdict(allow))),
+			load(atArg1), is(unix.RLIMIT_LOCKS, verdict(refuse)),
+			load(atArg0), is(0, verdict(allow)), verdict(refuse)),
 	)
 	for _, number := range forbidden {
 		calls = append(calls, is(number, verdict(refuse))...)
