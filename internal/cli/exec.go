@@ -35,6 +35,7 @@ that sandbox's /tmp, loopback and processes. The exit status is as for run.`,
 		if err := cmd.Args(cmd, args); err != nil {
 			return err
 		}
+		signals := run.Catch()
 		d, err := dirs.Current()
 		if err != nil {
 			return err
@@ -52,7 +53,7 @@ that sandbox's /tmp, loopback and processes. The exit status is as for run.`,
 			command.Env = []string{"TERM=" + kind}
 		}
 		began := time.Now()
-		status, err := run.Command(cmd.Context(), &remote.Launcher, command)
+		status, err := run.Command(cmd.Context(), &remote.Launcher, command, signals)
 		var refusals []sandbox.Event
 		if status != 0 {
 			refusals = remote.Refusals(began)

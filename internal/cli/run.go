@@ -34,6 +34,7 @@ shell, and 125 when usher refuses or fails.`,
 	flags := addPolicyFlags(cmd)
 	cmd.Flags().SetInterspersed(false)
 	cmd.RunE = func(cmd *cobra.Command, argv []string) error {
+		signals := run.Catch()
 		sb, done, err := openSandbox(cmd, flags, "run", argv)
 		if err != nil {
 			return err
@@ -45,7 +46,7 @@ shell, and 125 when usher refuses or fails.`,
 			return err
 		}
 		began := time.Now()
-		status, err := run.Command(cmd.Context(), &sb.Launcher, sandbox.Command{Argv: argv})
+		status, err := run.Command(cmd.Context(), &sb.Launcher, sandbox.Command{Argv: argv}, signals)
 		servers.Close()
 		done()
 		return conclude(stderr, status, err, sb.Refusals(began))

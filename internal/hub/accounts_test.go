@@ -10,7 +10,7 @@ import (
 
 	"github.com/usher/usher/internal/hub"
 	"github.com/usher/usher/internal/hub/core"
-	"github.com/usher/usher/internal/hub/hubtest"
+	"github.com/usher/usher/internal/testkit/hubtest"
 )
 
 const signUp = `{"username": %q, "email": "%[1]s@example.com", "password": "` + hubtest.Password + `", %q: %q}`

@@ -3,7 +3,7 @@ package hub_test
 import (
 	"testing"
 
-	"github.com/usher/usher/internal/hub/hubtest"
+	"github.com/usher/usher/internal/testkit/hubtest"
 )
 
 const assigned = "GET /api/agent-binding/assigned"

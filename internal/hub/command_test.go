@@ -16,8 +16,8 @@ import (
 	"testing"
 
 	"github.com/usher/usher/internal/hub/core"
-	"github.com/usher/usher/internal/hub/hubtest"
 	"github.com/usher/usher/internal/testkit"
+	"github.com/usher/usher/internal/testkit/hubtest"
 )
 
 func startHub(t *testing.T, w *testkit.World, args ...string) *hubtest.Process {

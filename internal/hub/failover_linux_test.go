@@ -14,8 +14,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/usher/usher/internal/hub/hubtest"
 	"github.com/usher/usher/internal/testkit"
+	"github.com/usher/usher/internal/testkit/hubtest"
 )
 
 // balancer spreads requests over hubs. As real ones do, it fails the requests

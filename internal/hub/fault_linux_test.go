@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usher/usher/internal/hub/hubtest"
 	"github.com/usher/usher/internal/testkit"
+	"github.com/usher/usher/internal/testkit/hubtest"
 )
 
 // history returns how often each text is in a pod's last 500 messages.

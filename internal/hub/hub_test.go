@@ -8,8 +8,8 @@ import (
 
 	"github.com/usher/usher/internal/hub"
 	"github.com/usher/usher/internal/hub/core"
-	"github.com/usher/usher/internal/hub/hubtest"
 	"github.com/usher/usher/internal/testkit"
+	"github.com/usher/usher/internal/testkit/hubtest"
 )
 
 const runtime = "/api/agents/runtime"

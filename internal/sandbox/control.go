@@ -12,8 +12,8 @@ import (
 	"github.com/usher/usher/internal/wire"
 )
 
-// controlVersion changes when the control protocol, or the supervisor's,
-// stops being one that an older usher understands.
+// controlVersion changes with any field of a control message or of the
+// supervisor's, as they travel by position.
 const controlVersion = 1
 
 // controlTimeout bounds the wait for a sandbox's answer.
@@ -75,7 +75,7 @@ func (s *Sandbox) answer(conn *wire.Conn) {
 	var req controlRequest
 	files, err := conn.Receive(&req)
 	wire.CloseAll(files)
-	if err != nil {
+	if err != nil && req.Version == 0 {
 		return
 	}
 	reply := controlReply{Info: Info{
@@ -84,7 +84,7 @@ func (s *Sandbox) answer(conn *wire.Conn) {
 	}}
 	files = nil
 	switch {
-	case req.Version != controlVersion:
+	case err != nil || req.Version != controlVersion:
 		reply.Err = "another version of usher runs it; restart it"
 	case req.Attach:
 		if f, err := s.jail.Attach(); err != nil {

@@ -2,9 +2,10 @@ package terminal
 
 import (
 	"runtime"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/usher/usher/internal/sigaction"
 )
 
 const (
@@ -18,18 +19,11 @@ const (
 func Suspend(group bool) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	type action [8]uintptr // room for any struct sigaction; the handler comes first
-	set := func(next, previous *action) {
-		const sigsetSize = 8
-		_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(unix.SIGTSTP), uintptr(unsafe.Pointer(next)), uintptr(unsafe.Pointer(previous)), sigsetSize, 0, 0)
-	}
-	var byDefault, ignore, own action
-	ignore[0] = 1
-	set(&ignore, &own)
+	own, _ := sigaction.Swap(unix.SIGTSTP, sigaction.Ignore)
 	if group {
 		_ = unix.Kill(0, unix.SIGTSTP)
 	}
-	set(&byDefault, nil)
+	sigaction.Default(unix.SIGTSTP)
 	_ = unix.Tgkill(unix.Getpid(), unix.Gettid(), unix.SIGTSTP)
-	set(&own, nil)
+	sigaction.Swap(unix.SIGTSTP, own)
 }

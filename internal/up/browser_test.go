@@ -13,8 +13,8 @@ import (
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
-	"github.com/usher/usher/internal/hub/hubtest"
 	"github.com/usher/usher/internal/testkit"
+	"github.com/usher/usher/internal/testkit/hubtest"
 )
 
 // A browser is one tab of headless Chromium.

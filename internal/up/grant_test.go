@@ -12,9 +12,9 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/usher/usher/internal/hub/hubtest"
 	"github.com/usher/usher/internal/testkit"
 	"github.com/usher/usher/internal/testkit/agents"
+	"github.com/usher/usher/internal/testkit/hubtest"
 	"github.com/usher/usher/internal/testkit/model"
 )
 

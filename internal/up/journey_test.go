@@ -6,9 +6,9 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/usher/usher/internal/hub/hubtest"
 	"github.com/usher/usher/internal/testkit"
 	"github.com/usher/usher/internal/testkit/agents"
+	"github.com/usher/usher/internal/testkit/hubtest"
 	"github.com/usher/usher/internal/testkit/model"
 )
 

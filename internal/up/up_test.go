@@ -7,8 +7,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/usher/usher/internal/hub/hubtest"
 	"github.com/usher/usher/internal/testkit"
+	"github.com/usher/usher/internal/testkit/hubtest"
 )
 
 const state = ".local/state/usher"

@@ -1,19 +1,17 @@
 //go:build unix
 
 // Package wire carries messages and open files between usher's own processes
-// over a Unix socket. It uses gob because arguments and paths are bytes, which
-// JSON would mend into UTF-8.
+// over a Unix socket. A message is a struct with no unexported field or map.
 package wire
 
 import (
-	"bytes"
 	"encoding/binary"
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"os"
+	"reflect"
 	"runtime"
 	"sync"
 	"syscall"
@@ -32,17 +30,10 @@ type Conn struct {
 	*net.UnixConn
 
 	sending sync.Mutex
-	out, in bytes.Buffer
-	enc     *gob.Encoder
-	dec     *gob.Decoder
 }
 
 // New wraps a connected socket.
-func New(socket *net.UnixConn) *Conn {
-	c := &Conn{UnixConn: socket}
-	c.enc, c.dec = gob.NewEncoder(&c.out), gob.NewDecoder(&c.in)
-	return c
-}
+func New(socket *net.UnixConn) *Conn { return &Conn{UnixConn: socket} }
 
 // FromFile takes over a connected socket and closes f.
 func FromFile(f *os.File) (*Conn, error) {
@@ -76,12 +67,7 @@ func Pair() (near, far *os.File, err error) {
 func (c *Conn) Send(message any, files ...*os.File) error {
 	c.sending.Lock()
 	defer c.sending.Unlock()
-	c.out.Reset()
-	c.out.Write(make([]byte, headerSize))
-	if err := c.enc.Encode(message); err != nil {
-		return err
-	}
-	frame := c.out.Bytes()
+	frame := encode(make([]byte, headerSize, 256), reflect.ValueOf(message))
 	if len(frame) > maxMessage {
 		return fmt.Errorf("the message is over the limit of %d MiB", maxMessage>>20)
 	}
@@ -130,11 +116,15 @@ func (c *Conn) Receive(message any) (files []*os.File, err error) {
 	if size > maxMessage {
 		return files, fmt.Errorf("the message is over the limit of %d MiB", maxMessage>>20)
 	}
-	c.in.Reset()
-	if _, err := io.CopyN(&c.in, c, int64(size)); err != nil {
+	body := make([]byte, size)
+	if _, err := io.ReadFull(c, body); err != nil {
 		return files, err
 	}
-	return files, c.dec.Decode(message)
+	rest, err := decode(body, reflect.ValueOf(message).Elem())
+	if err == nil && len(rest) > 0 {
+		err = errMalformed
+	}
+	return files, err
 }
 
 func parseRights(oob []byte) ([]*os.File, error) {

@@ -1,19 +1,20 @@
 package wire_test
 
 import (
-	"bytes"
 	"encoding/binary"
-	"encoding/gob"
 	"io"
 	"os"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
 
 	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/wire"
 )
 
-func pair(t *testing.T) (a, b *wire.Conn) {
+func pair(t testing.TB) (a, b *wire.Conn) {
 	near, far, err := wire.Pair()
 	if err == nil {
 		a, err = wire.FromFile(near)
@@ -57,6 +58,28 @@ func TestBytesAndFilesArriveWhole(t *testing.T) {
 	}
 }
 
+func TestEveryKindOfFieldSurvives(t *testing.T) {
+	type message struct {
+		Small, Negative int
+		Large           uint64
+		Streams         [3]bool
+		When, Never     time.Time
+		Plan, None      *jail.Plan
+	}
+	sent := message{
+		Small: 1, Negative: -1, Large: 1 << 63, Streams: [3]bool{true, false, true}, When: time.Now(),
+		Plan: &jail.Plan{Mounts: []jail.Mount{{Path: "/", File: true}, {}}, Pins: []string{"", "/a"}},
+	}
+	a, b := pair(t)
+	var got message
+	if err := a.Send(sent); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := b.Receive(&got); err != nil || !cmp.Equal(sent, got) {
+		t.Errorf("%v\n%s", err, cmp.Diff(sent, got))
+	}
+}
+
 func TestAnOversizedMessageIsRefusedUnread(t *testing.T) {
 	a, b := pair(t)
 	_, _ = a.Write([]byte{0x7f, 0, 0, 0})
@@ -73,11 +96,13 @@ func FuzzPlan(f *testing.F) {
 		{{Path: "/", Kind: jail.Empty}, {Path: "/a/../b", Kind: jail.Temp}},
 		{{Path: "/a", Kind: "other"}},
 	} {
-		var seed bytes.Buffer
-		if err := gob.NewEncoder(&seed).Encode(jail.Plan{Workspace: "/a", Mounts: mounts, Pins: []string{"/a/b"}}); err != nil {
+		a, b := pair(f)
+		if err := a.Send(jail.Plan{Workspace: "/a", Mounts: mounts, Pins: []string{"/a/b"}}); err != nil {
 			f.Fatal(err)
 		}
-		f.Add(seed.Bytes())
+		a.Close()
+		frame, _ := io.ReadAll(b)
+		f.Add(frame[4:])
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
 		a, b := pair(t)

@@ -13,10 +13,45 @@ import (
 	"github.com/usher/usher/internal/terminal"
 )
 
+// Signals are those that this process passes on to a command.
+type Signals struct {
+	caught  chan os.Signal
+	handOff chan struct{}
+}
+
+// Catch starts catching signals, for good, so that none cuts usher's clean-up
+// short. That takes a millisecond, so it is done while the sandbox opens.
+// Until there is a command, a signal still ends usher.
+func Catch() *Signals {
+	s := &Signals{caught: make(chan os.Signal, 16), handOff: make(chan struct{})}
+	go func() {
+		for _, sig := range []syscall.Signal{
+			syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM,
+			syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGTSTP, syscall.SIGWINCH,
+		} {
+			if !signal.Ignored(sig) { // as under nohup
+				signal.Notify(s.caught, sig)
+			}
+		}
+		for {
+			select {
+			case <-s.handOff:
+				return
+			case sig := <-s.caught:
+				if sig == syscall.SIGTSTP {
+					terminal.Suspend(false)
+				} else if sig != syscall.SIGWINCH {
+					os.Exit(128 + int(sig.(syscall.Signal)))
+				}
+			}
+		}
+	}()
+	return s
+}
+
 // Command runs cmd to its end and returns its exit status.
-func Command(ctx context.Context, in *sandbox.Launcher, cmd sandbox.Command) (int, error) {
-	signals := make(chan os.Signal, 16)
-	catch(signals)
+func Command(ctx context.Context, in *sandbox.Launcher, cmd sandbox.Command, signals *Signals) (int, error) {
+	signals.handOff <- struct{}{}
 	stdio := [3]*os.File{os.Stdin, os.Stdout, os.Stderr}
 	inside := stdio
 	var relay *terminal.Relay
@@ -44,21 +79,9 @@ func Command(ctx context.Context, in *sandbox.Launcher, cmd sandbox.Command) (in
 	}
 	exited := make(chan struct{})
 	defer close(exited)
-	go forward(process, relay, signals, exited)
+	go forward(process, relay, signals.caught, exited)
 	exit, err := process.Wait()
 	return exit.Code, err
-}
-
-// catch keeps the signals for good, so that none cuts usher's clean-up short.
-func catch(signals chan os.Signal) {
-	for _, sig := range []syscall.Signal{
-		syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM,
-		syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGTSTP, syscall.SIGWINCH,
-	} {
-		if !signal.Ignored(sig) { // as under nohup
-			signal.Notify(signals, sig)
-		}
-	}
 }
 
 // forward passes signals on. Sending fails only once the command has ended.

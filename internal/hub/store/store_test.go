@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/usher/usher/internal/commonly"
-	"github.com/usher/usher/internal/hub/hubtest"
 	"github.com/usher/usher/internal/hub/store"
 	"github.com/usher/usher/internal/testkit"
+	"github.com/usher/usher/internal/testkit/hubtest"
 )
 
 func TestMain(m *testing.M) { hubtest.Main(m) }

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/usher/usher/internal/jail"
+	"github.com/usher/usher/internal/sigaction"
 	"github.com/usher/usher/internal/wire"
 )
 
@@ -62,15 +63,24 @@ func Main(config Config) int {
 	if s.walls, s.broken = config.Walls(); s.broken == nil {
 		s.broken = s.commands.ready()
 	}
-	// Commands share our user, so they can signal us. Ignoring the signals
-	// would be inherited; handling them is not.
-	go signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGABRT)
+	withstandSignals()
 	s.serve(conn)
 	s.commands.killAll()
 	if s.orphan != "" && s.broken == nil {
 		s.walls.Remove(s.orphan)
 	}
 	return 0
+}
+
+// withstandSignals keeps commands, which share our user, from ending us with
+// one. Ignoring signals would be inherited by them.
+func withstandSignals() {
+	for _, sig := range []syscall.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGABRT} {
+		// The kernel shields PID 1 from any signal that it has no handler for.
+		if os.Getpid() != 1 || !sigaction.Default(sig) {
+			signal.Notify(make(chan os.Signal, 1), sig)
+		}
+	}
 }
 
 // closeStrayFiles closes what usher's own parent left open. Ours are all

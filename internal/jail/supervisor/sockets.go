@@ -6,19 +6,34 @@ import (
 	"net"
 	"os"
 	"strconv"
+	"syscall"
 	"time"
 )
 
 // A socket belongs to the network in which it was made, so usher can serve
 // and reach the jail's loopback from outside with no relay process.
 
+// listen does without package net, which would first probe the kernel's
+// abilities and then make a slower Multipath TCP socket.
 func listen(port int) ([]*os.File, error) {
-	l, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port})
+	syscall.ForkLock.RLock()
+	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	if err == nil {
+		syscall.CloseOnExec(fd)
+	}
+	syscall.ForkLock.RUnlock()
 	if err != nil {
 		return nil, err
 	}
-	defer l.Close()
-	return exported(l.File())
+	const backlog = 4096
+	if err = syscall.Bind(fd, &syscall.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}}); err == nil {
+		err = syscall.Listen(fd, backlog)
+	}
+	if err != nil {
+		syscall.Close(fd)
+		return nil, err
+	}
+	return []*os.File{os.NewFile(uintptr(fd), "listener")}, nil
 }
 
 func dial(port int) ([]*os.File, error) {
@@ -32,10 +47,7 @@ func dial(port int) ([]*os.File, error) {
 		}
 	}
 	defer conn.Close()
-	return exported(conn.(*net.TCPConn).File())
-}
-
-func exported(f *os.File, err error) ([]*os.File, error) {
+	f, err := conn.(*net.TCPConn).File()
 	if err != nil {
 		return nil, err
 	}

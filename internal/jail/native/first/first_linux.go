@@ -8,8 +8,6 @@ package first
 
 import (
 	"os"
-	"strconv"
-	"strings"
 	"syscall"
 	"unsafe"
 
@@ -29,7 +27,7 @@ type Process struct {
 var ahead = make(chan func() (Process, error), 1)
 
 func init() {
-	if len(os.Args) < 3 || os.Args[1] != "run" {
+	if !launching(os.Args) {
 		return
 	}
 	var p Process
@@ -43,6 +41,20 @@ func init() {
 		<-done
 		return p, err
 	}
+}
+
+// launching guesses whether a command line will need a native jail. A wrong
+// guess costs only time.
+func launching(args []string) bool {
+	if len(args) < 3 || args[1] != "run" {
+		return false
+	}
+	for _, arg := range args {
+		if arg == "--unconfined" || arg == "--backend" {
+			return false
+		}
+	}
+	return true
 }
 
 // Start returns a process that is PID 1 of new namespaces.
@@ -114,10 +126,18 @@ func canMapAll() bool {
 func ownIDs(file string) []syscall.SysProcIDMap {
 	text, _ := os.ReadFile("/proc/self/" + file) // with no map, the jail cannot be built and says so
 	var ranges []syscall.SysProcIDMap
-	for fields := strings.Fields(string(text)); len(fields) >= 3; fields = fields[3:] { // inside, outside, count
-		from, _ := strconv.Atoi(fields[0])
-		count, _ := strconv.Atoi(fields[2])
-		ranges = append(ranges, syscall.SysProcIDMap{ContainerID: from, HostID: from, Size: count})
+	var numbers []int // read by hand, as package strings is initialised late
+	for i, c := range text {
+		if c < '0' {
+			continue
+		}
+		if i == 0 || text[i-1] < '0' {
+			numbers = append(numbers, 0)
+		}
+		numbers[len(numbers)-1] = numbers[len(numbers)-1]*10 + int(c-'0')
+	}
+	for ; len(numbers) >= 3; numbers = numbers[3:] { // inside, outside, count
+		ranges = append(ranges, syscall.SysProcIDMap{ContainerID: numbers[0], HostID: numbers[0], Size: numbers[2]})
 	}
 	return ranges
 }
