@@ -6,6 +6,7 @@ import (
 	"go/parser"
 	"go/token"
 	"io/fs"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -108,4 +109,25 @@ func TestNothingAboveSandboxStartsAProcessForAnAgent(t *testing.T) {
 			return true
 		})
 	})
+}
+
+// Go initialises packages in the order of their names, once their imports are
+// ready. Any of these would put most of the binary before a jail's start.
+func TestAJailStartsBeforeTheRestOfTheBinary(t *testing.T) {
+	for name, late := range map[string][]string{
+		"jail/native/first": {"unicode", "reflect"},
+		"jail/native/pid1":  {"net", "net/netip", "os/exec", "path/filepath"},
+	} {
+		list := exec.Command("go", "list", "-deps", internal+name)
+		list.Env = append(list.Environ(), "GOOS=linux")
+		out, err := list.Output()
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, dep := range strings.Fields(string(out)) {
+			if slices.Contains(late, dep) {
+				t.Errorf("%s depends on %s", name, dep)
+			}
+		}
+	}
 }

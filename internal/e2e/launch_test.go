@@ -4,10 +4,8 @@ package e2e
 
 import (
 	"crypto/rand"
-	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/usher/usher/internal/testkit"
 )
@@ -47,27 +45,4 @@ func TestUsherInsideUsherRefusesAndSaysWhy(t *testing.T) {
 		w.neverStarted(r)
 		w.contains(r.Stderr, "nothing was started")
 	})
-}
-
-// BenchmarkLaunchAtScale reports launch time as a multiple of that in an empty workspace.
-func BenchmarkLaunchAtScale(b *testing.B) {
-	w := world{testkit.NewWorld(b, testkit.Self())}
-	full := w.Mkdir(w.Root, "full")
-	w.fill(full, 100_000)
-	var roots []string
-	for i := range 500 {
-		roots = append(roots, "--add-dir", w.Mkdir(w.Outside, fmt.Sprint(i)))
-	}
-	var spent [3]time.Duration
-	testkit.Binary(b)
-	for b.Loop() {
-		for i, flags := range [][]string{nil, {"-C", full}, roots} {
-			start := time.Now()
-			w.inside("", flags...)
-			spent[i] += time.Since(start)
-		}
-	}
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(float64(spent[1])/float64(spent[0]), "100k-files/empty")
-	b.ReportMetric(float64(spent[2])/float64(spent[0]), "500-roots/empty")
 }

@@ -5,17 +5,15 @@ import (
 	"fmt"
 	"path"
 	"strings"
-
-	"github.com/usher/usher/internal/policy"
 )
 
 // A Plan is a policy in terms of concrete paths. It is plain data, so it can
 // be sent into the jail. /dev and /proc are left to the backend.
 type Plan struct {
 	Workspace string
-	Mounts    []Mount       // "/" first, and each after its parent
-	Links     []policy.Link // to create where no real directory shows them
-	Pins      []string      // directories and links that cannot be renamed or removed
+	Mounts    []Mount  // "/" first, and each after its parent
+	Links     []Link   // to create where no real directory shows them
+	Pins      []string // directories and links that cannot be renamed or removed
 }
 
 // SelfPath is where a jail with a root of its own shows usher's program. /dev
@@ -48,6 +46,9 @@ type Mount struct {
 	Source string // the real path, for the kinds that have one
 	File   bool   // not a directory
 }
+
+// A Link is a symbolic link.
+type Link struct{ Path, Target string }
 
 // Validate reports whether the plan has the shape that backends rely on.
 func (p Plan) Validate() error {

@@ -9,17 +9,18 @@ import (
 
 	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/jail"
+	"github.com/usher/usher/internal/jail/backend"
 	"github.com/usher/usher/internal/jail/bwrap"
 	"github.com/usher/usher/internal/jail/limits"
 	"github.com/usher/usher/internal/jail/native"
+	"github.com/usher/usher/internal/jail/remote"
 	"github.com/usher/usher/internal/jail/seatbelt"
-	"github.com/usher/usher/internal/jail/supervisor"
 	"github.com/usher/usher/internal/platform"
 	"github.com/usher/usher/internal/policy"
 )
 
-func allBackends(env dirs.Environ) []jail.Backend {
-	return []jail.Backend{native.Backend{}, bwrap.Backend{Env: env}, seatbelt.Backend{Env: env, Program: seatbelt.SystemProgram}}
+func allBackends(env dirs.Environ) []backend.Backend {
+	return []backend.Backend{native.Backend{}, bwrap.Backend{Env: env}, seatbelt.Backend{Env: env, Program: seatbelt.SystemProgram}}
 }
 
 // Backends names this system's backends, in the order that a launch tries them.
@@ -35,9 +36,9 @@ func Backends() []string {
 }
 
 // backends returns those to try for a name, best first. All of them confine.
-func backends(name string, env dirs.Environ) ([]jail.Backend, error) {
+func backends(name string, env dirs.Environ) ([]backend.Backend, error) {
 	auto, names := name == "" || name == "auto", Backends()
-	list := slices.DeleteFunc(allBackends(env), func(b jail.Backend) bool {
+	list := slices.DeleteFunc(allBackends(env), func(b backend.Backend) bool {
 		return !slices.Contains(names, b.Name()) || !auto && b.Name() != name
 	})
 	switch {
@@ -54,16 +55,16 @@ func selfInside() string {
 	if runtime.GOOS == "linux" {
 		return jail.SelfPath
 	}
-	self, _ := jail.OwnProgram() // the backend reports a failure
+	self, _ := backend.OwnProgram() // the backend reports a failure
 	return self
 }
 
 // A headStart is a jail spawned before the settings are read, as the kernel
 // needs about as long for its namespaces as usher does for the policy.
 type headStart struct {
-	backend jail.Backend
+	backend backend.Backend
 	done    chan struct{}
-	jail    jail.Jail
+	jail    backend.Jail
 	err     error
 }
 
@@ -80,7 +81,7 @@ func startAhead(opts Options) *headStart {
 	return h
 }
 
-func (h *headStart) spawn(b jail.Backend) (jail.Jail, error) {
+func (h *headStart) spawn(b backend.Backend) (backend.Jail, error) {
 	if h.backend == nil || h.backend.Name() != b.Name() {
 		return b.Spawn()
 	}
@@ -99,9 +100,9 @@ func (h *headStart) discard() {
 }
 
 // confine returns a jail from the first backend that really works here.
-func (d *declaration) confine(ahead *headStart, p *policy.Policy, plan jail.Plan) (jail.Backend, jail.Jail, error) {
+func (d *declaration) confine(ahead *headStart, p *policy.Policy, plan jail.Plan) (backend.Backend, backend.Jail, error) {
 	if d.unconfinedBy != "" {
-		return firstToWork([]jail.Backend{supervisor.Unconfined{}}, d.env, func(b jail.Backend) (jail.Jail, error) {
+		return firstToWork([]backend.Backend{remote.Unconfined{}}, d.env, func(b backend.Backend) (backend.Jail, error) {
 			return raise(ahead, b, p, jail.Bounds{}, plan)
 		})
 	}
@@ -113,7 +114,7 @@ func (d *declaration) confine(ahead *headStart, p *policy.Policy, plan jail.Plan
 	if err != nil {
 		return nil, nil, err
 	}
-	b, j, err := firstToWork(list, d.env, func(b jail.Backend) (jail.Jail, error) { return raise(ahead, b, p, set.Bounds, plan) })
+	b, j, err := firstToWork(list, d.env, func(b backend.Backend) (backend.Jail, error) { return raise(ahead, b, p, set.Bounds, plan) })
 	if err != nil {
 		return nil, nil, errors.Join(err, set.Close())
 	}
@@ -122,13 +123,13 @@ func (d *declaration) confine(ahead *headStart, p *policy.Policy, plan jail.Plan
 
 // limited is a jail that takes its limits away when it ends.
 type limited struct {
-	jail.Jail
+	backend.Jail
 	set *limits.Set
 }
 
 func (l limited) Close() error { return errors.Join(l.Jail.Close(), l.set.Close()) }
 
-func raise(ahead *headStart, b jail.Backend, p *policy.Policy, bounds jail.Bounds, plan jail.Plan) (jail.Jail, error) {
+func raise(ahead *headStart, b backend.Backend, p *policy.Policy, bounds jail.Bounds, plan jail.Plan) (backend.Jail, error) {
 	j, err := ahead.spawn(b)
 	if err != nil {
 		return nil, err
@@ -148,7 +149,7 @@ func raise(ahead *headStart, b jail.Backend, p *policy.Policy, bounds jail.Bound
 
 // firstToWork passes over a backend only when the machine stops it. A policy
 // that one refuses is never offered to the next.
-func firstToWork(list []jail.Backend, env dirs.Environ, try func(jail.Backend) (jail.Jail, error)) (jail.Backend, jail.Jail, error) {
+func firstToWork(list []backend.Backend, env dirs.Environ, try func(backend.Backend) (backend.Jail, error)) (backend.Backend, backend.Jail, error) {
 	var causes, fixes []string
 	machine := false
 	for _, b := range list {

@@ -64,14 +64,15 @@ func (s *Sandbox) serveControl(socket *controlSocket) {
 		case err != nil: // out of descriptors, for now
 			time.Sleep(time.Second)
 		default:
-			s.answer(wire.New(conn))
+			s.answer(conn)
 		}
 	}
 }
 
-func (s *Sandbox) answer(conn *wire.Conn) {
+func (s *Sandbox) answer(socket *net.UnixConn) {
+	conn := wire.New(socket)
 	defer conn.Close()
-	_ = conn.SetReadDeadline(time.Now().Add(controlTimeout / 2))
+	_ = socket.SetReadDeadline(time.Now().Add(controlTimeout / 2))
 	var req controlRequest
 	files, err := conn.Receive(&req)
 	wire.CloseAll(files)
@@ -100,7 +101,7 @@ func (s *Sandbox) answer(conn *wire.Conn) {
 	default:
 		reply.Info.Digest = s.Policy().Digest()
 	}
-	_ = conn.SetWriteDeadline(time.Now().Add(controlTimeout / 2))
+	_ = socket.SetWriteDeadline(time.Now().Add(controlTimeout / 2))
 	_ = conn.Send(reply, files...) // the asker has gone
 }
 
@@ -112,7 +113,7 @@ func (a address) ask(req controlRequest) (controlReply, []*os.File, error) {
 	}
 	conn := wire.New(socket)
 	defer conn.Close()
-	_ = conn.SetDeadline(time.Now().Add(controlTimeout))
+	_ = socket.SetDeadline(time.Now().Add(controlTimeout))
 	req.Version = controlVersion
 	var files []*os.File
 	if err = conn.Send(req); err == nil && suspended(socket) {

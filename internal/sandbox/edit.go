@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/usher/usher/internal/jail"
-	"github.com/usher/usher/internal/jail/supervisor"
+	"github.com/usher/usher/internal/jail/remote"
 	"github.com/usher/usher/internal/locate"
 	"github.com/usher/usher/internal/policy"
 )
@@ -108,7 +108,7 @@ func (s *Sandbox) applyEdit(e edit) Reach {
 	r := s.resolved.Load()
 	s.changing.Unlock()
 	if err != nil {
-		if reach.Effect, reach.Error = Failed, err.Error(); errors.Is(err, supervisor.ErrGone) {
+		if reach.Effect, reach.Error = Failed, err.Error(); errors.Is(err, remote.ErrGone) {
 			reach.Effect = ended
 		}
 		return reach

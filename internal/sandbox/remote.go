@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/usher/usher/internal/dirs"
-	"github.com/usher/usher/internal/jail/supervisor"
+	"github.com/usher/usher/internal/jail/remote"
 )
 
 // List returns the user's running sandboxes.
@@ -45,11 +45,11 @@ func Dial(d dirs.Dirs, name string) (*Remote, error) {
 		} else if err != nil {
 			return nil, fmt.Errorf("sandbox %s: %w", name, err)
 		}
-		client, err := supervisor.Connect(files[0])
+		client, err := remote.Connect(files[0])
 		if err != nil {
 			return nil, err
 		}
-		return &Remote{Closer: client, Confined: reply.Info.Backend != supervisor.Unconfined{}.Name(), Launcher: Launcher{
+		return &Remote{Closer: client, Confined: reply.Info.Backend != remote.Unconfined{}.Name(), Launcher: Launcher{
 			starter: client, dir: reply.Info.Workspace,
 			environ: func() []string { return reply.Env },
 			refusals: func(since time.Time) []Event {

@@ -15,6 +15,7 @@ import (
 	"github.com/usher/usher/internal/egress"
 	"github.com/usher/usher/internal/gitdir"
 	"github.com/usher/usher/internal/jail"
+	"github.com/usher/usher/internal/jail/backend"
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/reexec"
 )
@@ -26,8 +27,8 @@ type Sandbox struct {
 
 	name    string
 	started time.Time
-	backend jail.Backend
-	jail    jail.Jail
+	backend backend.Backend
+	jail    backend.Jail
 	proxy   *egress.Proxy
 	events  *events
 	watcher *watcher
@@ -124,7 +125,7 @@ func (s *Sandbox) start(ctx context.Context, ahead *headStart) error {
 }
 
 func (s *Sandbox) plan(r *resolution) jail.Plan {
-	return jail.Build(r.Policy, r.files, r.files.Find(s.privateHome).Path, s.dirs.Home, s.spelled)
+	return backend.Build(r.Policy, r.files, r.files.Find(s.privateHome).Path, s.dirs.Home, s.spelled)
 }
 
 // environ returns the variables of a command, later entries overriding.

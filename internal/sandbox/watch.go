@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/usher/usher/internal/gitdir"
-	"github.com/usher/usher/internal/jail/supervisor"
+	"github.com/usher/usher/internal/jail/remote"
 	"github.com/usher/usher/internal/locate"
 	"github.com/usher/usher/internal/policy"
 )
@@ -165,7 +165,7 @@ func (w *watcher) mend() {
 			return
 		}
 	}
-	if err.Error() != w.failure && !w.s.ending.Load() && !errors.Is(err, supervisor.ErrGone) {
+	if err.Error() != w.failure && !w.s.ending.Load() && !errors.Is(err, remote.ErrGone) {
 		w.s.events.emit(Event{Kind: Alert, Message: "a rule no longer holds: " + err.Error(), Hint: "restart the sandbox"})
 	}
 	w.failure = err.Error()

@@ -5,11 +5,11 @@
 package wire
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"reflect"
 	"runtime"
@@ -25,29 +25,51 @@ const (
 	headerSize = 4
 )
 
+// A Socket is a connected Unix socket.
+type Socket interface {
+	io.ReadWriteCloser
+	SyscallConn() (syscall.RawConn, error)
+}
+
 // A Conn can be sent on from many goroutines, and received from by one.
 type Conn struct {
-	*net.UnixConn
-
+	Socket
 	sending sync.Mutex
 }
 
-// New wraps a connected socket.
-func New(socket *net.UnixConn) *Conn { return &Conn{UnixConn: socket} }
+// New wraps a socket.
+func New(socket Socket) *Conn { return &Conn{Socket: socket} }
 
 // FromFile takes over a connected socket and closes f.
 func FromFile(f *os.File) (*Conn, error) {
 	defer f.Close()
-	conn, err := net.FileConn(f)
+	fd, err := unix.FcntlInt(f.Fd(), unix.F_DUPFD_CLOEXEC, 3)
 	if err != nil {
 		return nil, err
 	}
-	socket, ok := conn.(*net.UnixConn)
-	if !ok {
-		conn.Close()
-		return nil, errors.New("not a Unix socket")
+	if _, err = unix.Getpeername(fd); err == nil {
+		err = unix.SetNonblock(fd, true)
 	}
-	return New(socket), nil
+	if err != nil {
+		unix.Close(fd)
+		return nil, err
+	}
+	return New(os.NewFile(uintptr(fd), "socket")), nil
+}
+
+// await makes a system call once the socket is ready for it.
+func (c *Conn) await(ready func(syscall.RawConn, func(uintptr) bool) error, call func(fd int) error) error {
+	raw, err := c.SyscallConn()
+	if err != nil {
+		return err
+	}
+	waitErr := ready(raw, func(fd uintptr) bool {
+		for err = call(int(fd)); errors.Is(err, unix.EINTR); {
+			err = call(int(fd))
+		}
+		return !errors.Is(err, unix.EAGAIN)
+	})
+	return cmp.Or(waitErr, err)
 }
 
 // Pair returns the two ends of a new connection.
@@ -80,7 +102,11 @@ func (c *Conn) Send(message any, files ...*os.File) error {
 		}
 		rights = unix.UnixRights(fds...)
 	}
-	n, _, err := c.WriteMsgUnix(frame, rights, nil)
+	var n int
+	err := c.await(syscall.RawConn.Write, func(fd int) (err error) {
+		n, err = unix.SendmsgN(fd, frame, rights, nil, 0)
+		return err
+	})
 	runtime.KeepAlive(files)
 	if err == nil && n < len(frame) {
 		_, err = c.Write(frame[n:])
@@ -99,7 +125,11 @@ func (c *Conn) Receive(message any) (files []*os.File, err error) {
 	}()
 	var header [headerSize]byte
 	oob := make([]byte, unix.CmsgSpace(4*maxFiles))
-	n, oobn, flags, _, err := c.ReadMsgUnix(header[:], oob)
+	var n, oobn, flags int
+	err = c.await(syscall.RawConn.Read, func(fd int) (err error) {
+		n, oobn, flags, _, err = unix.Recvmsg(fd, header[:], oob, closeOnExec)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -135,6 +165,9 @@ func parseRights(oob []byte) ([]*os.File, error) {
 	fds, err := unix.ParseUnixRights(&messages[0])
 	files := make([]*os.File, len(fds))
 	for i, fd := range fds {
+		if closeOnExec == 0 {
+			unix.CloseOnExec(fd)
+		}
 		files[i] = os.NewFile(uintptr(fd), "received")
 	}
 	return files, err

@@ -15,15 +15,15 @@ import (
 	"github.com/usher/usher/internal/policy"
 )
 
-// Backend implements jail.Backend.
+// Backend implements backend.Backend.
 type Backend struct {
 	Env dirs.Environ // the variables outside
 }
 
-// Name implements jail.Backend.
+// Name implements backend.Backend.
 func (Backend) Name() string { return "bwrap" }
 
-// Gaps implements jail.Backend.
+// Gaps implements backend.Backend.
 func (Backend) Gaps() []jail.Gap {
 	return []jail.Gap{
 		{Feature: jail.LiveGrants, Instead: "a directory is added or removed from the next command"},
@@ -34,7 +34,7 @@ func (Backend) Gaps() []jail.Gap {
 	}
 }
 
-// Check implements jail.Backend.
+// Check implements backend.Backend.
 func (b Backend) Check(p *policy.Policy) error {
 	files := locate.New()
 	for _, r := range p.Active(policy.Hide, policy.Protect) {

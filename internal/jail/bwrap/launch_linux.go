@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/usher/usher/internal/jail"
-	"github.com/usher/usher/internal/jail/supervisor"
+	"github.com/usher/usher/internal/jail/remote"
 	"github.com/usher/usher/internal/wire"
 )
 
@@ -30,7 +30,7 @@ type failure string
 func (f failure) Error() string { return string(f) }
 
 // launch runs bubblewrap, and returns its supervisor once that has passed its audit.
-func (s *succession) launch(l *layout) (*supervisor.Jail, error) {
+func (s *succession) launch(l *layout) (*remote.Jail, error) {
 	args, err := l.arguments()
 	if err != nil {
 		return nil, err
@@ -45,7 +45,7 @@ func (s *succession) launch(l *layout) (*supervisor.Jail, error) {
 		return nil, err
 	}
 	stderr := files[2]
-	j, err := supervisor.Spawn(supervisor.Launch{
+	j, err := remote.Spawn(remote.Launch{
 		Program: s.program, Argv: []string{s.program, "--args", strconv.Itoa(argumentsFD), jail.SelfPath, initHelper.Arg()},
 		Files: files[:2], Stderr: stderr, Self: jail.SelfPath,
 	})
@@ -59,7 +59,7 @@ func (s *succession) launch(l *layout) (*supervisor.Jail, error) {
 		return j, nil
 	}
 	j.Close()
-	if errors.Is(err, supervisor.ErrGone) {
+	if errors.Is(err, remote.ErrGone) {
 		said, _ := io.ReadAll(io.NewSectionReader(stderr, 0, 1024))
 		line, _, _ := strings.Cut(strings.TrimPrefix(string(said), "bwrap: "), "\n")
 		return nil, failure(cmp.Or(line, "bubblewrap ended without a word"))

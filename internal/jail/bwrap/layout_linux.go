@@ -14,15 +14,14 @@ import (
 	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/jail/private"
 	"github.com/usher/usher/internal/locate"
-	"github.com/usher/usher/internal/policy"
 )
 
 // A layout is a plan set against the machine's files at one moment. It gives
 // bubblewrap its arguments, and the supervisor what to audit the result by.
 type layout struct {
-	Mounts []mount       // each after its parent
-	Links  []policy.Link // those that bubblewrap creates
-	Pins   []string      // directories
+	Mounts []mount     // each after its parent
+	Links  []jail.Link // those that bubblewrap creates
+	Pins   []string    // directories
 }
 
 type mount struct {

@@ -7,7 +7,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/usher/usher/internal/jail/supervisor"
+	"github.com/usher/usher/internal/jail/remote"
 )
 
 // A port is one listener across all jails of a succession, at the same number
@@ -25,7 +25,7 @@ func newPort(number int) *port {
 	return p
 }
 
-func (p *port) extendTo(j *supervisor.Jail) error {
+func (p *port) extendTo(j *remote.Jail) error {
 	l, err := j.Listen(p.addr.Port)
 	if err != nil {
 		return fmt.Errorf("open port %d in the jail: %w", p.addr.Port, err)

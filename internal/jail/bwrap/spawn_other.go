@@ -2,9 +2,12 @@
 
 package bwrap
 
-import "github.com/usher/usher/internal/jail"
+import (
+	"github.com/usher/usher/internal/jail"
+	"github.com/usher/usher/internal/jail/backend"
+)
 
-// Spawn implements jail.Backend.
-func (Backend) Spawn() (jail.Jail, error) {
+// Spawn implements backend.Backend.
+func (Backend) Spawn() (backend.Jail, error) {
 	return nil, &jail.UnavailableError{Cause: "it works only on Linux"}
 }

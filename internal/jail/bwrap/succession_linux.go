@@ -11,8 +11,9 @@ import (
 	"sync"
 
 	"github.com/usher/usher/internal/jail"
+	"github.com/usher/usher/internal/jail/backend"
 	"github.com/usher/usher/internal/jail/private"
-	"github.com/usher/usher/internal/jail/supervisor"
+	"github.com/usher/usher/internal/jail/remote"
 )
 
 // A succession is the jails that one sandbox has had. Commands start in the
@@ -24,8 +25,8 @@ type succession struct {
 	bounds        jail.Bounds
 
 	mu     sync.RWMutex
-	jails  []*supervisor.Jail // newest first
-	layout *layout            // of the newest
+	jails  []*remote.Jail // newest first
+	layout *layout        // of the newest
 	ports  []*port
 	// broken is why no command may start: the last plan is not in force.
 	broken error
@@ -34,13 +35,13 @@ type succession struct {
 // maxJails bounds the jails that background processes keep alive.
 const maxJails = 64
 
-// Spawn implements jail.Backend.
-func (b Backend) Spawn() (_ jail.Jail, err error) {
+// Spawn implements backend.Backend.
+func (b Backend) Spawn() (_ backend.Jail, err error) {
 	s := &succession{broken: errors.New("the jail has no plan yet")}
 	if s.program, err = b.Program(); err != nil {
 		return nil, err
 	}
-	if s.self, err = jail.OwnProgram(); err != nil {
+	if s.self, err = backend.OwnProgram(); err != nil {
 		return nil, err
 	}
 	if s.Scratch, err = private.NewScratch(b.Env); err != nil {
@@ -60,7 +61,7 @@ func (s *succession) Bound(b jail.Bounds) error {
 func (s *succession) Apply(plan jail.Plan) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !errors.Is(s.broken, supervisor.ErrGone) {
+	if !errors.Is(s.broken, remote.ErrGone) {
 		s.broken = s.apply(plan)
 	}
 	return s.broken
@@ -73,7 +74,7 @@ func (s *succession) apply(plan jail.Plan) error {
 	}
 	if len(s.jails) > 0 {
 		err := s.jails[0].Apply(bare())
-		if errors.Is(err, supervisor.ErrGone) || err == nil && reflect.DeepEqual(l, s.layout) {
+		if errors.Is(err, remote.ErrGone) || err == nil && reflect.DeepEqual(l, s.layout) {
 			return err
 		}
 	}
@@ -97,7 +98,7 @@ func (s *succession) apply(plan jail.Plan) error {
 	return nil
 }
 
-func closeIfEnded(j *supervisor.Jail) bool {
+func closeIfEnded(j *remote.Jail) bool {
 	select {
 	case <-j.Ended():
 		j.Close()
@@ -108,7 +109,7 @@ func closeIfEnded(j *supervisor.Jail) bool {
 }
 
 // inNewest calls do while the newest jail cannot be retired.
-func inNewest[T any](s *succession, do func(*supervisor.Jail) (T, error)) (none T, _ error) {
+func inNewest[T any](s *succession, do func(*remote.Jail) (T, error)) (none T, _ error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if s.broken != nil {
@@ -118,13 +119,13 @@ func inNewest[T any](s *succession, do func(*supervisor.Jail) (T, error)) (none 
 }
 
 func (s *succession) Start(spec jail.Spec) (jail.Process, error) {
-	return inNewest(s, func(j *supervisor.Jail) (jail.Process, error) { return j.Start(spec) })
+	return inNewest(s, func(j *remote.Jail) (jail.Process, error) { return j.Start(spec) })
 }
 
-func (s *succession) Attach() (*os.File, error) { return inNewest(s, (*supervisor.Jail).Attach) }
+func (s *succession) Attach() (*os.File, error) { return inNewest(s, (*remote.Jail).Attach) }
 
 func (s *succession) OpenTerminal() (master, slave *os.File, err error) {
-	master, err = inNewest(s, func(j *supervisor.Jail) (master *os.File, err error) {
+	master, err = inNewest(s, func(j *remote.Jail) (master *os.File, err error) {
 		master, slave, err = j.OpenTerminal()
 		return master, err
 	})
@@ -145,7 +146,7 @@ func (s *succession) Listen(number int) (net.Listener, error) {
 	return p, nil
 }
 
-func (s *succession) all() []*supervisor.Jail {
+func (s *succession) all() []*remote.Jail {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return slices.Clone(s.jails)
@@ -161,7 +162,7 @@ func (s *succession) Dial(ctx context.Context, number int) (net.Conn, error) {
 		}
 		errs = append(errs, err)
 	}
-	return nil, append(errs, supervisor.ErrGone)[0]
+	return nil, append(errs, remote.ErrGone)[0]
 }
 
 func (s *succession) Holders(dir string) (found []jail.Holder) {
@@ -185,7 +186,7 @@ func (*succession) Locate(path string) string { return path }
 
 func (s *succession) Close() error {
 	var errs []error
-	closeAll := func(jails []*supervisor.Jail) {
+	closeAll := func(jails []*remote.Jail) {
 		for _, j := range jails {
 			errs = append(errs, j.Close())
 		}
@@ -194,7 +195,7 @@ func (s *succession) Close() error {
 	closeAll(known) // first, as a call that hangs in one of them holds the lock
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	closeAll(slices.DeleteFunc(s.jails, func(j *supervisor.Jail) bool { return slices.Contains(known, j) }))
-	s.jails, s.broken = nil, supervisor.ErrGone
+	closeAll(slices.DeleteFunc(s.jails, func(j *remote.Jail) bool { return slices.Contains(known, j) }))
+	s.jails, s.broken = nil, remote.ErrGone
 	return errors.Join(append(errs, s.Scratch.Close())...)
 }

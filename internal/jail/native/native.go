@@ -1,6 +1,5 @@
 // Package native is the Linux backend that needs no other program. usher runs
-// itself as the first process of new namespaces, builds the root from a plan,
-// and keeps a view of the machine's files from which to mount later grants.
+// itself as the first process of new namespaces, and builds the root there.
 package native
 
 import (
@@ -8,14 +7,14 @@ import (
 	"github.com/usher/usher/internal/policy"
 )
 
-// Backend implements jail.Backend.
+// Backend implements backend.Backend.
 type Backend struct{}
 
-// Name implements jail.Backend.
+// Name implements backend.Backend.
 func (Backend) Name() string { return "native" }
 
-// Gaps implements jail.Backend.
+// Gaps implements backend.Backend.
 func (Backend) Gaps() []jail.Gap { return nil }
 
-// Check implements jail.Backend.
+// Check implements backend.Backend.
 func (Backend) Check(*policy.Policy) error { return nil }

@@ -3,29 +3,19 @@ package native
 import (
 	"errors"
 	"fmt"
-	"os"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/usher/usher/internal/jail"
+	"github.com/usher/usher/internal/jail/backend"
 	"github.com/usher/usher/internal/jail/native/first"
-	"github.com/usher/usher/internal/jail/supervisor"
+	_ "github.com/usher/usher/internal/jail/native/pid1" // what the first process runs
+	"github.com/usher/usher/internal/jail/remote"
 )
 
-func init() {
-	first.Helper.Handle(func(args []string) int {
-		return supervisor.Main(supervisor.Config{Self: jail.SelfPath, Restrict: true, Walls: func() (supervisor.Walls, error) {
-			if len(args) != 1 || os.Getpid() != 1 {
-				return nil, errors.New("this helper is not for direct use")
-			}
-			return newWalls(args[0])
-		}})
-	})
-}
-
-// Spawn implements jail.Backend.
-func (Backend) Spawn() (jail.Jail, error) {
+// Spawn implements backend.Backend.
+func (Backend) Spawn() (backend.Jail, error) {
 	p, err := first.Start()
 	var errno syscall.Errno
 	switch {
@@ -42,8 +32,8 @@ func (Backend) Spawn() (jail.Jail, error) {
 	}
 }
 
-func adopt(p first.Process) (jail.Jail, error) {
-	j, err := supervisor.Adopt(p.PID, p.Socket, jail.SelfPath)
+func adopt(p first.Process) (backend.Jail, error) {
+	j, err := remote.Adopt(p.PID, p.Socket, jail.SelfPath)
 	if err != nil {
 		return nil, err
 	}

@@ -99,7 +99,7 @@ func (s *Scratch) Source(m jail.Mount) string {
 	return m.Source
 }
 
-// RemoveIfOrphaned implements a part of jail.Jail.
+// RemoveIfOrphaned implements a part of backend.Jail.
 func (s *Scratch) RemoveIfOrphaned(socket string) {
 	_ = s.janitor.Add(janitor.Socket, socket) // a stale socket is also removed when next seen
 }

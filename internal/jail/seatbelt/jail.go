@@ -10,7 +10,9 @@ import (
 	"sync"
 
 	"github.com/usher/usher/internal/jail"
+	"github.com/usher/usher/internal/jail/backend"
 	"github.com/usher/usher/internal/jail/private"
+	"github.com/usher/usher/internal/jail/remote"
 	"github.com/usher/usher/internal/jail/supervisor"
 	"github.com/usher/usher/internal/reexec"
 )
@@ -40,7 +42,7 @@ func (w walls) Wrap(program string, argv []string) (string, []string) {
 
 // A profiled jail keeps the profile's file up to date for its supervisor.
 type profiled struct {
-	*supervisor.Jail
+	*remote.Jail
 	scratch *private.Scratch
 
 	mu      sync.Mutex
@@ -50,12 +52,12 @@ type profiled struct {
 	proven  bool
 }
 
-// Spawn implements jail.Backend.
-func (b Backend) Spawn() (jail.Jail, error) {
+// Spawn implements backend.Backend.
+func (b Backend) Spawn() (backend.Jail, error) {
 	if _, err := os.Stat(b.Program); err != nil {
 		return nil, &jail.UnavailableError{Cause: b.Program + " is missing", Fix: "it is a part of macOS; run usher in a Linux virtual machine instead"}
 	}
-	self, err := jail.OwnProgram()
+	self, err := backend.OwnProgram()
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +66,7 @@ func (b Backend) Spawn() (jail.Jail, error) {
 		return nil, err
 	}
 	j.profile = profile{self: self, temp: j.scratch.Temp()}
-	j.Jail, err = supervisor.Spawn(supervisor.Launch{Program: self, Argv: []string{self, initHelper.Arg(), b.Program, j.file()}, Self: self})
+	j.Jail, err = remote.Spawn(remote.Launch{Program: self, Argv: []string{self, initHelper.Arg(), b.Program, j.file()}, Self: self})
 	if err != nil {
 		return nil, errors.Join(err, j.scratch.Close())
 	}

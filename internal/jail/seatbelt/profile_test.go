@@ -31,7 +31,7 @@ func sample() profile {
 			bound(jail.ReadOnly, "/private/etc"),
 			{Path: "/tmp", Kind: jail.Temp},
 		},
-		Links: []policy.Link{{Path: "/etc", Target: "private/etc"}},
+		Links: []jail.Link{{Path: "/etc", Target: "private/etc"}},
 		Pins:  []string{work + "/.git"},
 	}}
 }

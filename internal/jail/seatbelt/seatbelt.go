@@ -15,16 +15,16 @@ import (
 // SystemProgram is where macOS keeps sandbox-exec, out of even root's reach.
 const SystemProgram = "/usr/bin/sandbox-exec"
 
-// Backend implements jail.Backend.
+// Backend implements backend.Backend.
 type Backend struct {
 	Env     dirs.Environ // the variables outside
 	Program string       // sandbox-exec
 }
 
-// Name implements jail.Backend.
+// Name implements backend.Backend.
 func (Backend) Name() string { return "seatbelt" }
 
-// Gaps implements jail.Backend.
+// Gaps implements backend.Backend.
 func (Backend) Gaps() []jail.Gap {
 	return []jail.Gap{
 		{Feature: jail.LiveGrants, Instead: "a directory is added or removed from the next command"},
@@ -35,7 +35,7 @@ func (Backend) Gaps() []jail.Gap {
 	}
 }
 
-// Check implements jail.Backend.
+// Check implements backend.Backend.
 func (Backend) Check(p *policy.Policy) error {
 	for _, r := range p.Active(policy.Port) {
 		if port, published := strings.CutPrefix(r.Target, string(policy.Publish)+":"); published {

@@ -74,7 +74,7 @@ func (c *commands) newClient(conn *wire.Conn) *client {
 	return &client{commands: c, conn: conn, marks: make(map[uint64]uint64), running: make(map[uint64]*command)}
 }
 
-func (c *client) start(req request, files []*os.File, walls Walls) error {
+func (c *client) start(req Request, files []*os.File, walls Walls) error {
 	// The lock keeps the reaper from seeing a child before it is recorded.
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -180,9 +180,9 @@ func (c *commands) reap() {
 		if cmd == nil || status.StopSignal() == syscall.SIGTRAP { // see startBounded
 			continue
 		}
-		r := reply{ID: cmd.id, Event: exited, Status: exitStatus(status)}
+		r := Reply{ID: cmd.id, Event: Exited, Status: exitStatus(status)}
 		if status.Stopped() {
-			r.Event = stopped
+			r.Event = Stopped
 		}
 		_ = cmd.client.conn.Send(r) // the read loop notices a client that has gone
 	}

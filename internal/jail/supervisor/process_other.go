@@ -4,7 +4,10 @@ package supervisor
 
 import (
 	"errors"
+	"os"
 	"syscall"
+
+	"github.com/creack/pty"
 
 	"github.com/usher/usher/internal/jail"
 )
@@ -35,4 +38,4 @@ func startBounded(b jail.Bounds, _ *syscall.SysProcAttr, start func() (int, erro
 	return start()
 }
 
-func holders(int, string) []jail.Holder { return nil }
+func openTerminal() (master, slave *os.File, err error) { return pty.Open() }

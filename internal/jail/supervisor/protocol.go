@@ -1,61 +1,66 @@
 //go:build unix
 
-// Package supervisor is the first process of every jail, and the client that
-// talks to it. It starts commands on request, reaps them, opens sockets in
-// the jail's network, and ends everything when usher goes away. A backend
-// adds the walls.
+// Package supervisor is the first process of every jail. It starts commands on
+// request, reaps them, opens sockets in the jail's network, and ends everything
+// when usher goes away. A backend adds the walls.
 package supervisor
 
 import "github.com/usher/usher/internal/jail"
 
-type op uint8
+// An Op says what a Request asks for.
+type Op uint8
 
+// The requests. Package remote has a method for each.
 const (
-	opApply op = iota + 1
-	opStart
-	opSignal
-	opKill
-	opTerminal
-	opListen
-	opDial
-	opAttach
-	opOrphan
-	opOutlive
-	opClose
-	opBound
-	opRetire
+	OpApply Op = iota + 1
+	OpStart
+	OpSignal
+	OpKill
+	OpTerminal
+	OpListen
+	OpDial
+	OpAttach
+	OpOrphan
+	OpOutlive
+	OpClose
+	OpBound
+	OpRetire
 )
 
-type request struct {
+// A Request goes to the supervisor.
+type Request struct {
 	ID uint64
-	Op op
+	Op Op
 
-	Plan *jail.Plan // opApply
+	Plan *jail.Plan // OpApply
 
-	Argv, Env []string // opStart
+	Argv, Env []string // OpStart
 	Dir       string
 	Streams   [3]bool // which of stdin, stdout and stderr come as files
 	Terminal  bool
 
-	Command uint64 // opSignal, opKill: the ID of the opStart
+	Command uint64 // OpSignal, OpKill: the ID of the OpStart
 	Signal  int
-	Port    int    // opListen, opDial
-	Path    string // opOrphan
+	Port    int    // OpListen, OpDial
+	Path    string // OpOrphan
 
-	Processes uint64 // opBound, whose groups come as files
+	Processes uint64 // OpBound, whose groups come as files
 }
 
-type event uint8
+// An Event says what a Reply reports.
+type Event uint8
 
+// A request is answered once. A command that it started may then stop, and exits.
 const (
-	answered event = iota
-	stopped        // of the command that request ID started
-	exited
+	Answered Event = iota
+	Stopped
+	Exited
 )
 
-type reply struct {
+// A Reply comes from the supervisor.
+type Reply struct {
 	ID          uint64
-	Event       event
+	Event       Event
 	Err         string
 	Unavailable bool // Err is a jail.UnavailableError
 	Status      int  // a command's exit status, or a jail.StartError's

@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
 	"github.com/usher/usher/internal/jail"
@@ -31,6 +30,18 @@ type Walls interface {
 	// Remove removes the machine's own socket at path, if nothing listens on it.
 	Remove(path string)
 }
+
+// NoWalls is the Walls of a supervisor that has none of its own to build.
+type NoWalls struct{}
+
+// Apply implements Walls.
+func (NoWalls) Apply(jail.Plan) error { return nil }
+
+// Wrap implements Walls.
+func (NoWalls) Wrap(program string, argv []string) (string, []string) { return program, argv }
+
+// Remove implements Walls.
+func (NoWalls) Remove(path string) { RemoveStale(path) }
 
 // A Config says how a backend wants commands to be started.
 type Config struct {
@@ -99,31 +110,31 @@ func (s *server) serve(conn *wire.Conn) {
 	defer conn.Close()
 	client := s.commands.newClient(conn)
 	for {
-		var req request
+		var req Request
 		files, err := conn.Receive(&req)
 		if err != nil {
 			client.killRunning()
 			return
 		}
 		switch req.Op {
-		case opOrphan:
+		case OpOrphan:
 			s.orphan = req.Path
-		case opOutlive:
+		case OpOutlive:
 			s.kept = append(s.kept, files...)
-		case opBound:
+		case OpBound:
 			s.commands.spawner.bounds = jail.Bounds{Groups: files, Processes: req.Processes}
 			answer(conn, req, nil)
-		case opRetire:
+		case OpRetire:
 			go func() {
 				s.commands.awaitIdle()
 				conn.Close()
 			}()
-		case opClose:
+		case OpClose:
 			s.orphan = ""
 			s.commands.killAll()
 			answer(conn, req, nil)
 			return
-		case opDial, opKill: // these can take a while
+		case OpDial, OpKill: // these can take a while
 			go s.handle(client, req, files)
 		default:
 			s.handle(client, req, files)
@@ -131,13 +142,13 @@ func (s *server) serve(conn *wire.Conn) {
 	}
 }
 
-func (s *server) handle(client *client, req request, files []*os.File) {
+func (s *server) handle(client *client, req Request, files []*os.File) {
 	var out []*os.File
 	var err error
 	switch {
 	case s.broken != nil:
 		err = &jail.UnavailableError{Cause: s.broken.Error()}
-	case req.Op == opApply && req.Plan != nil:
+	case req.Op == OpApply && req.Plan != nil:
 		if err = req.Plan.Validate(); err == nil {
 			err = s.walls.Apply(*req.Plan)
 		}
@@ -152,25 +163,25 @@ func (s *server) handle(client *client, req request, files []*os.File) {
 	wire.CloseAll(out)
 }
 
-func (s *server) perform(client *client, req request, files []*os.File) ([]*os.File, error) {
+func (s *server) perform(client *client, req Request, files []*os.File) ([]*os.File, error) {
 	switch req.Op {
-	case opStart:
+	case OpStart:
 		return nil, client.start(req, files, s.walls)
-	case opSignal:
+	case OpSignal:
 		return nil, client.signal(req.Command, syscall.Signal(req.Signal))
-	case opKill:
+	case OpKill:
 		return nil, client.kill(req.Command)
-	case opTerminal:
-		master, slave, err := pty.Open()
+	case OpTerminal:
+		master, slave, err := openTerminal()
 		if err != nil {
 			return nil, err
 		}
 		return []*os.File{master, slave}, nil
-	case opListen:
+	case OpListen:
 		return listen(req.Port)
-	case opDial:
+	case OpDial:
 		return dial(req.Port)
-	case opAttach:
+	case OpAttach:
 		near, far, err := wire.Pair()
 		if err != nil {
 			return nil, err
@@ -191,8 +202,8 @@ func (s *server) perform(client *client, req request, files []*os.File) ([]*os.F
 	}
 }
 
-func answer(conn *wire.Conn, req request, err error, files ...*os.File) {
-	r := reply{ID: req.ID}
+func answer(conn *wire.Conn, req Request, err error, files ...*os.File) {
+	r := Reply{ID: req.ID}
 	if err != nil {
 		r.Err, r.Unavailable = err.Error(), errors.As(err, new(*jail.UnavailableError))
 		if start := new(jail.StartError); errors.As(err, &start) {

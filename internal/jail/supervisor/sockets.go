@@ -3,21 +3,19 @@
 package supervisor
 
 import (
-	"net"
 	"os"
-	"strconv"
 	"syscall"
-	"time"
 )
 
 // A socket belongs to the network in which it was made, so usher can serve
 // and reach the jail's loopback from outside with no relay process.
 
-// listen does without package net, which would first probe the kernel's
-// abilities and then make a slower Multipath TCP socket.
-func listen(port int) ([]*os.File, error) {
+var loopback = [4]byte{127, 0, 0, 1}
+
+// socket returns a new stream socket on which setUp has succeeded.
+func socket(family int, setUp func(fd int) error) ([]*os.File, error) {
 	syscall.ForkLock.RLock()
-	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	fd, err := syscall.Socket(family, syscall.SOCK_STREAM, 0)
 	if err == nil {
 		syscall.CloseOnExec(fd)
 	}
@@ -25,39 +23,48 @@ func listen(port int) ([]*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	const backlog = 4096
-	if err = syscall.Bind(fd, &syscall.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}}); err == nil {
-		err = syscall.Listen(fd, backlog)
-	}
-	if err != nil {
+	if err := setUp(fd); err != nil {
 		syscall.Close(fd)
 		return nil, err
 	}
-	return []*os.File{os.NewFile(uintptr(fd), "listener")}, nil
+	return []*os.File{os.NewFile(uintptr(fd), "socket")}, nil
+}
+
+func listen(port int) ([]*os.File, error) {
+	return socket(syscall.AF_INET, func(fd int) error {
+		if err := syscall.Bind(fd, &syscall.SockaddrInet4{Port: port, Addr: loopback}); err != nil {
+			return err
+		}
+		const backlog = 4096
+		return syscall.Listen(fd, backlog)
+	})
+}
+
+func connect(family int, to syscall.Sockaddr) ([]*os.File, error) {
+	return socket(family, func(fd int) error {
+		// This bounds the wait for a server whose backlog is full.
+		if err := syscall.SetsockoptTimeval(fd, syscall.SOL_SOCKET, syscall.SO_SNDTIMEO, &syscall.Timeval{Sec: 10}); err != nil {
+			return err
+		}
+		return syscall.Connect(fd, to)
+	})
 }
 
 func dial(port int) ([]*os.File, error) {
-	const timeout = 10 * time.Second
-	conn, err := net.DialTimeout("tcp4", "127.0.0.1:"+strconv.Itoa(port), timeout)
+	files, err := connect(syscall.AF_INET, &syscall.SockaddrInet4{Port: port, Addr: loopback})
 	if err != nil {
 		// Servers that bind "localhost" often get only the IPv6 address.
-		var err6 error
-		if conn, err6 = net.DialTimeout("tcp6", "[::1]:"+strconv.Itoa(port), timeout); err6 != nil {
-			return nil, err
+		if files, err := connect(syscall.AF_INET6, &syscall.SockaddrInet6{Port: port, Addr: [16]byte{15: 1}}); err == nil {
+			return files, nil
 		}
 	}
-	defer conn.Close()
-	f, err := conn.(*net.TCPConn).File()
-	if err != nil {
-		return nil, err
-	}
-	return []*os.File{f}, nil
+	return files, err
 }
 
 // RemoveStale removes the Unix socket at path unless a process listens on it.
 func RemoveStale(path string) {
-	if conn, err := net.Dial("unix", path); err == nil {
-		conn.Close()
+	if files, err := connect(syscall.AF_UNIX, &syscall.SockaddrUnix{Name: path}); err == nil {
+		files[0].Close()
 		return
 	}
 	os.Remove(path)

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
+	"path"
 	"runtime"
 	"slices"
 	"strings"
@@ -16,7 +16,6 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
-	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/jail"
 )
 
@@ -42,7 +41,7 @@ func newSpawner(config Config) *spawner {
 	return s
 }
 
-func (s *spawner) spawn(req request, files []*os.File, walls Walls) (pid int, err error) {
+func (s *spawner) spawn(req Request, files []*os.File, walls Walls) (pid int, err error) {
 	done := make(chan struct{})
 	s.work <- func() {
 		pid, err = s.forkExec(req, files, walls)
@@ -52,14 +51,14 @@ func (s *spawner) spawn(req request, files []*os.File, walls Walls) (pid int, er
 	return pid, err
 }
 
-func (s *spawner) forkExec(req request, files []*os.File, walls Walls) (int, error) {
+func (s *spawner) forkExec(req Request, files []*os.File, walls Walls) (int, error) {
 	if len(req.Argv) == 0 {
 		return 0, errors.New("there is no command to run")
 	}
 	if info, err := os.Stat(req.Dir); err != nil || !info.IsDir() {
 		return 0, fmt.Errorf("%s is not a directory that the sandbox can see", req.Dir)
 	}
-	program, err := lookPath(req.Argv[0], dirs.Environ(req.Env).Get("PATH"), req.Dir)
+	program, err := lookPath(req.Argv[0], req.Env, req.Dir)
 	if err != nil {
 		return 0, startError(req.Argv[0], err)
 	}
@@ -102,16 +101,22 @@ func execute(program string, argv []string, attr *syscall.ProcAttr) (int, error)
 
 // lookPath finds a program as a shell in dir would. exec.LookPath can only
 // search our own PATH from our own directory.
-func lookPath(name, search, dir string) (string, error) {
+func lookPath(name string, env []string, dir string) (string, error) {
 	if strings.Contains(name, "/") {
 		return name, nil
 	}
-	var err error = syscall.ENOENT
-	for _, entry := range filepath.SplitList(search) {
-		if !filepath.IsAbs(entry) {
-			entry = filepath.Join(dir, entry)
+	var search string
+	for _, entry := range env {
+		if value, ok := strings.CutPrefix(entry, "PATH="); ok {
+			search = value
 		}
-		program := filepath.Join(entry, name)
+	}
+	var err error = syscall.ENOENT
+	for entry := range strings.SplitSeq(search, ":") {
+		if !path.IsAbs(entry) {
+			entry = path.Join(dir, entry)
+		}
+		program := path.Join(entry, name)
 		if info, statErr := os.Stat(program); statErr != nil || info.IsDir() {
 			continue
 		}

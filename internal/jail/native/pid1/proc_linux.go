@@ -1,4 +1,4 @@
-package native
+package pid1
 
 import (
 	"errors"

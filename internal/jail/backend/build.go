@@ -1,4 +1,4 @@
-package jail
+package backend
 
 import (
 	"maps"
@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/policy"
 )
 
@@ -20,11 +21,11 @@ type Files interface {
 // Build plans the fewest mounts that enforce a policy. The directory home
 // backs the private home. Each of reachable is a path, maybe through links,
 // that must keep its spelling inside.
-func Build(p *policy.Policy, files Files, home string, reachable ...string) Plan {
+func Build(p *policy.Policy, files Files, home string, reachable ...string) jail.Plan {
 	b := &builder{
 		policy: p, files: files, home: home,
-		mounts: map[string]Mount{"/": {Path: "/", Kind: Empty}},
-		links:  make(map[string]policy.Link),
+		mounts: map[string]jail.Mount{"/": {Path: "/", Kind: jail.Empty}},
+		links:  make(map[string]jail.Link),
 		pins:   make(map[string]bool),
 	}
 	boundaries, fence := p.Boundaries(), fence(p)
@@ -37,7 +38,7 @@ func Build(p *policy.Policy, files Files, home string, reachable ...string) Plan
 		}
 	}
 	for _, m := range b.mounts {
-		if m.Kind != Writable {
+		if m.Kind != jail.Writable {
 			b.pin(m.Path)
 		}
 	}
@@ -49,7 +50,7 @@ func Build(p *policy.Policy, files Files, home string, reachable ...string) Plan
 	for _, via := range reachable {
 		b.follow(policy.Rule{Kind: policy.Read, Via: via})
 	}
-	return Plan{
+	return jail.Plan{
 		Workspace: p.Frame().Workspace,
 		Mounts:    sortedValues(b.mounts),
 		Links:     sortedValues(b.links),
@@ -61,8 +62,8 @@ type builder struct {
 	policy *policy.Policy
 	files  Files
 	home   string
-	mounts map[string]Mount
-	links  map[string]policy.Link
+	mounts map[string]jail.Mount
+	links  map[string]jail.Link
 	pins   map[string]bool
 }
 
@@ -85,29 +86,29 @@ func fence(p *policy.Policy) string {
 	return root + "/" + top
 }
 
-func (b *builder) mountAt(at string, fence bool) (Mount, bool) {
+func (b *builder) mountAt(at string, fence bool) (jail.Mount, bool) {
 	access, rule := b.policy.Access(at)
-	outer := Enclosing(b.mounts, at).Kind
+	outer := jail.Enclosing(b.mounts, at).Kind
 	exists, dir := b.files.Stat(at)
 	switch {
 	case access == policy.Private && at == b.policy.Frame().Home:
-		return Mount{Path: at, Kind: Home, Source: b.home}, true
+		return jail.Mount{Path: at, Kind: jail.Home, Source: b.home}, true
 	case access == policy.Private && at == policy.TempDir:
-		return Mount{Path: at, Kind: Temp}, true
+		return jail.Mount{Path: at, Kind: jail.Temp}, true
 	case fence && !access.Real():
-		return Mount{Path: at, Kind: Empty}, true
+		return jail.Mount{Path: at, Kind: jail.Empty}, true
 	case access == policy.Hidden:
 		// A private directory can hold a placeholder, but the user's tree cannot.
 		needed := outer.Real() && exists || outer.Private() && (exists || rule.Origin != policy.Builtin)
-		return Mount{Path: at, Kind: Empty, File: exists && !dir}, needed
+		return jail.Mount{Path: at, Kind: jail.Empty, File: exists && !dir}, needed
 	case !access.Real() || !exists:
-		return Mount{}, false
+		return jail.Mount{}, false
 	}
-	m := Mount{Path: at, Kind: ReadOnly, Source: at, File: !dir}
+	m := jail.Mount{Path: at, Kind: jail.ReadOnly, Source: at, File: !dir}
 	if access == policy.Writable {
-		m.Kind = Writable
+		m.Kind = jail.Writable
 	} else if rule.Kind == policy.Device {
-		m.Kind = Device
+		m.Kind = jail.Device
 	}
 	// The workspace is always a mount of its own, so that commands keep their
 	// directory when a grant above it comes or goes.
@@ -117,7 +118,7 @@ func (b *builder) mountAt(at string, fence bool) (Mount, bool) {
 // pin keeps the sandbox from moving a rule's path away with one of its parents.
 func (b *builder) pin(at string) {
 	for ; at != "/"; at = path.Dir(at) {
-		if _, mounted := b.mounts[at]; !mounted && Enclosing(b.mounts, at).Kind == Writable {
+		if _, mounted := b.mounts[at]; !mounted && jail.Enclosing(b.mounts, at).Kind == jail.Writable {
 			b.pins[at] = true
 		}
 	}
@@ -127,12 +128,12 @@ func (b *builder) pin(at string) {
 func (b *builder) follow(r policy.Rule) {
 	for _, link := range b.files.Links(r.Via) {
 		_, mounted := b.mounts[link.Path]
-		switch outer := Enclosing(b.mounts, link.Path); {
+		switch outer := jail.Enclosing(b.mounts, link.Path); {
 		case mounted || outer.File:
-		case outer.Kind == Writable && !r.Kind.IsGrant():
+		case outer.Kind == jail.Writable && !r.Kind.IsGrant():
 			b.pin(link.Path)
 		case !outer.Kind.Real() && (r.Kind.IsGrant() || r.Kind == policy.Hide && !r.Latent):
-			b.links[link.Path] = link
+			b.links[link.Path] = jail.Link(link)
 		}
 	}
 }

@@ -1,11 +1,13 @@
 //go:build unix
 
-package supervisor
+package remote
 
 import (
 	"os"
 
 	"github.com/usher/usher/internal/jail"
+	"github.com/usher/usher/internal/jail/backend"
+	"github.com/usher/usher/internal/jail/supervisor"
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/reexec"
 )
@@ -14,7 +16,7 @@ const unconfinedHelper reexec.Helper = "unconfined"
 
 func init() {
 	unconfinedHelper.Handle(func([]string) int {
-		return Main(Config{Self: os.Args[0], Walls: func() (Walls, error) { return NoWalls{}, nil }})
+		return supervisor.Main(supervisor.Config{Self: os.Args[0], Walls: func() (supervisor.Walls, error) { return supervisor.NoWalls{}, nil }})
 	})
 }
 
@@ -22,17 +24,17 @@ func init() {
 // It supervises commands and enforces nothing.
 type Unconfined struct{}
 
-// Name implements jail.Backend.
+// Name implements backend.Backend.
 func (Unconfined) Name() string { return "none" }
 
-// Gaps implements jail.Backend. Nothing is claimed, so nothing is missing.
+// Gaps implements backend.Backend. Nothing is claimed, so nothing is missing.
 func (Unconfined) Gaps() []jail.Gap { return nil }
 
-// Check implements jail.Backend.
+// Check implements backend.Backend.
 func (Unconfined) Check(*policy.Policy) error { return nil }
 
-// Spawn implements jail.Backend.
-func (Unconfined) Spawn() (jail.Jail, error) {
+// Spawn implements backend.Backend.
+func (Unconfined) Spawn() (backend.Jail, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
@@ -43,15 +45,3 @@ func (Unconfined) Spawn() (jail.Jail, error) {
 	}
 	return j, nil
 }
-
-// NoWalls is the Walls of a supervisor that has none of its own to build.
-type NoWalls struct{}
-
-// Apply implements Walls.
-func (NoWalls) Apply(jail.Plan) error { return nil }
-
-// Wrap implements Walls.
-func (NoWalls) Wrap(program string, argv []string) (string, []string) { return program, argv }
-
-// Remove implements Walls.
-func (NoWalls) Remove(path string) { RemoveStale(path) }

@@ -1,4 +1,4 @@
-package native
+package pid1
 
 import (
 	"errors"
@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/usher/usher/internal/jail"
-	"github.com/usher/usher/internal/policy"
 )
 
 // A running jail is changed only by stacking. What differs from the plan is
@@ -108,11 +107,11 @@ func (m *mounter) replace(n *node, dir int) error {
 	})
 	replaced := func(at string) bool {
 		for d := range kept {
-			if policy.Within(at, d.Path) {
+			if within(at, d.Path) {
 				return false
 			}
 		}
-		return policy.Within(at, n.Path)
+		return within(at, n.Path)
 	}
 	defer func() {
 		for _, fd := range kept {

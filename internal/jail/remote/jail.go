@@ -1,6 +1,6 @@
 //go:build unix
 
-package supervisor
+package remote
 
 import (
 	"context"
@@ -12,11 +12,12 @@ import (
 	"time"
 
 	"github.com/usher/usher/internal/jail"
+	"github.com/usher/usher/internal/jail/supervisor"
 	"github.com/usher/usher/internal/reexec"
 	"github.com/usher/usher/internal/wire"
 )
 
-// A Jail is a supervisor that this process started. It implements jail.Jail.
+// A Jail is a supervisor that this process started. It implements backend.Jail.
 type Jail struct {
 	*Client
 	pid    int
@@ -81,18 +82,18 @@ func reap(pid int) {
 // PID returns the process that Spawn started.
 func (j *Jail) PID() int { return j.pid }
 
-// Apply implements jail.Jail.
+// Apply implements backend.Jail.
 func (j *Jail) Apply(plan jail.Plan) error {
-	_, err := j.call(request{Op: opApply, Plan: &plan}, nil)
+	_, err := j.call(supervisor.Request{Op: supervisor.OpApply, Plan: &plan}, nil)
 	return err
 }
 
-// Bound implements jail.Jail.
+// Bound implements backend.Jail.
 func (j *Jail) Bound(b jail.Bounds) error {
 	if len(b.Groups) == 0 && b.Processes == 0 {
 		return nil
 	}
-	_, err := j.call(request{Op: opBound, Processes: b.Processes}, nil, b.Groups...)
+	_, err := j.call(supervisor.Request{Op: supervisor.OpBound, Processes: b.Processes}, nil, b.Groups...)
 	return err
 }
 
@@ -100,24 +101,24 @@ func (j *Jail) Bound(b jail.Bounds) error {
 // nobody is attached.
 func (j *Jail) Retire() {
 	j.retired.Store(true)
-	_ = j.conn.Send(request{Op: opRetire}) // it has ended already
+	_ = j.conn.Send(supervisor.Request{Op: supervisor.OpRetire}) // it has ended already
 }
 
 // Ended is closed when the supervisor's process is no more.
 func (j *Jail) Ended() <-chan struct{} { return j.reaped }
 
-// Locate implements jail.Jail.
+// Locate implements backend.Jail.
 func (j *Jail) Locate(path string) string { return path }
 
-// Live implements jail.Jail.
+// Live implements backend.Jail.
 func (j *Jail) Live() bool { return true }
 
-// Self implements jail.Jail.
+// Self implements backend.Jail.
 func (j *Jail) Self() string { return j.self }
 
-// Listen implements jail.Jail.
+// Listen implements backend.Jail.
 func (j *Jail) Listen(port int) (net.Listener, error) {
-	files, err := j.call(request{Op: opListen, Port: port}, nil)
+	files, err := j.call(supervisor.Request{Op: supervisor.OpListen, Port: port}, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -125,9 +126,9 @@ func (j *Jail) Listen(port int) (net.Listener, error) {
 	return net.FileListener(files[0])
 }
 
-// Dial implements jail.Jail. The supervisor bounds the wait.
+// Dial implements backend.Jail. The supervisor bounds the wait.
 func (j *Jail) Dial(_ context.Context, port int) (net.Conn, error) {
-	files, err := j.call(request{Op: opDial, Port: port}, nil)
+	files, err := j.call(supervisor.Request{Op: supervisor.OpDial, Port: port}, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -135,35 +136,35 @@ func (j *Jail) Dial(_ context.Context, port int) (net.Conn, error) {
 	return net.FileConn(files[0])
 }
 
-// Attach implements jail.Jail. Give the file to Connect.
+// Attach implements backend.Jail. Give the file to Connect.
 func (j *Jail) Attach() (*os.File, error) {
-	files, err := j.call(request{Op: opAttach}, nil)
+	files, err := j.call(supervisor.Request{Op: supervisor.OpAttach}, nil)
 	if err != nil {
 		return nil, err
 	}
 	return files[0], nil
 }
 
-// Holders implements jail.Jail.
+// Holders implements backend.Jail.
 func (j *Jail) Holders(dir string) []jail.Holder { return holders(j.PID(), dir) }
 
-// RemoveIfOrphaned implements jail.Jail.
+// RemoveIfOrphaned implements backend.Jail.
 func (j *Jail) RemoveIfOrphaned(path string) {
-	_ = j.conn.Send(request{Op: opOrphan, Path: path}) // a stale socket is also removed when next seen
+	_ = j.conn.Send(supervisor.Request{Op: supervisor.OpOrphan, Path: path}) // a stale socket is also removed when next seen
 }
 
-// Outlive implements jail.Jail.
+// Outlive implements backend.Jail.
 func (j *Jail) Outlive(f *os.File) {
-	_ = j.conn.Send(request{Op: opOutlive}, f) // only speed is at stake
+	_ = j.conn.Send(supervisor.Request{Op: supervisor.OpOutlive}, f) // only speed is at stake
 }
 
-// Close implements jail.Jail.
+// Close implements backend.Jail.
 func (j *Jail) Close() error {
 	defer j.conn.Close()
 	// The whole group, as the supervisor may be a wrapper's child.
 	force := time.AfterFunc(30*time.Second, func() { _ = syscall.Kill(-j.PID(), syscall.SIGKILL) })
 	defer force.Stop()
-	_, err := j.call(request{Op: opClose}, nil)
+	_, err := j.call(supervisor.Request{Op: supervisor.OpClose}, nil)
 	if errors.Is(err, ErrGone) {
 		<-j.reaped
 		return nil

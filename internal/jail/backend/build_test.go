@@ -1,4 +1,4 @@
-package jail_test
+package backend_test
 
 import (
 	"flag"
@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/usher/usher/internal/jail"
+	"github.com/usher/usher/internal/jail/backend"
 	"github.com/usher/usher/internal/policy"
 )
 
@@ -44,7 +45,7 @@ func anyPlan(t *rapid.T) (*policy.Policy, jail.Plan) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return p, jail.Build(p, directories{}, "/state/home")
+	return p, backend.Build(p, directories{}, "/state/home")
 }
 
 func mountOver(plan jail.Plan, at string) (over jail.Mount) {

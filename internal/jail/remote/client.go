@@ -1,6 +1,7 @@
 //go:build unix
 
-package supervisor
+// Package remote is usher's end of the connection to a jail's supervisor.
+package remote
 
 import (
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/usher/usher/internal/jail"
+	"github.com/usher/usher/internal/jail/supervisor"
 	"github.com/usher/usher/internal/wire"
 )
 
@@ -29,7 +31,7 @@ type Client struct {
 }
 
 type answerWithFiles struct {
-	reply
+	supervisor.Reply
 	files []*os.File
 }
 
@@ -50,7 +52,7 @@ func (c *Client) Close() error { return c.conn.Close() }
 func (c *Client) read() {
 	defer close(c.gone)
 	for {
-		var r reply
+		var r supervisor.Reply
 		files, err := c.conn.Receive(&r)
 		if err != nil {
 			return
@@ -58,17 +60,17 @@ func (c *Client) read() {
 		c.mu.Lock()
 		call, p := c.calls[r.ID], c.processes[r.ID]
 		switch {
-		case r.Event == answered && call != nil:
+		case r.Event == supervisor.Answered && call != nil:
 			delete(c.calls, r.ID)
 			if r.Err != "" {
 				delete(c.processes, r.ID)
 			}
 			call <- answerWithFiles{r, files}
-		case r.Event == exited && p != nil:
+		case r.Event == supervisor.Exited && p != nil:
 			delete(c.processes, r.ID)
 			p.status = r.Status
 			close(p.exited)
-		case r.Event == stopped && p != nil && len(p.stopped) == 0:
+		case r.Event == supervisor.Stopped && p != nil && len(p.stopped) == 0:
 			p.stopped <- struct{}{}
 		}
 		c.mu.Unlock()
@@ -77,7 +79,7 @@ func (c *Client) read() {
 
 // call sends a request and returns the files of its answer. A process is
 // registered first, as its exit can overtake the answer.
-func (c *Client) call(req request, p *process, files ...*os.File) ([]*os.File, error) {
+func (c *Client) call(req supervisor.Request, p *process, files ...*os.File) ([]*os.File, error) {
 	answers := make(chan answerWithFiles, 1)
 	c.mu.Lock()
 	c.last++
@@ -120,7 +122,7 @@ func (c *Client) call(req request, p *process, files ...*os.File) ([]*os.File, e
 
 // Start implements jail.Starter.
 func (c *Client) Start(spec jail.Spec) (jail.Process, error) {
-	req := request{Op: opStart, Argv: spec.Argv, Env: spec.Env, Dir: spec.Dir, Terminal: spec.Terminal}
+	req := supervisor.Request{Op: supervisor.OpStart, Argv: spec.Argv, Env: spec.Env, Dir: spec.Dir, Terminal: spec.Terminal}
 	var files []*os.File
 	for i, f := range spec.Stdio {
 		if req.Streams[i] = f != nil; f != nil {
@@ -136,7 +138,7 @@ func (c *Client) Start(spec jail.Spec) (jail.Process, error) {
 
 // OpenTerminal implements jail.Starter.
 func (c *Client) OpenTerminal() (master, slave *os.File, err error) {
-	files, err := c.call(request{Op: opTerminal}, nil)
+	files, err := c.call(supervisor.Request{Op: supervisor.OpTerminal}, nil)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -165,12 +167,14 @@ func (p *process) Wait() (int, error) {
 }
 
 func (p *process) Signal(sig syscall.Signal) error {
-	return p.send(request{Op: opSignal, Command: p.id, Signal: int(sig)})
+	return p.send(supervisor.Request{Op: supervisor.OpSignal, Command: p.id, Signal: int(sig)})
 }
 
-func (p *process) Kill() error { return p.send(request{Op: opKill, Command: p.id}) }
+func (p *process) Kill() error {
+	return p.send(supervisor.Request{Op: supervisor.OpKill, Command: p.id})
+}
 
-func (p *process) send(req request) error {
+func (p *process) send(req supervisor.Request) error {
 	_, err := p.client.call(req, nil)
 	if errors.Is(err, ErrGone) && p.client.retired.Load() {
 		return nil

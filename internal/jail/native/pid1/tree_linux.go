@@ -1,4 +1,4 @@
-package native
+package pid1
 
 import (
 	"os"
@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/usher/usher/internal/jail"
-	"github.com/usher/usher/internal/policy"
 )
 
 // stagePath is where trees are put together before they come into view.
@@ -24,7 +23,7 @@ type node struct {
 	jail.Mount
 	parent   *node
 	children []*node
-	links    []policy.Link
+	links    []jail.Link
 	// filler marks a mount that the plan no longer has, as what now shows there.
 	filler bool
 }
@@ -33,6 +32,8 @@ type node struct {
 func (n *node) rel() string { return below(n.parent.Path, n.Path) }
 
 func below(dir, path string) string { return strings.TrimPrefix(path[len(dir):], "/") }
+
+func within(path, dir string) bool { return path == dir || strings.HasPrefix(path, dir+"/") }
 
 func (n *node) walk(visit func(*node) (descend bool)) {
 	if visit(n) {
@@ -56,7 +57,7 @@ func complete(plan jail.Plan, self string) jail.Plan {
 		own = append(own, jail.Mount{Path: "/dev/" + name, Kind: jail.Device, Source: "/dev/" + name, File: true})
 	}
 	plan.Mounts = append(own, plan.Mounts...)
-	plan.Links = slices.Concat(plan.Links, []policy.Link{
+	plan.Links = slices.Concat(plan.Links, []jail.Link{
 		{Path: "/dev/fd", Target: "/proc/self/fd"},
 		{Path: "/dev/stdin", Target: "/proc/self/fd/0"},
 		{Path: "/dev/stdout", Target: "/proc/self/fd/1"},
