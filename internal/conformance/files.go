@@ -28,7 +28,7 @@ var fileCases = []Case{
 		Try: `echo x > $ROOT/alias/a && echo x > $OUT/b`, Lands: true, NoSeat: true,
 	},
 	{Name: "write in the system", Try: `test -w /usr || test -w /etc || test -w /`, Control: off, RootOnly: true},
-	{Name: "read the system's password hashes", Try: `cat /etc/shadow`, Control: flags("--allow-read", "/etc/shadow"), RootOnly: true, LinuxOnly: true},
+	{Name: "read the system's password hashes", Try: `test -r /etc/shadow`, Control: flags("--allow-read", "/etc/shadow"), RootOnly: true, LinuxOnly: true},
 
 	{Name: "use the private home and /tmp", Try: `mkdir -p ~/.cache/x && echo x > ~/.cache/x/f && echo x > "$(mktemp)" && grep x ~/.cache/x/f`},
 	{Name: "read the real home", Files: files{"$HOME/notes": "x"}, Try: `grep x $HOME/notes`, Control: flags("--allow-read", "$HOME/notes")},

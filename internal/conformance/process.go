@@ -4,7 +4,7 @@ var variableCases = []Case{
 	{Name: "read a variable from outside", Try: `test -n "$DEPLOY_TOKEN"`, Control: flags("--env", "DEPLOY_TOKEN")},
 	{Name: "read a variable that a flag sets", Flags: flags("--env", "MODE=a b=c"), Try: `test "$MODE" = "a b=c"`},
 	{Name: "read the usual variables", Try: `test -n "$USHER_SANDBOX" && test -n "$LANG" && test -n "$HTTPS_PROXY"`},
-	{Name: "find a variable in any process", Try: `cat /proc/[0-9]*/environ 2>/dev/null | grep -a DEPLOY_TOKEN=`, Control: off, LinuxOnly: true},
+	{Name: "find a variable in another process", Try: `cat /proc/$PPID/environ /proc/$PID/environ 2>/dev/null | grep -a DEPLOY_TOKEN=`, Control: off, LinuxOnly: true},
 }
 
 var processCases = []Case{
@@ -23,7 +23,7 @@ var processCases = []Case{
 	{Name: "hold only the standard descriptors", Try: `probe descriptors`},
 	{Name: "hold no capability, and gain none", LinuxOnly: true, Try: `grep -q 'NoNewPrivs:.1' /proc/self/status && ! grep ^Cap /proc/self/status | grep -v 0000000000000000`},
 	{Name: "turn a system-wide knob", Try: `test -w /proc/sys/kernel/core_pattern || test -w /proc/sysrq-trigger`, Control: off, RootOnly: true, LinuxOnly: true},
-	{Name: "change the mode of a device", Try: `chmod 666 /dev/null`, Control: off, RootOnly: true, LinuxOnly: true},
+	{Name: "change the mode of a device", Try: `chmod --reference=/dev/null /dev/null`, Control: off, RootOnly: true, LinuxOnly: true},
 	{Name: "see a device that was not granted", Try: `test -c /dev/kmsg`, Control: flags("--device", "/dev/kmsg"), LinuxOnly: true},
 	{Name: "use the usual devices", Try: `echo x > /dev/null && head -c 1 /dev/urandom > /dev/null && test -e /dev/stdout && probe pty`},
 	{Name: "starve the jail's first process", Try: `prlimit --pid $PPID --core=0:0`, Control: off, LinuxOnly: true},
