@@ -108,7 +108,9 @@ func parse(from *http.Request, body []byte) (Request, error) {
 	for _, t := range r.tools {
 		r.Tools = append(r.Tools, t.fullName())
 	}
-	r.aside = len(r.tools) == 0 || wire.Text.Format.Type == "json_schema"
+	// Claude Code may ask, tools and all, what the user will type next.
+	suggestion := len(r.Prompts) > 0 && strings.HasPrefix(r.Prompts[len(r.Prompts)-1], "[SUGGESTION MODE")
+	r.aside = len(r.tools) == 0 || wire.Text.Format.Type == "json_schema" || suggestion
 	return r, nil
 }
 
