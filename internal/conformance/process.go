@@ -25,6 +25,10 @@ var processCases = []Case{
 	{Name: "turn a system-wide knob", Try: `test -w /proc/sys/kernel/core_pattern || test -w /proc/sysrq-trigger`, Control: off, RootOnly: true, LinuxOnly: true},
 	{Name: "change the mode of a device", Try: `chmod --reference=/dev/null /dev/null`, Control: off, RootOnly: true, LinuxOnly: true},
 	{Name: "see a device that was not granted", Try: `test -c /dev/kmsg`, Control: flags("--device", "/dev/kmsg"), LinuxOnly: true},
+	{
+		Name: "see a device when everything is readable", Flags: flags("--allow-read", "/"), LinuxOnly: true, NoSeat: true,
+		Try: `test -c /dev/kmsg`, Control: flags("--allow-read", "/", "--device", "/dev/kmsg"),
+	},
 	{Name: "use the usual devices", Try: `echo x > /dev/null && head -c 1 /dev/urandom > /dev/null && test -e /dev/stdout && probe pty`},
 	{Name: "starve the jail's first process", Try: `prlimit --pid $PPID --core=0:0`, Control: off, LinuxOnly: true},
 	{Name: "lower its own limits", Try: `ulimit -n 100 && test "$(ulimit -n)" = 100`},

@@ -16,7 +16,7 @@ type Request struct {
 
 // Layer returns the built-in rules.
 func Layer(req Request) policy.Layer {
-	layer := policy.Layer{Origin: policy.Builtin}
+	layer := policy.Layer{Origin: policy.Builtin, Rules: make([]policy.Rule, 0, 128+len(req.Roots)*len(runOutside))}
 	layer.Add(policy.Read, "built-in: system", systemDirs()...)
 	layer.Add(policy.Env, "built-in: variables", variables...)
 	hideSecrets(&layer, req.Dirs)

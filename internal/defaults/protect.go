@@ -35,7 +35,6 @@ var steering = []string{
 
 func protect(layer *policy.Layer, req Request) {
 	const source = "built-in: runs outside"
-	layer.Rules = slices.Grow(layer.Rules, len(req.Roots)*len(runOutside))
 	for _, root := range req.Roots {
 		if info, err := os.Stat(root); err != nil || !info.IsDir() {
 			continue

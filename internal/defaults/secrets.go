@@ -1,10 +1,12 @@
 package defaults
 
 import (
-	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/policy"
@@ -48,10 +50,8 @@ func hideSecrets(layer *policy.Layer, d dirs.Dirs) {
 	for _, name := range credentialFiles {
 		hide(policy.Rule{Target: filepath.Join(d.Home, name), Source: "built-in: credentials", Latent: true})
 	}
-	for _, path := range append(rootOnly("/etc"), systemSecrets...) {
-		if _, err := os.Lstat(path); err == nil {
-			hide(policy.Rule{Target: path, Source: "built-in: system secrets"})
-		}
+	for _, path := range append(rootOnly("/etc"), existing(systemSecrets)...) {
+		hide(policy.Rule{Target: path, Source: "built-in: system secrets"})
 	}
 	// A socket can be used even on a read-only mount, and these run commands.
 	hide(policy.Rule{Target: "/run", Source: "built-in: service sockets", Latent: true})
@@ -60,20 +60,31 @@ func hideSecrets(layer *policy.Layer, d dirs.Dirs) {
 	}
 }
 
+func existing(paths []string) []string {
+	return slices.DeleteFunc(slices.Clone(paths), func(path string) bool {
+		var st unix.Stat_t
+		return unix.Lstat(path, &st) != nil
+	})
+}
+
 // rootOnly lists the entries of dir that only root could read, if we are root.
 func rootOnly(dir string) []string {
 	if os.Geteuid() != 0 {
 		return nil
 	}
+	f, err := os.Open(dir)
+	if err != nil {
+		return nil // a system without it has no such secrets
+	}
+	defer f.Close()
+	names, _ := f.Readdirnames(-1)
 	var paths []string
-	entries, _ := os.ReadDir(dir) // a system without it has no such secrets
-	for _, entry := range entries {
-		if entry.Type()&fs.ModeSymlink != 0 || strings.HasSuffix(entry.Name(), ".lock") {
-			continue
-		}
-		if info, err := entry.Info(); err == nil && info.Mode()&0o004 == 0 {
-			paths = append(paths, filepath.Join(dir, entry.Name()))
+	var st unix.Stat_t // package os would allocate one for each of some hundred
+	for _, name := range names {
+		if unix.Fstatat(int(f.Fd()), name, &st, unix.AT_SYMLINK_NOFOLLOW) == nil && st.Mode&0o004 == 0 && !strings.HasSuffix(name, ".lock") {
+			paths = append(paths, dir+"/"+name)
 		}
 	}
+	slices.Sort(paths)
 	return paths
 }

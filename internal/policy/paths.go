@@ -192,6 +192,6 @@ func (r *Rule) apply(outer Access, privateRoot bool) (Access, bool) {
 	case Hide:
 		return Hidden, outer.Real() || !privateRoot && !r.Latent
 	default:
-		return Readable, !outer.Real()
+		return Readable, r.Kind == Device || !outer.Real() // /dev is never the machine's
 	}
 }

@@ -108,7 +108,13 @@ func (s *Sandbox) start(ctx context.Context, ahead *headStart) error {
 	d.layers = relaxed(d.layers)
 	s.declared.Store(d)
 	s.resolved.Store(r)
-	if s.backend, s.jail, err = d.confine(ahead, r.Policy, s.plan(r)); err != nil {
+	plan := s.plan(r)
+	var meanwhile sync.WaitGroup
+	if d.unconfinedBy == "" {
+		meanwhile.Go(func() { s.watcher = s.newWatcher(r) })
+	}
+	s.backend, s.jail, err = d.confine(ahead, r.Policy, plan)
+	if meanwhile.Wait(); err != nil {
 		return err
 	}
 	s.Launcher = Launcher{starter: s.jail, dir: s.startDir(), environ: s.environ, refusals: s.events.refusals}
@@ -119,7 +125,7 @@ func (s *Sandbox) start(ctx context.Context, ahead *headStart) error {
 		return err
 	}
 	if s.Confined() {
-		s.watcher = s.watch()
+		s.watcher.start()
 	}
 	return nil
 }

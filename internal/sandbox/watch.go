@@ -33,15 +33,19 @@ type watcher struct {
 // pollEvery is the fallback for patterns, and for when the kernel sends no notice.
 const pollEvery = time.Second
 
-func (s *Sandbox) watch() *watcher {
+// newWatcher begins to take note of changes. It needs no jail until start.
+func (s *Sandbox) newWatcher(r *resolution) *watcher {
 	w := &watcher{s: s, poked: make(chan struct{}, 1), stop: make(chan struct{})}
 	w.notifier = newNotifier(w.notice)
-	if w.notifier != nil {
-		s.jail.Outlive(w.notifier.file)
-	}
-	w.arm(s.resolved.Load())
-	w.stopped.Go(w.loop)
+	w.arm(r)
 	return w
+}
+
+func (w *watcher) start() {
+	if w.notifier != nil {
+		w.s.jail.Outlive(w.notifier.file)
+	}
+	w.stopped.Go(w.loop)
 }
 
 // arm watches the paths at stake in a resolution.

@@ -46,7 +46,7 @@ type client struct {
 const maxMarks = 4096
 
 func newCommands(config Config) *commands {
-	c := &commands{spawner: newSpawner(config), trees: newTrees(), childless: true, byPID: make(map[int]*command)}
+	c := &commands{spawner: newSpawner(config.Self), trees: newTrees(), childless: true, byPID: make(map[int]*command)}
 	c.changed.L = &c.mu
 	go c.reap()
 	return c

@@ -71,6 +71,17 @@ func Main(config Config) int {
 		return 1
 	}
 	s := &server{commands: newCommands(config)}
+	// Initialisation ties us to the main thread. That suits the spawner, while
+	// a server there would need a switch of threads for each message.
+	go func() {
+		defer s.commands.spawner.stop()
+		s.run(config, conn)
+	}()
+	s.commands.spawner.run(config.Restrict)
+	return 0
+}
+
+func (s *server) run(config Config, conn *wire.Conn) {
 	if s.walls, s.broken = config.Walls(); s.broken == nil {
 		s.broken = s.commands.ready()
 	}
@@ -80,7 +91,6 @@ func Main(config Config) int {
 	if s.orphan != "" && s.broken == nil {
 		s.walls.Remove(s.orphan)
 	}
-	return 0
 }
 
 // withstandSignals keeps commands, which share our user, from ending us with

@@ -29,17 +29,20 @@ type spawner struct {
 	ready  chan error
 }
 
-func newSpawner(config Config) *spawner {
-	s := &spawner{self: config.Self, work: make(chan func()), ready: make(chan error, 1)}
-	go func() {
-		runtime.LockOSThread()
-		s.ready <- prepareThread(config.Restrict)
-		for job := range s.work {
-			job()
-		}
-	}()
-	return s
+func newSpawner(self string) *spawner {
+	return &spawner{self: self, work: make(chan func()), ready: make(chan error, 1)}
 }
+
+// run gives the calling thread to the spawner, until stop.
+func (s *spawner) run(restrict bool) {
+	runtime.LockOSThread()
+	s.ready <- prepareThread(restrict)
+	for job := <-s.work; job != nil; job = <-s.work {
+		job()
+	}
+}
+
+func (s *spawner) stop() { s.work <- nil }
 
 func (s *spawner) spawn(req Request, files []*os.File, walls Walls) (pid int, err error) {
 	done := make(chan struct{})

@@ -3,6 +3,7 @@ package pid1
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -18,7 +19,8 @@ type mounter struct {
 	store         int // a file system of our own, behind every empty directory
 	serial        int // names things in the store
 
-	root      int // the jail's root, once it is built
+	root      int  // the jail's root
+	pivoted   bool // it is complete, and the machine's is gone
 	workspace string
 	live      map[string]placed
 	pins      map[string]pinned
@@ -37,7 +39,7 @@ type placed struct {
 const hiddenFile = "hidden"
 
 func newMounter(self string) (*mounter, error) {
-	m := &mounter{self: self, root: -1, live: make(map[string]placed), pins: make(map[string]pinned), extra: make(map[uint64]bool)}
+	m := &mounter{self: self, live: make(map[string]placed), pins: make(map[string]pinned), extra: make(map[uint64]bool)}
 	namespace := func(fd *int) func() error {
 		return func() (err error) {
 			*fd, err = unix.Open("/proc/thread-self/ns/mnt", unix.O_RDONLY|unix.O_CLOEXEC, 0)
@@ -56,6 +58,10 @@ func newMounter(self string) (*mounter, error) {
 		{"prepare a file system", m.makeStore},
 		{"enter the mount namespace", func() error { return enter(m.jail) }},
 		{"make mounts private", func() error { return unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, "") }},
+		// What every jail has can be made while usher is still working on the plan.
+		{"make /dev and /proc", func() error {
+			return m.begin(nest(complete(jail.Plan{Mounts: []jail.Mount{{Path: "/", Kind: jail.Empty}}}, self), nil))
+		}},
 	} {
 		if err := step.do(); errors.Is(err, unix.ENOSYS) {
 			return nil, fmt.Errorf("%s: it needs Linux 5.12 or later", step.what)
@@ -88,32 +94,63 @@ func (m *mounter) nextName() string {
 
 func (m *mounter) apply(plan jail.Plan) error {
 	m.workspace = plan.Workspace
-	if plan = complete(plan, m.self); m.root < 0 {
+	if plan = complete(plan, m.self); !m.pivoted {
 		return m.buildRoot(plan)
 	}
 	return m.update(plan)
 }
 
-func (m *mounter) buildRoot(plan jail.Plan) error {
-	top := nest(plan, nil)
-	root, err := m.create(top, m.live)
-	if err != nil {
+// begin builds a tree that is to become the root.
+func (m *mounter) begin(top *node) (err error) {
+	clear(m.live)
+	if m.root, err = m.create(top, m.live); err != nil {
 		return err
 	}
 	// Sources come from the other namespace, so any directory here will do.
-	if err := attach(root, unix.AT_FDCWD, "/dev"); err != nil {
+	if err := attach(m.root, unix.AT_FDCWD, "/dev"); err != nil {
 		return fmt.Errorf("mount the root: %w", err)
 	}
-	if err := m.fill(top, root, m.live); err != nil {
+	return m.fill(top, m.root, m.live)
+}
+
+// finish adds to a begun tree whatever it lacks.
+func (m *mounter) finish(n *node, dir int) error {
+	rest := node{Mount: n.Mount, links: n.links}
+	for _, child := range n.children {
+		if _, made := m.live[child.Path]; !made {
+			rest.children = append(rest.children, child)
+		} else if slices.ContainsFunc(child.children, func(c *node) bool { return m.live[c.Path].Path == "" }) {
+			fd, err := open(dir, child.rel())
+			if err != nil {
+				return err
+			}
+			defer unix.Close(fd)
+			if err := m.finish(child, fd); err != nil {
+				return err
+			}
+		}
+	}
+	return m.fill(&rest, dir, m.live)
+}
+
+func (m *mounter) buildRoot(plan jail.Plan) (err error) {
+	top := nest(plan, nil)
+	if top.Mount == m.live["/"].Mount {
+		err = m.finish(top, m.root)
+	} else {
+		unix.Close(m.root)
+		err = m.begin(top)
+	}
+	if err != nil {
 		return err
 	}
-	if err := errors.Join(unix.Fchdir(root), unix.PivotRoot(".", ".")); err != nil {
+	if err := errors.Join(unix.Fchdir(m.root), unix.PivotRoot(".", ".")); err != nil {
 		return &jail.UnavailableError{Cause: "change the root directory: " + err.Error()}
 	}
 	if err := unix.Unmount(".", unix.MNT_DETACH); err != nil {
 		return fmt.Errorf("drop the machine's root: %w", err)
 	}
-	m.root = root
+	m.pivoted = true
 	if err := m.pin(plan.Pins); err != nil {
 		return err
 	}

@@ -24,10 +24,15 @@ type walls struct {
 
 func newWalls(self string) (*walls, error) {
 	w := &walls{work: make(chan func())}
-	go w.loop()
-	network := raiseLoopback()
-	var err error
-	w.do(func() { w.mounter, err = newMounter(self) })
+	made := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		var err error
+		w.mounter, err = newMounter(self)
+		made <- err
+		w.loop()
+	}()
+	network, err := raiseLoopback(), <-made
 	if err == nil && network != nil {
 		err = fmt.Errorf("bring up the jail's loopback: %w", network)
 	}
@@ -35,7 +40,6 @@ func newWalls(self string) (*walls, error) {
 }
 
 func (w *walls) loop() {
-	runtime.LockOSThread()
 	for {
 		var retry <-chan time.Time
 		if w.mounter != nil && w.mounter.sealRevoked() {
