@@ -115,10 +115,11 @@ func (w *watcher) loop() {
 		case <-w.poked:
 			w.mend()
 		case <-time.After(pause):
-			if began := time.Now(); w.stale() {
+			began := time.Now()
+			if w.stale() {
 				w.mend()
-				pause = max(pollEvery, 50*time.Since(began)) // scanning takes at most 2% of a core
 			}
+			pause = max(pollEvery, 50*time.Since(began)) // so that looking takes at most 2% of a core
 		}
 	}
 }
