@@ -17,6 +17,9 @@ func Names() []string { return []string{"claude", "codex", "pi"} }
 
 func toolsDir() string {
 	cache := cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(os.Getenv("HOME"), ".cache"))
+	if os.Geteuid() == 0 {
+		cache = "/var/cache" // as in scripts/install-tools
+	}
 	return cmp.Or(os.Getenv("USHER_TEST_TOOLS"), filepath.Join(cache, "usher-test"))
 }
 
