@@ -111,7 +111,7 @@ func TestNodeFromNvmInstallsAndTests(t *testing.T) {
 		w.Symlink("../lib/node_modules/npm/bin/npm-cli.js", prefix+"/bin/npm")
 		w.Symlink(agents.Tool(t, "node"), prefix+"/bin/node")
 		if w.Finish(w.Program("sh", "-c", prefix+"/bin/node --version")).Code != 0 {
-			t.Skip("this user cannot read the pinned tools")
+			testkit.Unavailable(t, "this user cannot read the pinned tools")
 		}
 		w.Write(prefix+"/etc/npmrc", "//other.example/:_authToken=SECRET")
 		w.Vars = []string{"PATH=" + prefix + "/bin:/usr/bin:/bin"}

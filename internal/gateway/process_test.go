@@ -200,7 +200,7 @@ func TestAFloodEndsOnlyThatServer(t *testing.T) {
 
 func TestClosingEndsAServersWholeTree(t *testing.T) {
 	if _, err := os.Stat("/usr/bin/flock"); err != nil {
-		t.Skip("this system has no flock program")
+		testkit.Unavailable(t, "this system has no flock program")
 	}
 	r := newRig(t)
 	// The lock is held for as long as any descendant lives.

@@ -21,7 +21,7 @@ func (l *Locator) Roots(layers ...policy.Layer) []string {
 				paths, _ = l.expand(r) // Layers reports the error
 			}
 			for _, at := range paths {
-				if p := l.Find(at); p.Info != nil && !(r.Pinned && len(p.Links) > 0) {
+				if p := l.Find(at); p.Info != nil && (!r.Pinned || len(p.Links) == 0) {
 					roots = append(roots, p.Path)
 				}
 			}

@@ -46,7 +46,7 @@ func TestAGrantReachesARunningProcessAndCanBeTakenBack(t *testing.T) {
 }
 
 func TestAMountPointLeftByAnEarlierGrantTakesNoWrite(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(_ *testing.T, w *testkit.World) {
 		notes := w.Mkdir(w.Home, "notes")
 		w.Must("run", "--add-dir", notes, "--", "touch", notes+"/a")
 		w.Shell().MustNot("mkdir -p " + notes + " && touch " + notes + "/b")

@@ -127,7 +127,7 @@ func TestAnExplicitModePicksItsBackend(t *testing.T) {
 func TestASeatWithAShellHasAProcessLimit(t *testing.T) {
 	m := newMachine(t, instance.New)
 	if _, err := sandbox.TryLimit(policy.Processes); err != nil {
-		t.Skip("this system cannot bound processes: ", err)
+		testkit.Unavailable(t, "this system cannot bound processes: "+err.Error())
 	}
 	m.Seat("alpha", "claude", jailed)
 	_, sb, err := m.site().open(t.Context(), m.load("alpha"))
