@@ -4,17 +4,19 @@ package mountinfo
 import (
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 )
 
 // An Entry is one mount.
 type Entry struct {
-	Device   string // major:minor
-	Root     string // the directory of its file system that it shows
-	Path     string
-	ReadOnly bool
-	Type     string
-	Options  []string // of the file system
+	ID, Parent uint64
+	Device     string // major:minor
+	Root       string // the directory of its file system that it shows
+	Path       string
+	ReadOnly   bool
+	Type       string
+	Options    []string // of the file system
 }
 
 // Read returns the mounts of this process, oldest first.
@@ -34,7 +36,10 @@ func Parse(text string) []Entry {
 		if dash < 6 || len(fields) < dash+4 {
 			continue
 		}
+		id, _ := strconv.ParseUint(fields[0], 10, 64)
+		parent, _ := strconv.ParseUint(fields[1], 10, 64)
 		table = append(table, Entry{
+			ID: id, Parent: parent,
 			Device: fields[2], Root: unescape(fields[3]), Path: unescape(fields[4]), ReadOnly: strings.HasPrefix(fields[5], "ro"),
 			Type: fields[dash+1], Options: strings.Split(fields[dash+3], ","),
 		})

@@ -14,8 +14,8 @@ cut short
 
 func TestEntriesAreReadWithTheirEscapes(t *testing.T) {
 	want := []Entry{
-		{Device: "8:1", Root: "/", Path: "/", Type: "ext4", Options: []string{"rw"}},
-		{Device: "0:27", Root: "/my dir", Path: "/mnt/a\\040\nb", ReadOnly: true, Type: "cgroup", Options: []string{"rw", "cpu", "pids"}},
+		{ID: 21, Parent: 1, Device: "8:1", Root: "/", Path: "/", Type: "ext4", Options: []string{"rw"}},
+		{ID: 30, Parent: 21, Device: "0:27", Root: "/my dir", Path: "/mnt/a\\040\nb", ReadOnly: true, Type: "cgroup", Options: []string{"rw", "cpu", "pids"}},
 	}
 	if diff := cmp.Diff(want, Parse(sample)); diff != "" {
 		t.Error(diff)

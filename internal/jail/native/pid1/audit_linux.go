@@ -2,20 +2,13 @@ package pid1
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/usher/usher/internal/jail"
+	"github.com/usher/usher/internal/jail/mountinfo"
 )
-
-// A tableEntry is a line of the kernel's mount table.
-type tableEntry struct {
-	parent   uint64
-	path     string
-	readOnly bool
-}
 
 // audit compares the kernel's mount table with the plan: each planned mount
 // is on top at its path with the planned access, and nothing else is there
@@ -32,7 +25,7 @@ func (m *mounter) audit(top *node) error {
 		got, _ := identifyAt(unix.AT_FDCWD, n.Path)
 		if entry, listed := table[want.mount]; err == nil && (got != want || !listed) {
 			err = fmt.Errorf("%s is not mounted as planned", n.Path)
-		} else if err == nil && entry.readOnly != wantReadOnly(n.Kind) {
+		} else if err == nil && entry.ReadOnly != wantReadOnly(n.Kind) {
 			err = accessError(n)
 		}
 		return true
@@ -57,46 +50,34 @@ func accessError(n *node) error {
 	return fmt.Errorf("%s is on a read-only file system; grant it with --allow-read, or pass --read-only", n.Path)
 }
 
-func auditRest(table map[uint64]tableEntry, planned map[uint64]jail.MountKind, extra map[uint64]bool) error {
+func auditRest(table map[uint64]mountinfo.Entry, planned map[uint64]jail.MountKind, extra map[uint64]bool) error {
 	for id, entry := range table {
 		owner := id
 		for range len(table) {
 			if planned[owner] != "" || extra[owner] {
 				break
 			}
-			owner = table[owner].parent
+			owner = table[owner].Parent
 		}
 		kind := planned[owner]
 		explained := owner == id || extra[owner] || kind.Real() || kind == jail.Home || kind == stageKind
-		if !explained || owner != id && table[owner].readOnly && !entry.readOnly {
-			return fmt.Errorf("the mount at %s is not in the plan", entry.path)
+		if !explained || owner != id && table[owner].ReadOnly && !entry.ReadOnly {
+			return fmt.Errorf("the mount at %s is not in the plan", entry.Path)
 		}
 	}
 	return nil
 }
 
-func readMountTable() (map[uint64]tableEntry, error) {
+func readMountTable() (map[uint64]mountinfo.Entry, error) {
 	text, err := readFile("/proc/thread-self/mountinfo")
 	if err != nil {
 		return nil, fmt.Errorf("read the mount table: %w", err)
 	}
-	table := make(map[uint64]tableEntry)
-	for line := range strings.Lines(text) {
-		// id parent device root path options ...
-		if fields := strings.SplitN(line, " ", 7); len(fields) == 7 {
-			id, _ := strconv.ParseUint(fields[0], 10, 64)
-			parent, _ := strconv.ParseUint(fields[1], 10, 64)
-			table[id] = tableEntry{parent: parent, path: unescape(fields[4]), readOnly: strings.HasPrefix(fields[5], "ro")}
-		}
+	table := make(map[uint64]mountinfo.Entry)
+	for _, entry := range mountinfo.Parse(text) {
+		table[entry.ID] = entry
 	}
 	return table, nil
-}
-
-func unescape(path string) string {
-	if !strings.Contains(path, `\`) {
-		return path
-	}
-	return strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`).Replace(path)
 }
 
 func readFile(path string) (string, error) {

@@ -59,8 +59,8 @@ func (m *mounter) revoke(c covered) error {
 	m.revoked = append(m.revoked, seal{fd: c.top})
 	table, err := readMountTable()
 	for _, entry := range table {
-		if entry.parent == c.was.id.mount && len(entry.path) > len(c.was.Path) {
-			if fd, err := open(c.top, below(c.was.Path, entry.path)); err == nil {
+		if entry.Parent == c.was.id.mount && len(entry.Path) > len(c.was.Path) {
+			if fd, err := open(c.top, below(c.was.Path, entry.Path)); err == nil {
 				m.revoked = append(m.revoked, seal{fd, unix.AT_RECURSIVE})
 			}
 		}
