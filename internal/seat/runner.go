@@ -83,7 +83,7 @@ func (site Site) Run(ctx context.Context, s *Seat, options RunOptions) error {
 }
 
 func (site Site) lock(key string) (unlock func(), err error) {
-	unlock, err = statefile.Lock(site.lockFile(key))
+	unlock, err = statefile.LockName(site.lockFile(), key)
 	if errors.Is(err, statefile.ErrLocked) {
 		err = fmt.Errorf("%w; stop the daemon or the `usher agent run %s` that has it", ErrRunning, key)
 	}

@@ -33,7 +33,6 @@ const (
 	approvalsDir  = "seats/approvals"
 	inboxDir      = "seats/inbox"
 	seedingDir    = "seats/seeding"
-	locksDir      = "seats/locks"
 
 	eventsSuffix = ".events"
 )
@@ -46,9 +45,7 @@ func (site Site) workspace(key string) string {
 	return filepath.Join(site.Dirs.State, workspacesDir, key)
 }
 
-func (site Site) lockFile(key string) string {
-	return filepath.Join(site.Dirs.State, locksDir, key+".lock")
-}
+func (site Site) lockFile() string { return filepath.Join(site.Dirs.State, "seats", "runners.lock") }
 
 // Keys lists the seats that have a record.
 func (site Site) Keys() ([]string, error) {
@@ -56,7 +53,7 @@ func (site Site) Keys() ([]string, error) {
 }
 
 // Running reports whether some process is running the seat.
-func (site Site) Running(key string) bool { return statefile.Locked(site.lockFile(key)) }
+func (site Site) Running(key string) bool { return statefile.NameLocked(site.lockFile(), key) }
 
 // Load reads the seat with that key.
 func (site Site) Load(key string) (*Seat, error) {

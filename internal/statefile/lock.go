@@ -1,7 +1,6 @@
 package statefile
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -14,22 +13,31 @@ import (
 // ErrLocked means that another holder has the lock.
 var ErrLocked = errors.New("locked")
 
-// Lock takes a lock that ends with the process. It waits only long enough to
-// outlast a look by Locked, or a holder that is just dying.
+// Lock takes a lock that ends with the process.
 func Lock(path string) (unlock func(), err error) {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+	lock := flock.New(path)
+	if err := patiently(path, lock.TryLock); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-	defer cancel()
-	lock := flock.New(path)
-	switch _, err := lock.TryLockContext(ctx, 20*time.Millisecond); {
-	case errors.Is(err, context.DeadlineExceeded):
-		return nil, ErrLocked
-	case err != nil:
-		return nil, fmt.Errorf("lock %s: %w", path, err)
-	}
 	return func() { _ = lock.Unlock() }, nil
+}
+
+// patiently tries for only long enough to outlast a look by Locked, or a holder
+// that is just dying.
+func patiently(path string, try func() (locked bool, err error)) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	for deadline := time.Now().Add(time.Second); ; time.Sleep(20 * time.Millisecond) {
+		switch locked, err := try(); {
+		case err != nil:
+			return fmt.Errorf("lock %s: %w", path, err)
+		case locked:
+			return nil
+		case time.Now().After(deadline):
+			return ErrLocked
+		}
+	}
 }
 
 // Locked reports whether someone holds the lock.
