@@ -159,6 +159,23 @@ func TestTheAgentCannotActThroughTheEditor(t *testing.T) {
 	}
 }
 
+func TestAListedSessionCannotBringBackARemovedDirectory(t *testing.T) {
+	r := start(t, testkit.NewWorld(t, testkit.Self()), 1)
+	alias := r.Root + "/alias" // the editor's spelling
+	if err := os.Symlink(r.Outside, alias); err != nil {
+		t.Fatal(err)
+	}
+	r.ask("session/new", obj{"cwd": r.Workspace, "additionalDirectories": []string{alias}}, obj{"sessionId": "s"})
+	list := func() client.Message {
+		_, listed := r.ask("session/list", nil, obj{"sessions": []obj{{"cwd": r.Workspace, "additionalDirectories": []string{alias}}, {"cwd": alias}}})
+		return listed
+	}
+	list().Want(t, "result.sessions.0.additionalDirectories.0", alias, "result.sessions.1.cwd", alias)
+	r.say(text("/remove-dir " + r.Outside))
+	r.mayWrite(r.Outside, false)
+	list().Want(t, "result.sessions.0.additionalDirectories", "[]", "result.sessions.1", "")
+}
+
 func TestTheAgentCannotChooseItsGrants(t *testing.T) {
 	r := start(t, testkit.NewWorld(t, testkit.Self()), 1)
 	link := r.Workspace + "/link"

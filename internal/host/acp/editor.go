@@ -89,10 +89,10 @@ func (p *proxy) grant(ctx context.Context, dirs []string) error {
 		if !filepath.IsAbs(dir) {
 			return fmt.Errorf("a session's directories must be absolute paths, and %q is not", dir)
 		}
-		d := p.sb.WhyPath(!p.sb.Policy().Frame().ReadOnly, dir)
+		d := p.decide(dir)
 		switch {
 		case d.Allowed && (p.within(dir) || isDir(dir)):
-		case p.within(dir) && !p.isNamed(dir):
+		case p.within(dir):
 			// The agent could have made this a link to anywhere.
 			return fmt.Errorf("cannot open a session in %s: %s; %s", dir, d.Reason, d.Hint)
 		case !slices.Contains(wanted, dir):
@@ -119,9 +119,7 @@ func (p *proxy) grant(ctx context.Context, dirs []string) error {
 // within reports whether a path is spelt as lying in a directory that the user
 // has chosen. It follows no links, as the agent can change those.
 func (p *proxy) within(path string) bool {
-	p.mu.Lock()
-	roots := append(slices.Clone(p.named), p.sb.Workspace())
-	p.mu.Unlock()
+	roots := append(p.spellings(), p.sb.Workspace())
 	for _, r := range p.sb.Dirs() {
 		roots = append(roots, r.Target)
 	}
@@ -130,10 +128,17 @@ func (p *proxy) within(path string) bool {
 	})
 }
 
-func (p *proxy) isNamed(dir string) bool {
+// spellings returns the editor's names for the directories that are still granted.
+func (p *proxy) spellings() []string {
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	return slices.Contains(p.named, filepath.Clean(dir))
+	named := slices.Clone(p.named)
+	p.mu.Unlock()
+	return slices.DeleteFunc(named, func(dir string) bool { return !p.decide(dir).Allowed })
+}
+
+// decide says whether a session can work in a directory as things stand.
+func (p *proxy) decide(dir string) policy.Decision {
+	return p.sb.WhyPath(!p.sb.Policy().Frame().ReadOnly, dir)
 }
 
 func isDir(path string) bool {
