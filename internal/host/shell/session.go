@@ -10,7 +10,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/usher/usher/internal/host/job"
 	"github.com/usher/usher/internal/policy"
@@ -153,30 +152,4 @@ func (s *session) end() {
 	_ = s.process.Kill() // it may have ended
 	<-s.exited
 	s.commands.Close()
-}
-
-// incomplete asks a second shell whether the text stops in mid-command.
-func incomplete(ctx context.Context, sb *sandbox.Sandbox, text string) bool {
-	if (len(text)-len(strings.TrimRight(text, `\`)))%2 == 1 {
-		return true
-	}
-	check := sandbox.Command{Argv: []string{job.Shell(sb), "-n"}, Env: []string{"LC_ALL=C"}, Timeout: time.Minute}
-	complain := func(text string) string {
-		check.Stdin = strings.NewReader(text + "\n")
-		result, _ := sb.Run(ctx, check, 4096) // the lasting shell will report any trouble
-		first, _, _ := strings.Cut(strings.ToLower(string(result.Stderr)), "\n")
-		return first
-	}
-	complaint := complain(text)
-	if complaint == "" {
-		// Only bash complains of an open here-document, but in any shell one
-		// swallows a line that would be an error.
-		return strings.Contains(text, "<<") && complain(text+"\n)") == ""
-	}
-	for _, words := range []string{"end of file", "end-of-file", "unexpected eof", "unterminated", "missing '"} {
-		if strings.Contains(complaint, words) {
-			return true
-		}
-	}
-	return false
 }

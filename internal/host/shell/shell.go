@@ -17,7 +17,6 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/usher/usher/internal/host/rpc"
 	"github.com/usher/usher/internal/host/slash"
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/sandbox"
@@ -120,30 +119,6 @@ func slashCommand(line string) (name, rest string, ok bool) {
 	_, known := slash.Find(name)
 	_, err := os.Lstat("/" + name)
 	return name, rest, known || err != nil
-}
-
-// readCommand reads lines until the shell's syntax is complete. Only the
-// first can be a slash command, so a here-document may hold anything.
-func readCommand(ctx context.Context, sb *sandbox.Sandbox, c console) (string, error) {
-	text, err := c.readLine(ctx, false)
-	if _, _, isSlash := slashCommand(text); err != nil || isSlash {
-		return text, err
-	}
-	for incomplete(ctx, sb, text) {
-		more, err := c.readLine(ctx, true)
-		if errors.Is(err, io.EOF) {
-			return "", badLine{errors.New("the input ended in the middle of a command, which was not run")}
-		} else if err != nil {
-			return "", err
-		}
-		if text += "\n" + more; len(text) > rpc.MaxMessage {
-			return "", rpc.ErrTooLong
-		}
-	}
-	if strings.ContainsRune(text, 0) {
-		return "", badLine{errors.New("a command cannot hold a NUL byte; is the input UTF-16, or binary?")}
-	}
-	return text, nil
 }
 
 func runSlash(ctx context.Context, sb *sandbox.Sandbox, c console, name, rest string) int {

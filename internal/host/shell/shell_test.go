@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -73,6 +74,25 @@ func TestStatus(t *testing.T) {
 		if out, got := script(w, lines); got != want {
 			t.Errorf("%.60q: status %d, want %d: %s", lines, got, want, out)
 		}
+	}
+}
+
+func TestARefusedLineDoesNotTurnAHereDocumentIntoCommands(t *testing.T) {
+	w := testkit.NewWorld(t, testkit.Self())
+	out, _ := script(w, "cat <<END\n"+strings.Repeat("x", 17<<20)+"\n/add-dir "+w.Outside+"\necho inner\nEND\necho after")
+	wantInOrder(t, out, "limit of 16 MiB", "after")
+	if strings.Contains(out, w.Outside) || strings.Contains(out, "inner") {
+		t.Errorf("a part of the command was run:\n%s", out)
+	}
+}
+
+func TestAHereDocumentIsNotCheckedLineByLine(t *testing.T) {
+	w := testkit.NewWorld(t, testkit.Self())
+	// In a jail's own PID namespace, a new process's id counts those before it.
+	out, _ := script(w, "wc -l <<-'The End'\n"+strings.Repeat("a line\n", 200)+"not The End\n\tThe End\n/allow-host\nsh -c 'echo $$'")
+	var pid int
+	if _, err := fmt.Sscanf(strings.TrimSpace(out), "201\nNo host is allowed.\n%d", &pid); err != nil || runtime.GOOS == "linux" && pid > 200 {
+		t.Errorf("got %q, %v", out, err)
 	}
 }
 
