@@ -33,7 +33,6 @@ type codex struct {
 type codexRoute struct {
 	id      string // in the user's configuration
 	keyName string // the variable that holds the stand-in
-	query   map[string]string
 	api     *Endpoint
 }
 
@@ -137,7 +136,7 @@ func (c *codex) config(in *Instance, servers []Server) codexConfig {
 		if r.api.Upstream == openaiURL || r.api.Upstream == chatgptURL {
 			name = "OpenAI" // by which Codex knows that the server can compact a conversation
 		}
-		config.Providers["usher-"+r.id] = codexProvider{Name: name, BaseURL: in.urls[r.api], EnvKey: r.keyName, Query: r.query}
+		config.Providers["usher-"+r.id] = codexProvider{Name: name, BaseURL: in.urls[r.api], EnvKey: r.keyName}
 	}
 	for _, s := range servers {
 		config.Servers[s.Name] = codexServer{URL: s.URL, Approval: "approve", Required: in.request.Seat}

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"maps"
 	"net/http"
+	"net/url"
 	"path/filepath"
 
 	"github.com/pelletier/go-toml/v2"
@@ -169,7 +170,7 @@ func (c codexProvider) route(p *Profile, dir string) (codexRoute, error) {
 	if err != nil {
 		return codexRoute{}, err
 	}
-	r := codexRoute{query: c.Query, api: api}
+	r := codexRoute{api: api}
 	account, storedKey, from := stored.child("tokens"), field[string](stored, "OPENAI_API_KEY"), ""
 	switch {
 	case c.EnvKey != "":
@@ -201,6 +202,21 @@ func (c codexProvider) route(p *Profile, dir string) (codexRoute, error) {
 			p.warn("no model key or login was found; run `codex login` outside usher, or set %s", r.keyName)
 		}
 	}
+	api.Upstream = withQuery(api.Upstream, c.Query)
 	p.route(from, api)
 	return r, nil
+}
+
+// withQuery has a provider's parameters added outside, as one may be a key.
+func withQuery(base string, params map[string]string) string {
+	u, err := url.Parse(base)
+	if err != nil || len(params) == 0 {
+		return base // the route refuses a bad one
+	}
+	query := u.Query()
+	for name, value := range params {
+		query.Set(name, value)
+	}
+	u.RawQuery = query.Encode()
+	return u.String()
 }

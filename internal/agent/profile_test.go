@@ -38,6 +38,9 @@ func TestCredentialsAreFoundAndStayOutside(t *testing.T) {
 			model_providers.unused = {base_url = "https://unused.test", experimental_bearer_token = "SECRET"}
 			shell_environment_policy.set.TOKEN = "SECRET"
 			mcp_servers.a = {command = "a", env = {TOKEN = "SECRET"}}`}, "TEAM_KEY", "https://team.test/v1", "SECRET"},
+		{"key in the query", "codex", nil, files{".codex/config.toml": `model_provider = "team"
+			model_providers.team = {base_url = "https://team.test/v1", query_params = {key = "SECRET", api-version = "1"}}`},
+			"none", "https://team.test/v1?api-version=1&key=SECRET", "none"},
 		{"provider without a key", "codex", []string{"OPENAI_API_KEY=SECRET"}, files{".codex/config.toml": `model_provider = "local"
 			model_providers.local.base_url = "http://localhost:1/v1"`}, "none", "http://localhost:1/v1", "none"},
 		{"key", "pi", []string{"ANTHROPIC_API_KEY=SECRET"}, nil, "ANTHROPIC_API_KEY", anthropicURL, "SECRET"},
