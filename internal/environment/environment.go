@@ -87,7 +87,7 @@ type Filesystem struct {
 	Unknown      Unknown  `json:"-"`
 }
 
-// Skills lists folders to copy into the workspace at each spawn.
+// Skills lists folders that the agent can read at each turn.
 type Skills struct {
 	Claude   []string `json:"claude,omitzero"`
 	Commonly []string `json:"commonly,omitzero"` // kept; usher cannot fetch these

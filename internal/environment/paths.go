@@ -161,8 +161,7 @@ func (s Site) escape(u use, writable map[string]bool) string {
 
 // Layer returns the rules that the environment adds to a seat's policy. Paths
 // are pinned, so a link that changes after they were judged grants nothing.
-// Seeds and skills are copied and the workspace is the sandbox's own, so they
-// are not among the rules.
+// The workspace, seeds and skills are left to the seat's launcher.
 func (e *Environment) Layer(paths Paths, derived bool) policy.Layer {
 	const source = "environment: "
 	layer := policy.Layer{Origin: policy.User}
