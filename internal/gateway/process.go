@@ -32,6 +32,7 @@ type process struct {
 	readErr     error // set when out closes
 	exited      chan struct{}
 	closing     chan struct{}
+	closed      chan struct{}
 	unsubscribe func()
 }
 
@@ -39,14 +40,10 @@ type process struct {
 // the sandbox that it has.
 func (g *Gateway) startProcess(ctx context.Context, e *entry, stderr io.Writer, stop context.CancelCauseFunc) (_ link, err error) {
 	planned := g.scope().plan(e)
-	recheck := func() {
-		if !reflect.DeepEqual(planned, g.scope().plan(e)) {
-			stop(errPolicyChanged)
-		}
-	}
+	outdated := func() bool { return !reflect.DeepEqual(planned, g.scope().plan(e)) }
 	p := &process{
 		roots: planned.roots, in: make(chan jsonrpc.Message), out: make(chan jsonrpc.Message),
-		exited: make(chan struct{}), closing: make(chan struct{}),
+		exited: make(chan struct{}), closing: make(chan struct{}), closed: make(chan struct{}),
 	}
 	var command sandbox.Command
 	// The server outlives ctx by exitGrace; Close ends it.
@@ -72,11 +69,14 @@ func (g *Gateway) startProcess(ctx context.Context, e *entry, stderr io.Writer, 
 		return nil, errors.Join(err, toStdin.Close(), p.sb.Close())
 	}
 	p.unsubscribe = g.config.Agent.Subscribe(func(event sandbox.Event) {
-		if event.Kind == sandbox.Changed {
-			recheck() // before the change is confirmed to the user
+		if event.Kind == sandbox.Changed && outdated() {
+			stop(errPolicyChanged)
+			<-p.closed // before the user is told that the change is in force
 		}
 	})
-	recheck() // in case it changed during the start
+	if outdated() { // it changed during the start
+		stop(errPolicyChanged)
+	}
 	go func() {
 		defer close(p.exited)
 		exit, err := started.Wait()
@@ -150,7 +150,8 @@ func (p *process) Write(ctx context.Context, message jsonrpc.Message) error {
 
 // Close ends the server's whole tree, whether or not it heeds the end of input.
 func (p *process) Close() error {
-	p.unsubscribe()
+	defer close(p.closed)
+	defer p.unsubscribe()
 	close(p.closing)
 	err := p.stdin.Close()
 	select {

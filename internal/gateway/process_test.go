@@ -156,6 +156,28 @@ func TestServersFollowLiveGrants(t *testing.T) {
 	wantIn(t, probe(t, held, "echo alive"), "which the agent can write")
 }
 
+func TestAServerHasLostADirectoryWhenItsRemovalIsConfirmed(t *testing.T) {
+	if _, err := os.Stat("/usr/bin/flock"); err != nil {
+		testkit.Unavailable(t, "this system has no flock program")
+	}
+	r := newRig(t)
+	r.open(r.prelude("a", `test -d `+r.Outside+` && exec 9>`+r.Outside+`/lock && flock 9; export EPILOGUE='sleep 600'`, nil))
+	s := r.connect("a", nil)
+	lock := flock.New(r.Outside + "/lock")
+	defer lock.Close()
+	for _, remove := range []bool{false, true} {
+		if _, err := r.sb.Change(t.Context(), sandbox.Change{Kind: policy.Write, Remove: remove, Targets: []string{r.Outside}, Only: true}); err != nil {
+			t.Fatal(err)
+		}
+		if !remove {
+			wantIn(t, probe(t, s, "echo alive"), "alive")
+		}
+		if free, err := lock.TryLock(); free != remove || err != nil {
+			t.Fatalf("removed: %v, but the lock is free: %v, %v", remove, free, err)
+		}
+	}
+}
+
 func TestBannersAndSlowStartsAreTolerated(t *testing.T) {
 	r := newRig(t)
 	r.open(r.prelude("a", `echo Starting; echo '{"level": "info"}'; sleep 1; printf 'ready> '`, nil))
