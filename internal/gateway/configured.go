@@ -36,7 +36,7 @@ func findConfigured(s scope, agent string) *configured {
 	}
 	switch dialect(agent) {
 	case claude:
-		c.readClaude(filepath.Join(home("CLAUDE_CONFIG_DIR", "~"), ".claude.json"))
+		c.readClaude(filepath.Join(home("CLAUDE_CONFIG_DIR", "~"), ".claude.json"), c.rejected(home("CLAUDE_CONFIG_DIR", "~/.claude")))
 	case codex:
 		c.readProject(nil)
 		c.readUser(filepath.Join(home("CODEX_HOME", "~/.codex"), "config.toml"), codex, codexTable)
@@ -138,8 +138,21 @@ func turnOff(entries []*entry, names []string) {
 	}
 }
 
+// rejected returns the project's servers that the user has turned down in
+// Claude Code, which keeps that answer in its settings.
+func (c *configured) rejected(configDir string) []string {
+	var names []string
+	project := filepath.Join(c.workspace, ".claude")
+	for _, file := range []string{configDir + "/settings.json", project + "/settings.json", project + "/settings.local.json"} {
+		if doc, err := jsonfile.Open(file); err == nil { // the import of settings reports a broken one
+			names = append(names, (&reader{node: doc.Root}).list("disabledMcpjsonServers")...)
+		}
+	}
+	return names
+}
+
 // readClaude follows Claude Code's order: local, then project, then user.
-func (c *configured) readClaude(file string) {
+func (c *configured) readClaude(file string, rejected []string) {
 	type servers struct {
 		Table           json.RawMessage `json:"mcpServers"`
 		Disabled        []string        `json:"disabledMcpServers"`
@@ -180,7 +193,7 @@ func (c *configured) readClaude(file string) {
 		c.add(table, claude, file, c.exposed(file))
 	}
 	add(local.Table)
-	c.readProject(local.DisabledProject)
+	c.readProject(append(rejected, local.DisabledProject...))
 	add(state.Table)
 	turnOff(c.entries, local.Disabled)
 }

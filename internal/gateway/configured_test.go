@@ -141,6 +141,15 @@ func TestClaudesScopesKeepTheirOrder(t *testing.T) {
 		"a enforced: runs local", "b ignored: usher trust", "a ignored: has the same name", "b enforced: runs user", "c ignored: turned off")
 }
 
+func TestAProjectsServerThatWasRejectedInClaudeCodeStaysOff(t *testing.T) {
+	s := newTestScope(t)
+	write(t, s.workspace+"/.mcp.json", `{"mcpServers": {"a": {"command": "x"}, "b": {"command": "x"}, "c": {"command": "x"}, "d": {"command": "x"}}}`)
+	write(t, s.dirs.Home+"/.claude/settings.json", `{"disabledMcpjsonServers": ["a"]}`)
+	write(t, s.workspace+"/.claude/settings.json", `{"disabledMcpjsonServers": ["b"]}`)
+	write(t, s.workspace+"/.claude/settings.local.json", `{"disabledMcpjsonServers": ["c"]}`)
+	wantShown(t, findConfigured(s, "claude"), "a ignored: turned off", "b ignored: turned off", "c ignored: turned off", "d ignored: usher trust")
+}
+
 func TestAFileThatTheSandboxCanWriteIsNotUsed(t *testing.T) {
 	s := newTestScope(t, "CODEX_HOME=.codex-home")
 	write(t, s.workspace+"/.codex-home/config.toml", "[mcp_servers.a]\ncommand = 'wiki'")
