@@ -10,7 +10,9 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"regexp"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -115,6 +117,10 @@ func (b *backend) exchange(w http.ResponseWriter, r *http.Request, call *jsonrpc
 	}
 }
 
+// urlPattern captures a URL's origin. The rest is kept from the agent, as a key
+// in a path need not look like one.
+var urlPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)(https?://[^/\s"]*)[^\s"]*`) })
+
 func (b *backend) answer(ctx context.Context, call *jsonrpc.Request) *jsonrpc.Response {
 	result, err := b.result(ctx, call)
 	if _, fromServer := err.(*jsonrpc.Error); err != nil && !fromServer { //nolint:errorlint // a wrapped one may quote the URL
@@ -123,7 +129,7 @@ func (b *backend) answer(ctx context.Context, call *jsonrpc.Request) *jsonrpc.Re
 			// The server's stderr is for the user, as it may hold secrets of its own.
 			message = "usher: " + Failure{Server: f.Server, Cause: f.Cause}.Error()
 		}
-		err = &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: message}
+		err = &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: urlPattern().ReplaceAllString(message, "$1")}
 	}
 	return &jsonrpc.Response{ID: call.ID, Result: result, Error: err}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 )
 
 // A toolFilter holds the tools that the user has turned on or off for a server.
@@ -15,7 +16,8 @@ func (f toolFilter) active() bool { return f.only != nil || len(f.except) > 0 }
 func (f toolFilter) allows(quotedName json.RawMessage) bool {
 	var name string
 	fits := func(pattern string) bool {
-		matched, _ := path.Match(pattern, name) // a bad pattern is only a name
+		// A name is no path, so * must cross a slash. A bad pattern is only a name.
+		matched, _ := path.Match(strings.ReplaceAll(pattern, "/", "\x00"), strings.ReplaceAll(name, "/", "\x00"))
 		return matched || pattern == name
 	}
 	return json.Unmarshal(quotedName, &name) == nil && (f.only == nil || slices.ContainsFunc(f.only, fits)) && !slices.ContainsFunc(f.except, fits)

@@ -144,6 +144,15 @@ func TestToolsThatAreTurnedOffCannotBeListedOrCalled(t *testing.T) {
 	wantIn(t, use(t, s, "echo", "{}"), "turned off")
 }
 
+func TestAWildcardTurnsOffAToolWithASlashInItsName(t *testing.T) {
+	f := toolFilter{except: []string{"delete*", "repo/*"}}
+	for name, want := range map[string]bool{"delete/all": false, "repo/a/b": false, "read/all": true} {
+		if f.allows(encode(name)) != want {
+			t.Errorf("%s: allowed should be %v", name, want)
+		}
+	}
+}
+
 func TestBadMessagesFromTheAgentAreRefused(t *testing.T) {
 	r := newRig(t)
 	r.open(r.server("a", nil))
@@ -192,5 +201,26 @@ func BenchmarkCall(b *testing.B) {
 				}
 			}
 		})
+	}
+}
+
+func TestTheAgentDoesNotLearnAServersAddressFromAFailure(t *testing.T) {
+	const key = "0f8fad5b-d9cb-469f-a165-70867728950e" // some services put it in the path
+	var down atomic.Bool
+	handler := mcp.NewStreamableHTTPHandler(wiki(nil), nil)
+	own := guarded(t, token, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if down.Load() {
+			panic(http.ErrAbortHandler)
+		}
+		handler.ServeHTTP(w, r)
+	}))
+	r := newRig(t)
+	r.open(remoteServer("wiki", environment.HTTP, own+"/"+key+"/mcp"))
+	s := r.connect("wiki", nil)
+	down.Store(true)
+	for range 2 { // the second may find the server stopped
+		got := use(t, s, "page", "{}")
+		wantIn(t, got, "usher: MCP server wiki", own)
+		wantNotIn(t, got, key)
 	}
 }
