@@ -85,6 +85,16 @@ func tryState(home *os.Root, name string) (*state, error) {
 	return s, nil
 }
 
+// claim reports whether it got the only lock on an open directory. The lock
+// ends with the file, or with this process however that ends.
+func claim(dir *os.File) (bool, error) {
+	err := syscall.Flock(int(dir.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
 func (s *state) close() error { return errors.Join(s.lock.Close(), s.root.Close()) }
 
 // makeDir makes name a directory, in place of anything else by that name.
