@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -45,8 +46,8 @@ func (e Event) Text() string {
 
 const (
 	maxRefusals = 20
-	// maxLogged bounds the distinct decisions logged under one policy, so that
-	// a sandbox cannot push the others out of the log.
+	// maxLogged bounds the distinct events of each kind that are logged under one
+	// policy, so that a flood can push out neither other sandboxes nor an alert.
 	maxLogged = 1000
 )
 
@@ -56,16 +57,17 @@ type events struct {
 
 	mu        sync.Mutex
 	listeners map[*func(Event)]bool
-	logged    map[string]bool
+	logged    map[EventKind]map[string]bool
 	refused   []Event
 }
 
 func newEvents(d dirs.Dirs, name string) *events {
-	return &events{dirs: d, name: name, listeners: make(map[*func(Event)]bool), logged: make(map[string]bool)}
+	return &events{dirs: d, name: name, listeners: make(map[*func(Event)]bool), logged: make(map[EventKind]map[string]bool)}
 }
 
 // Subscribe calls f, maybe concurrently, for each event until it is cancelled.
-// f must not block or change the sandbox.
+// f must not change the sandbox. What caused the event waits for it, be that a
+// connection or the reply to a grant.
 func (s *Sandbox) Subscribe(f func(Event)) (cancel func()) {
 	e := s.events
 	e.mu.Lock()
@@ -81,7 +83,7 @@ func (s *Sandbox) Subscribe(f func(Event)) (cancel func()) {
 func (e *events) emit(event Event) {
 	event.Time, event.Sandbox = time.Now(), e.name
 	e.mu.Lock()
-	record := true
+	line, record := event, true
 	switch event.Kind {
 	case Changed:
 		clear(e.logged)
@@ -90,19 +92,34 @@ func (e *events) emit(event Event) {
 		e.refused = e.refused[max(0, len(e.refused)-maxRefusals):]
 		fallthrough
 	case Allowed, Restored, Alert:
-		if record = !e.logged[event.Message] && len(e.logged) < maxLogged; record {
-			e.logged[event.Message] = true
-		}
+		line, record = e.ration(event)
 	case Launched, Exited:
 	}
 	listeners := slices.Collect(maps.Keys(e.listeners))
 	e.mu.Unlock()
 	if record {
-		appendLog(e.dirs, event)
+		appendLog(e.dirs, line)
 	}
 	for _, f := range listeners {
 		(*f)(event)
 	}
+}
+
+// ration returns what to log for an event that a sandbox can cause at will.
+func (e *events) ration(event Event) (line Event, record bool) {
+	seen := e.logged[event.Kind]
+	if seen[event.Message] || len(seen) > maxLogged {
+		return event, false
+	}
+	if seen == nil {
+		seen = make(map[string]bool)
+		e.logged[event.Kind] = seen
+	}
+	if seen[event.Message] = true; len(seen) > maxLogged {
+		message := fmt.Sprintf("more than %d different events of the kind %q; the rest are not logged until the policy changes", maxLogged, event.Kind)
+		return Event{Time: event.Time, Sandbox: event.Sandbox, Kind: Alert, Message: message}, true
+	}
+	return event, true
 }
 
 func (e *events) refusals(since time.Time) []Event {
