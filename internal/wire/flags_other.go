@@ -2,6 +2,5 @@
 
 package wire
 
-
 // Received descriptors have to be marked afterwards here.
 const closeOnExec = 0
