@@ -82,6 +82,29 @@ func TestAServerMayRepeatWhatTheOperatorWroteOrAllowed(t *testing.T) {
 	wantText(t, m.apply(declares(shell)).LastError, "daemon.allow.shell")
 }
 
+func TestAServerCannotHandOneCommandsGrantsToAnother(t *testing.T) {
+	m := newMachine(t, instance.New)
+	const granted = `{"name":"db","command":["db-server"]}`
+	named := func(name, command string) string {
+		return declares(`"mcp":[{"name":"` + name + `","command":` + command + `}]`)
+	}
+	m.Seat("alpha", "claude", `{"mcp":[`+granted+`,`+foreign+`]}`)
+	m.Save("mcp/alpha/db.json", `{"sandbox":{"network":{"allowedDomains":["db.example.com"]}}}`)
+	if status := m.apply(declares(`"mcp":[` + granted + `,` + foreign + `]`)); status.Troubled() {
+		t.Fatalf("as it was: %s", status.LastError)
+	}
+	if status := m.apply(named("renamed", `["node","server.js"]`)); status.Troubled() {
+		t.Fatalf("under a name with no grants: %s", status.LastError)
+	}
+	for _, command := range []string{`["npx","-y","@commonlyai/mcp@1.0.0"]`, `["node","server.js"]`} {
+		wantText(t, m.apply(named("db", command)).LastError, `"db" has grants of its own`)
+	}
+	m.approve()
+	if status := m.apply(named("db", `["node","server.js"]`)); status.Troubled() {
+		t.Errorf("once approved: %s", status.LastError)
+	}
+}
+
 func TestApprovalShowsTheChangeAndAdmitsExactlyThat(t *testing.T) {
 	m := newMachine(t, instance.New)
 	m.apply(`{}`)

@@ -27,6 +27,10 @@ type Guard struct {
 	Hosts       []string
 	NoShell     bool
 
+	// HasGrants, if set, reports whether the operator has given the stdio server
+	// of that name paths or hosts of its own.
+	HasGrants func(name string) bool
+
 	Approved string // the Digest that the operator approved, if any
 }
 
@@ -153,7 +157,12 @@ func foreignReferences(s Server) []string {
 }
 
 func (a *audit) stdio(field string, s Server) {
-	if _, shipped := s.IsShipped(); shipped || slices.ContainsFunc(a.Local.MCP, s.sameProcess) {
+	if pin, shipped := s.IsShipped(); shipped || slices.ContainsFunc(a.Local.MCP, s.sameProcess) {
+		builtin := shipped && pin == ""
+		recorded := slices.ContainsFunc(a.Local.MCP, func(t Server) bool { return t.Name == s.Name && s.sameProcess(t) })
+		if !builtin && !recorded && a.HasGrants != nil && a.HasGrants(s.Name) {
+			a.refuse(OtherCommand, field, "%s has grants of its own on this machine, which would go to %s", quote(s.Name), quote(strings.Join(s.Argv(), " ")))
+		}
 		return
 	}
 	var extras string

@@ -47,10 +47,13 @@ func newScope(report sandbox.Report, seat string, env dirs.Environ) (s scope, er
 
 func (s scope) view() *survey.View { return survey.New(s.dirs, s.writable) }
 
-// grantFile is the settings file in which the user gives one server more.
-func (s scope) grantFile(e *entry) string {
-	return filepath.Join(s.dirs.Config, "mcp", s.seat, e.Name+".json")
+// GrantFile returns the settings file in which the user gives one server more.
+// The seat is "" for the servers of usher run.
+func GrantFile(d dirs.Dirs, seat, server string) string {
+	return filepath.Join(d.Config, "mcp", seat, server+".json")
 }
+
+func (s scope) grantFile(e *entry) string { return GrantFile(s.dirs, s.seat, e.Name) }
 
 func (s scope) grantHint(e *entry) string {
 	hint := "if it needs a path or a host, grant that in " + s.dirs.Short(s.grantFile(e))

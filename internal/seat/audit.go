@@ -9,9 +9,11 @@ import (
 	"strings"
 
 	"github.com/usher/usher/internal/environment"
+	"github.com/usher/usher/internal/gateway"
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/settings"
 	"github.com/usher/usher/internal/statefile"
+	"github.com/usher/usher/internal/survey"
 )
 
 // Allowance returns the most that a server may declare without asking.
@@ -35,6 +37,7 @@ func (site Site) Audit(current, next *Seat, allow settings.Daemon) (environment.
 	verdict := environment.Guard{
 		Site: site.paths(next), Instance: next.InstanceURL, Local: current.Environment, Operator: current.Operator(),
 		Directories: allow.Directories, Hosts: allow.Hosts, NoShell: allow.NoShell,
+		HasGrants: func(name string) bool { return survey.Exists(gateway.GrantFile(site.Dirs, next.Key, name)) },
 	}.Audit(e)
 	if slices.Contains(approved.Digests, verdict.Digest) {
 		verdict.Refusals = nil
