@@ -3,13 +3,16 @@ package hub_test
 import (
 	"crypto/sha256"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -171,6 +174,44 @@ func TestEveryRouteWithEveryKindOfCaller(t *testing.T) {
 		if !tried[pattern] {
 			t.Errorf("the table has no row for %s", pattern)
 		}
+	}
+}
+
+// A lateBody calls before when the hub first reads it.
+type lateBody struct {
+	io.ReadCloser
+	before func()
+}
+
+func (b lateBody) Read(p []byte) (int, error) {
+	b.before()
+	return b.ReadCloser.Read(p)
+}
+
+func TestARequestWhoseTokenIsRevokedOnTheWayChangesNothing(t *testing.T) {
+	s, tried := newScene(t), 0
+	for _, row := range accessTable {
+		callers := []string{"installer", "agent", "daemon"}
+		i := slices.IndexFunc(callers, func(name string) bool { return row.status(name) < http.StatusBadRequest })
+		if i < 0 || row.status("nobody") < http.StatusBadRequest || strings.Contains(row.route, "/mcp/") { // that row only lists tools
+			continue
+		}
+		req, revoked := s.request(row, callers[i]), false
+		req.Body = lateBody{req.Body, sync.OnceFunc(func() {
+			must(t, s.server.LockOut(t.Context(), "installer"))
+			revoked = true
+		})}
+		if reply := s.send(req); revoked {
+			if tried++; reply.Code < http.StatusBadRequest {
+				t.Errorf("%s as %s: got %d", row.route, callers[i], reply.Code)
+			}
+		}
+		if req.Method != http.MethodGet {
+			s.reset()
+		}
+	}
+	if tried < 40 {
+		t.Errorf("only %d routes read a body", tried)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/usher/usher/internal/hub"
 	"github.com/usher/usher/internal/hub/core"
+	"github.com/usher/usher/internal/hub/store"
 	"github.com/usher/usher/internal/testkit/hubtest"
 )
 
@@ -153,4 +154,14 @@ func TestAPersonWhoIsLockedOutKeepsNoToken(t *testing.T) {
 		must(t, err)
 		browser.open(link, "Message Demo")
 	})
+}
+
+func TestAPasswordThatWasCheckedBeforeALockOutSignsNoOneIn(t *testing.T) {
+	h := newTeam(t, hubtest.SQLite(t), core.Config{})
+	u, err := h.server.Login(t.Context(), "", "owner", hubtest.Password)
+	must(t, err)
+	must(t, h.server.LockOut(t.Context(), "owner"))
+	if _, err := h.server.SignIn(t.Context(), u, store.LoginToken, "", 0); err == nil {
+		t.Error("it got a token")
+	}
 }

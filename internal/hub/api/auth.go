@@ -39,7 +39,7 @@ func login(r *request, body commonly.Credentials) (any, error) {
 }
 
 func refresh(r *request) (any, error) {
-	token, err := r.hub.SignIn(r.Context(), r.caller.User, store.LoginToken, r.caller.Token.Label, core.SessionLife)
+	token, err := r.hub.Refresh(r.Context(), r.caller)
 	return struct {
 		Token string `json:"token"`
 	}{token}, err

@@ -102,18 +102,31 @@ func (h *Hub) Login(ctx context.Context, remote, login, password string) (store.
 		return store.User{}, err
 	}
 	if ok, err := h.passwordMatches(ctx, password, u.Password); !ok {
-		return store.User{}, cmp.Or[error](err, refuse(http.StatusBadRequest, "", "Invalid credentials"))
+		return store.User{}, cmp.Or[error](err, invalidCredentials())
 	}
 	refundAddress()
 	refundAccount()
 	return u, nil
 }
 
+func invalidCredentials() *Refusal { return refuse(http.StatusBadRequest, "", "Invalid credentials") }
+
 // SignIn returns a LoginToken or a SessionToken for a user who has proved who
 // they are. With a life of zero, it lasts until it is revoked.
 func (h *Hub) SignIn(ctx context.Context, u store.User, kind store.TokenKind, label string, life time.Duration) (string, error) {
 	return write(ctx, h, store.Directory, func(tx *store.Tx) (string, error) {
+		if now := tx.User(u.ID); now == nil || now.Password != u.Password { // changed or revoked since the proof
+			return "", invalidCredentials()
+		}
 		secret, _ := mint(tx, store.Token{Kind: kind, Subject: u.ID, Label: label}, life)
+		return secret, nil
+	})
+}
+
+// Refresh returns a new token for the API.
+func (h *Hub) Refresh(ctx context.Context, c Caller) (string, error) {
+	return writeAs(ctx, h, c, store.Directory, func(tx *store.Tx) (string, error) {
+		secret, _ := mint(tx, store.Token{Kind: store.LoginToken, Subject: c.User.ID, Label: c.Token.Label}, SessionLife)
 		return secret, nil
 	})
 }
@@ -125,7 +138,7 @@ func (h *Hub) Logins(ctx context.Context, c Caller) ([]store.Token, error) {
 
 // SignOut revokes one of the caller's tokens, and the machines that it registered.
 func (h *Hub) SignOut(ctx context.Context, c Caller, tokenID string) error {
-	return h.store.Write(ctx, store.Directory, func(tx *store.Tx) error {
+	return h.changeAs(ctx, c, store.Directory, func(tx *store.Tx) error {
 		if !tx.DeleteToken(c.User.ID, tokenID) {
 			return notFound("Login")
 		}
@@ -159,7 +172,7 @@ func (h *Hub) SetPassword(ctx context.Context, c Caller, remote, current, passwo
 	if err != nil {
 		return err
 	}
-	return h.store.Write(ctx, store.Directory, func(tx *store.Tx) error {
+	return h.changeAs(ctx, c, store.Directory, func(tx *store.Tx) error {
 		c.User.Password = hash
 		tx.PutUser(c.User)
 		for _, t := range tx.Tokens(store.SessionToken, c.User.ID) {

@@ -55,7 +55,7 @@ type Patch struct {
 
 // Patch applies one, and returns the number of pods that the agent is in.
 func (h *Hub) Patch(ctx context.Context, c Caller, podID string, id commonly.Identity, p Patch) (in Installation, pods int, err error) {
-	err = h.store.Write(ctx, store.Directory, func(tx *store.Tx) (err error) {
+	err = h.changeAs(ctx, c, store.Directory, func(tx *store.Tx) (err error) {
 		if in, err = managedInstallation(tx, c, podID, id, "installer_only"); err != nil {
 			return err
 		}
@@ -104,7 +104,7 @@ func mintAgentToken(tx *store.Tx, t store.Token, replace bool) (m Minted) {
 
 // MintToken makes an agent's token, if it has none or force is set.
 func (h *Hub) MintToken(ctx context.Context, c Caller, podID string, id commonly.Identity, label string, force bool) (Minted, error) {
-	return write(ctx, h, store.Directory, func(tx *store.Tx) (Minted, error) {
+	return writeAs(ctx, h, c, store.Directory, func(tx *store.Tx) (Minted, error) {
 		in, err := managedInstallation(tx, c, podID, id, "another_installer")
 		if err = cmp.Or(err, optionalLine("label", label, 120)); err != nil {
 			return Minted{}, err
@@ -126,7 +126,7 @@ func (h *Hub) AgentTokens(ctx context.Context, c Caller, podID string, id common
 
 // RevokeAgentToken deletes one.
 func (h *Hub) RevokeAgentToken(ctx context.Context, c Caller, podID string, id commonly.Identity, tokenID string) error {
-	return h.store.Write(ctx, store.Directory, func(tx *store.Tx) error {
+	return h.changeAs(ctx, c, store.Directory, func(tx *store.Tx) error {
 		in, err := managedInstallation(tx, c, podID, id, "another_installer")
 		if err == nil && !tx.DeleteToken(in.Agent.ID, tokenID) {
 			return notFound("Token")

@@ -19,12 +19,10 @@ const BrokerName = "commonly-grant-broker"
 func (h *Hub) Assigned(ctx context.Context, c Caller, revision string, wait time.Duration) (list commonly.Assigned, err error) {
 	err = h.Hold(ctx, wait, []string{c.Machine.ID}, func() (bool, store.Time, error) {
 		var grants podGrants
-		err := h.store.Read(ctx, func(tx *store.Tx) (err error) {
-			if err = c.recheck(tx); err == nil {
-				list.Agents, err = assignedRows(tx, c.Machine.ID, &grants)
-			}
+		err := h.store.Read(ctx, c.checked(func(tx *store.Tx) (err error) {
+			list.Agents, err = assignedRows(tx, c.Machine.ID, &grants)
 			return err
-		})
+		}))
 		if err != nil {
 			return false, 0, err
 		}

@@ -70,7 +70,7 @@ func unplace(tx *store.Tx, a *store.Agent) {
 // Request asks a machine to run an agent that no other has adopted, and
 // returns the machine's UUID. An empty machine withdraws the request.
 func (h *Hub) Request(ctx context.Context, c Caller, id commonly.Identity, machine string) (string, error) {
-	return write(ctx, h, store.Directory, func(tx *store.Tx) (string, error) {
+	return writeAs(ctx, h, c, store.Directory, func(tx *store.Tx) (string, error) {
 		a, err := managedAgent(tx, c, id)
 		switch {
 		case err != nil:
@@ -88,7 +88,7 @@ func (h *Hub) Request(ctx context.Context, c Caller, id commonly.Identity, machi
 
 // Move hands an agent to another machine, if it is still bound to from.
 func (h *Hub) Move(ctx context.Context, c Caller, id commonly.Identity, from, to string) (string, error) {
-	return write(ctx, h, store.Directory, func(tx *store.Tx) (string, error) {
+	return writeAs(ctx, h, c, store.Directory, func(tx *store.Tx) (string, error) {
 		a, err := managedAgent(tx, c, id)
 		if err != nil {
 			return "", err
@@ -103,7 +103,7 @@ func (h *Hub) Move(ctx context.Context, c Caller, id commonly.Identity, from, to
 
 // Release takes an agent off its machine.
 func (h *Hub) Release(ctx context.Context, c Caller, id commonly.Identity) error {
-	return h.store.Write(ctx, store.Directory, func(tx *store.Tx) error {
+	return h.changeAs(ctx, c, store.Directory, func(tx *store.Tx) error {
 		a, err := managedAgent(tx, c, id)
 		if err == nil {
 			unplace(tx, &a)
@@ -114,7 +114,7 @@ func (h *Hub) Release(ctx context.Context, c Caller, id commonly.Identity) error
 
 // Reconnect tells an agent's daemon to take a new token and restart the seat.
 func (h *Hub) Reconnect(ctx context.Context, c Caller, id commonly.Identity) (machine string, at store.Time, err error) {
-	err = h.store.Write(ctx, store.Directory, func(tx *store.Tx) error {
+	err = h.changeAs(ctx, c, store.Directory, func(tx *store.Tx) error {
 		a, err := managedAgent(tx, c, id)
 		if err != nil {
 			return err
@@ -145,7 +145,7 @@ func placedHere(tx *store.Tx, c Caller, id commonly.Identity) (store.Agent, erro
 
 // Adopt binds a requested agent to the calling machine.
 func (h *Hub) Adopt(ctx context.Context, c Caller, id commonly.Identity) (already bool, err error) {
-	return write(ctx, h, store.Directory, func(tx *store.Tx) (bool, error) {
+	return writeAs(ctx, h, c, store.Directory, func(tx *store.Tx) (bool, error) {
 		a, err := placedHere(tx, c, id)
 		if err != nil || a.Bound {
 			return a.Bound, err
@@ -158,7 +158,7 @@ func (h *Hub) Adopt(ctx context.Context, c Caller, id commonly.Identity) (alread
 
 // SeatToken mints the token of an agent that the calling machine has adopted.
 func (h *Hub) SeatToken(ctx context.Context, c Caller, id commonly.Identity, rotate bool) (Minted, error) {
-	return write(ctx, h, store.Directory, func(tx *store.Tx) (Minted, error) {
+	return writeAs(ctx, h, c, store.Directory, func(tx *store.Tx) (Minted, error) {
 		a, err := placedHere(tx, c, id)
 		if err != nil {
 			return Minted{}, err

@@ -46,7 +46,7 @@ func (h *Hub) BeginCall(ctx context.Context, c Caller, grantID, tool string, arg
 		return l, call, err
 	}
 	var refusal error
-	err = h.store.Write(ctx, grantID, func(tx *store.Tx) error {
+	err = h.changeAs(ctx, c, grantID, func(tx *store.Tx) error {
 		call = store.Call{ID: store.NewID(), GrantID: grantID, AgentID: c.User.ID, Tool: commonly.Line(tool), Outcome: "started", ArgsDigest: digest(string(args)), Created: tx.Now}
 		if l, refusal = loan(tx, c, grantID); refusal == nil {
 			refusal = admit(tx, l.Grant, tool)

@@ -35,7 +35,7 @@ func (h *Hub) AddConnection(ctx context.Context, c Caller, n NewConnection) (sto
 	if err := optionalLine("token", n.Token, 8192); err != nil {
 		return conn, err
 	}
-	return conn, h.store.Write(ctx, store.Directory, func(tx *store.Tx) error {
+	return conn, h.changeAs(ctx, c, store.Directory, func(tx *store.Tx) error {
 		if tx.Connection(n.Name) != nil {
 			return conflict("name_taken", "A server named %s is registered already", n.Name).at("name")
 		}
@@ -66,7 +66,7 @@ func (h *Hub) RemoveConnection(ctx context.Context, c Caller, key string) error 
 	if !c.User.Admin {
 		return notAdmin()
 	}
-	return h.store.Write(ctx, store.Directory, func(tx *store.Tx) error {
+	return h.changeAs(ctx, c, store.Directory, func(tx *store.Tx) error {
 		conn := tx.Connection(key)
 		if conn == nil {
 			return notFound("Connection").as("connection_not_found")

@@ -96,30 +96,6 @@ func (h *Hub) Totals(ctx context.Context) (store.Totals, error) {
 	return read(ctx, h, func(tx *store.Tx) (store.Totals, error) { return tx.Totals(tx.Now.Add(-OfflineAfter)), nil })
 }
 
-// read, write and lease are the store's transactions, for a function that has a result.
-
-func read[T any](ctx context.Context, h *Hub, fn func(*store.Tx) (T, error)) (result T, err error) {
-	err = h.store.Read(ctx, into(&result, fn))
-	return result, err
-}
-
-func write[T any](ctx context.Context, h *Hub, scope string, fn func(*store.Tx) (T, error)) (result T, err error) {
-	err = h.store.Write(ctx, scope, into(&result, fn))
-	return result, err
-}
-
-func lease[T any](ctx context.Context, h *Hub, fn func(*store.Tx) (T, error)) (result T, err error) {
-	err = h.store.Lease(ctx, into(&result, fn))
-	return result, err
-}
-
-func into[T any](result *T, fn func(*store.Tx) (T, error)) func(*store.Tx) error {
-	return func(tx *store.Tx) (err error) {
-		*result, err = fn(tx)
-		return err
-	}
-}
-
 func acquire(ctx context.Context, places chan struct{}) (release func(), err error) {
 	select {
 	case places <- struct{}{}:

@@ -71,7 +71,7 @@ func (h *Hub) DecideDeviceLogin(ctx context.Context, c Caller, userCode, decisio
 	if _, err := h.attempts.take("code "+c.User.ID, attemptsPerAddress); err != nil {
 		return store.DeviceLogin{}, err
 	}
-	return write(ctx, h, store.Directory, func(tx *store.Tx) (store.DeviceLogin, error) {
+	return writeAs(ctx, h, c, store.Directory, func(tx *store.Tx) (store.DeviceLogin, error) {
 		d, ok := found(tx.DeviceLoginByCode(strings.ToUpper(strings.NewReplacer("-", "", " ", "").Replace(userCode))))
 		switch {
 		case !ok:

@@ -30,15 +30,19 @@ func (h *Hub) Poll(ctx context.Context, c Caller, p Poll) (events []store.Event,
 	err = h.Hold(ctx, p.Wait, []string{c.User.ID}, func() (bool, store.Time, error) {
 		idle := p.Idle
 		p.Idle = false // it was true when the request was sent, and only then
-		inbox, err := read(ctx, h, func(tx *store.Tx) (store.Inbox, error) { return tx.Inbox(c.User.ID), c.recheck(tx) })
+		var inbox store.Inbox
+		err := h.store.Read(ctx, c.checked(func(tx *store.Tx) error {
+			inbox = tx.Inbox(c.User.ID)
+			return nil
+		}))
 		if open = inbox.Open; err != nil || open == 0 || !idle && inbox.Due > store.Now() {
 			return false, inbox.Due, err
 		}
-		events, err = lease(ctx, h, func(tx *store.Tx) ([]store.Event, error) {
+		events, err = leaseAs(ctx, h, c, func(tx *store.Tx) ([]store.Event, error) {
 			if idle {
 				tx.EndLeases(c.User.ID)
 			}
-			return tx.TakeEvents(store.Take{AgentID: c.User.ID, Limit: p.Limit, Until: tx.Now.Add(h.config.Lease), MaxAttempts: maxAttempts}), c.recheck(tx)
+			return tx.TakeEvents(store.Take{AgentID: c.User.ID, Limit: p.Limit, Until: tx.Now.Add(h.config.Lease), MaxAttempts: maxAttempts}), nil
 		})
 		// With none, another poll had them locked, and may yet roll back.
 		return len(events) > 0, store.Now().Add(100 * time.Millisecond), err
@@ -55,7 +59,7 @@ func (h *Hub) Ack(ctx context.Context, c Caller, eventID string, ack commonly.Ac
 	if err := optionalLine("result.outcome", ack.Result.Outcome, maxName); err != nil {
 		return err
 	}
-	return h.store.Write(ctx, c.User.ID, func(tx *store.Tx) error {
+	return h.changeAs(ctx, c, c.User.ID, func(tx *store.Tx) error {
 		e := tx.Event(c.User.ID, eventID)
 		if e == nil || e.Closed != 0 { // finished before, or dropped with an installation
 			return nil
@@ -70,21 +74,21 @@ func (h *Hub) Ack(ctx context.Context, c Caller, eventID string, ack commonly.Ac
 
 // Renew extends the leases that are still held, and returns their events' ids.
 func (h *Hub) Renew(ctx context.Context, c Caller, held []commonly.Delivery) ([]string, error) {
-	return h.eachLease(ctx, held, func(tx *store.Tx, d commonly.Delivery) bool {
+	return h.eachLease(ctx, c, held, func(tx *store.Tx, d commonly.Delivery) bool {
 		return tx.RenewEvent(c.User.ID, d, tx.Now.Add(h.config.Lease))
 	})
 }
 
 // GiveBack ends them instead, so that the events are due at once.
 func (h *Hub) GiveBack(ctx context.Context, c Caller, held []commonly.Delivery) ([]string, error) {
-	return h.eachLease(ctx, held, func(tx *store.Tx, d commonly.Delivery) bool { return tx.ReleaseEvent(c.User.ID, d) })
+	return h.eachLease(ctx, c, held, func(tx *store.Tx, d commonly.Delivery) bool { return tx.ReleaseEvent(c.User.ID, d) })
 }
 
-func (h *Hub) eachLease(ctx context.Context, held []commonly.Delivery, change func(*store.Tx, commonly.Delivery) bool) ([]string, error) {
+func (h *Hub) eachLease(ctx context.Context, c Caller, held []commonly.Delivery, change func(*store.Tx, commonly.Delivery) bool) ([]string, error) {
 	if len(held) == 0 || len(held) > maxDeliveries {
 		return nil, Invalid("events", "must have 1 to %d entries", maxDeliveries)
 	}
-	return lease(ctx, h, func(tx *store.Tx) ([]string, error) {
+	return leaseAs(ctx, h, c, func(tx *store.Tx) ([]string, error) {
 		ids := []string{}
 		for _, d := range held {
 			if change(tx, d) {
@@ -104,7 +108,7 @@ func (h *Hub) Claim(ctx context.Context, c Caller, messageID int64, r commonly.C
 	if r.LeaseSeconds < 0 {
 		return commonly.Claim{}, Invalid("leaseSeconds", "must not be negative")
 	}
-	return lease(ctx, h, func(tx *store.Tx) (commonly.Claim, error) {
+	return leaseAs(ctx, h, c, func(tx *store.Tx) (commonly.Claim, error) {
 		if _, err := memberPod(tx, c, r.PodID); err != nil {
 			return commonly.Claim{}, err
 		}
@@ -122,7 +126,7 @@ func (h *Hub) Claim(ctx context.Context, c Caller, messageID int64, r commonly.C
 
 // ReleaseClaim returns the message's pod, or "" if the agent did not hold it.
 func (h *Hub) ReleaseClaim(ctx context.Context, c Caller, messageID int64) (podID string, err error) {
-	return lease(ctx, h, func(tx *store.Tx) (string, error) {
+	return leaseAs(ctx, h, c, func(tx *store.Tx) (string, error) {
 		if m := tx.Message(messageID); m != nil && tx.ReleaseClaim(messageID, c.User.ID) {
 			return m.PodID, nil
 		}

@@ -28,7 +28,7 @@ func (h *Hub) Upload(ctx context.Context, c Caller, podID, name, contentType str
 	if f.ContentType, _, _ = mime.ParseMediaType(contentType); f.ContentType == "" || len(f.ContentType) > 120 {
 		f.ContentType = "application/octet-stream"
 	}
-	return f, h.store.Write(ctx, podID, func(tx *store.Tx) error {
+	return f, h.changeAs(ctx, c, podID, func(tx *store.Tx) error {
 		if _, err := memberPod(tx, c, podID); err != nil {
 			return err
 		}

@@ -77,7 +77,7 @@ func (h *Hub) Lend(ctx context.Context, c Caller, n NewGrant) (Grant, error) {
 	if err != nil {
 		return Grant{}, err
 	}
-	return write(ctx, h, store.Directory, func(tx *store.Tx) (Grant, error) {
+	return writeAs(ctx, h, c, store.Directory, func(tx *store.Tx) (Grant, error) {
 		p, err := memberPod(tx, c, n.Target.ID)
 		if err != nil {
 			return Grant{}, forbidden("access_denied", "You can lend tools only to a pod that you are in").at("target")
@@ -144,7 +144,7 @@ func (h *Hub) Grants(ctx context.Context, c Caller, podID string) ([]Grant, erro
 
 // Revoke ends a grant, and reports whether it had not been revoked before.
 func (h *Hub) Revoke(ctx context.Context, c Caller, id string) (bool, error) {
-	return write(ctx, h, store.Directory, func(tx *store.Tx) (bool, error) {
+	return writeAs(ctx, h, c, store.Directory, func(tx *store.Tx) (bool, error) {
 		g, err := visibleGrant(tx, c, id)
 		if err != nil {
 			return false, err

@@ -52,7 +52,7 @@ func checkScopes(scopes []string) error {
 // Install adds one of the caller's agents to a pod, and asks it to introduce itself.
 func (h *Hub) Install(ctx context.Context, c Caller, r Install) (Installation, error) {
 	published := r.Config.Runtime == nil || r.Config.Runtime.RuntimeType != "webhook"
-	return write(ctx, h, store.Directory, func(tx *store.Tx) (Installation, error) {
+	return writeAs(ctx, h, c, store.Directory, func(tx *store.Tx) (Installation, error) {
 		in, err := install(tx, c, r, published)
 		if err != nil {
 			return in, err
@@ -69,7 +69,7 @@ func (h *Hub) Install(ctx context.Context, c Caller, r Install) (Installation, e
 // AddSeat is Install and Place in one step, for a name that need not have been
 // published. It spends no turn on an introduction. machine may be empty.
 func (h *Hub) AddSeat(ctx context.Context, c Caller, r Install, machine string) (store.Agent, error) {
-	return write(ctx, h, store.Directory, func(tx *store.Tx) (store.Agent, error) {
+	return writeAs(ctx, h, c, store.Directory, func(tx *store.Tx) (store.Agent, error) {
 		in, err := install(tx, c, r, false)
 		if err == nil && machine != "" && in.Agent.MachineID == "" {
 			_, err = place(tx, c, &in.Agent, machine)
@@ -128,7 +128,7 @@ func newInstallation(tx *store.Tx, podID, agentID string) store.Member {
 // made. A pod that people made takes a person's decision, since whoever can
 // talk to an agent can ask it to read what it can reach.
 func (h *Hub) SelfInstall(ctx context.Context, c Caller, podID string) (already bool, err error) {
-	return write(ctx, h, store.Directory, func(tx *store.Tx) (bool, error) {
+	return writeAs(ctx, h, c, store.Directory, func(tx *store.Tx) (bool, error) {
 		if tx.Member(podID, c.User.ID) != nil {
 			return true, nil
 		}
@@ -143,7 +143,7 @@ func (h *Hub) SelfInstall(ctx context.Context, c Caller, podID string) (already 
 
 // Uninstall takes an agent out of a pod. Doing so twice is no error.
 func (h *Hub) Uninstall(ctx context.Context, c Caller, podID string, id commonly.Identity) error {
-	return h.store.Write(ctx, store.Directory, func(tx *store.Tx) error {
+	return h.changeAs(ctx, c, store.Directory, func(tx *store.Tx) error {
 		if a := tx.AgentNamed(id); a != nil && c.Manages(*a) {
 			uninstall(tx, podID, *a)
 			return nil

@@ -46,14 +46,14 @@ func noAccount(name string) error { return fmt.Errorf("the hub has no account na
 func (h *Hub) Owner(ctx context.Context, names ...string) (Caller, error) {
 	return write(ctx, h, store.Directory, func(tx *store.Tx) (Caller, error) {
 		if u := tx.FirstAdmin(); u != nil {
-			return Caller{User: *u}, nil
+			return Caller{User: *u, local: true}, nil
 		}
 		for _, name := range names {
 			if checkUsername(name) == nil && tx.Person(name) == nil {
 				u := store.User{ID: store.NewID(), Name: name, Admin: true}
 				tx.PutUser(u)
 				tx.DeleteTokens(store.SetupToken, "")
-				return Caller{User: u}, nil
+				return Caller{User: u, local: true}, nil
 			}
 		}
 		return Caller{}, fmt.Errorf("the hub has no admin, and the names %q are taken; run `usher hub link` to make one", names)

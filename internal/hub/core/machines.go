@@ -44,7 +44,7 @@ func (h *Hub) RegisterMachine(ctx context.Context, c Caller, r commonly.MachineR
 		return m, "", err
 	}
 	m = store.Machine{ID: store.NewID(), UUID: uuid.NewString(), Name: strings.TrimSpace(r.Name), OwnerID: c.User.ID, LoginID: c.Token.ID, Host: r.Host, Created: store.Now()}
-	err = h.store.Write(ctx, store.Directory, func(tx *store.Tx) error {
+	err = h.changeAs(ctx, c, store.Directory, func(tx *store.Tx) error {
 		if len(tx.Machines(c.User.ID)) >= maxMachines {
 			return overLimit(maxMachines, "machines for one person")
 		}
@@ -86,7 +86,7 @@ func (h *Hub) Heartbeat(ctx context.Context, c Caller, machineID string, beat co
 		m.Inventory = slices.DeleteFunc(beat.Inventory, func(h commonly.Harness) bool { return line("", h.Harness, maxName) != nil })
 		m.Inventory = m.Inventory[:min(len(m.Inventory), maxHarnesses)]
 	}
-	return lease(ctx, h, func(tx *store.Tx) (Machine, error) {
+	return leaseAs(ctx, h, c, func(tx *store.Tx) (Machine, error) {
 		m.LastSeen = tx.Now
 		tx.UpdateMachine(m)
 		if beat.Agents != nil && !beat.Partial {
@@ -110,7 +110,7 @@ func (h *Hub) Heartbeat(ctx context.Context, c Caller, machineID string, beat co
 
 // RemoveMachine revokes a daemon's token and those of its seats.
 func (h *Hub) RemoveMachine(ctx context.Context, c Caller, id string) error {
-	return h.store.Write(ctx, store.Directory, func(tx *store.Tx) error {
+	return h.changeAs(ctx, c, store.Directory, func(tx *store.Tx) error {
 		m := tx.Machine(id)
 		if m == nil {
 			return notFound("Machine")

@@ -22,7 +22,7 @@ func addPerson(tx *store.Tx, podID, userID string) error {
 
 // Join adds the caller to a public pod that needs no invite.
 func (h *Hub) Join(ctx context.Context, c Caller, podID string) (Pod, error) {
-	return write(ctx, h, store.Directory, func(tx *store.Tx) (Pod, error) {
+	return writeAs(ctx, h, c, store.Directory, func(tx *store.Tx) (Pod, error) {
 		p, ok := found(tx.Pod(podID))
 		if !ok {
 			return Pod{}, notFound("Pod")
@@ -37,7 +37,7 @@ func (h *Hub) Join(ctx context.Context, c Caller, podID string) (Pod, error) {
 
 // RemoveMember takes an agent out of a pod, or a person with their seats.
 func (h *Hub) RemoveMember(ctx context.Context, c Caller, podID, userID string) (Pod, error) {
-	return write(ctx, h, store.Directory, func(tx *store.Tx) (Pod, error) {
+	return writeAs(ctx, h, c, store.Directory, func(tx *store.Tx) (Pod, error) {
 		p, err := readablePod(tx, c, podID)
 		switch {
 		case err != nil:
@@ -92,7 +92,7 @@ func (h *Hub) Invite(ctx context.Context, c Caller, podID string, terms InviteTe
 	if terms.MaxUses < 0 {
 		return "", token, Invalid("maxUses", "must not be negative")
 	}
-	err = h.store.Write(ctx, store.Directory, func(tx *store.Tx) error {
+	err = h.changeAs(ctx, c, store.Directory, func(tx *store.Tx) error {
 		if _, err := memberPod(tx, c, podID); err != nil {
 			return err
 		}
@@ -124,7 +124,7 @@ func (h *Hub) InvitedTo(ctx context.Context, secret string) (store.Pod, error) {
 
 // Redeem adds the caller to an invite's pod.
 func (h *Hub) Redeem(ctx context.Context, c Caller, secret string) (pod Pod, already bool, err error) {
-	err = h.store.Write(ctx, store.Directory, func(tx *store.Tx) error {
+	err = h.changeAs(ctx, c, store.Directory, func(tx *store.Tx) error {
 		invite, err := findInvite(tx, secret)
 		if err != nil {
 			return err

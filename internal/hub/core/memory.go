@@ -102,7 +102,7 @@ func (h *Hub) SyncMemory(ctx context.Context, c Caller, s Sync) (Synced, error) 
 	if err = cmp.Or(err, optionalLine("sourceRuntime", s.SourceRuntime, maxName)); err != nil {
 		return Synced{}, err
 	}
-	return write(ctx, h, c.User.ID, func(tx *store.Tx) (done Synced, err error) {
+	return writeAs(ctx, h, c, c.User.ID, func(tx *store.Tx) (done Synced, err error) {
 		var m Memory
 		if tx.Memory(c.User.ID, &m); m.LastSync == digest(string(request)) {
 			return Synced{Deduped: true}, nil

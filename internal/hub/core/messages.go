@@ -53,7 +53,7 @@ func prose(field, text string, limit int) error {
 
 // Post adds a message to a pod, and queues an event for each agent that it reaches.
 func (h *Hub) Post(ctx context.Context, c Caller, podID, content string, replyTo int64) (Posted, error) {
-	return write(ctx, h, podID, func(tx *store.Tx) (posted Posted, err error) {
+	return writeAs(ctx, h, c, podID, func(tx *store.Tx) (posted Posted, err error) {
 		p, err := memberPod(tx, c, podID)
 		if err != nil {
 			return posted, err
@@ -148,7 +148,7 @@ func (h *Hub) React(ctx context.Context, c Caller, messageID int64, emoji string
 	if err := line("emoji", emoji, 16); err != nil || strings.ContainsFunc(emoji, unicode.IsSpace) {
 		return nil, Invalid("emoji", "must be one emoji")
 	}
-	return write(ctx, h, store.Directory, func(tx *store.Tx) ([]store.Reaction, error) {
+	return writeAs(ctx, h, c, store.Directory, func(tx *store.Tx) ([]store.Reaction, error) {
 		m := tx.Message(messageID)
 		if m == nil {
 			return nil, notFound("Message")
@@ -167,7 +167,7 @@ func (h *Hub) React(ctx context.Context, c Caller, messageID int64, emoji string
 
 // Typing shows the calling agent as at work in a pod for a while, or ends that.
 func (h *Hub) Typing(ctx context.Context, c Caller, podID string, typing bool) error {
-	return h.store.Lease(ctx, func(tx *store.Tx) error {
+	return h.store.Lease(ctx, c.checked(func(tx *store.Tx) error {
 		if _, err := memberPod(tx, c, podID); err != nil {
 			return err
 		}
@@ -177,7 +177,7 @@ func (h *Hub) Typing(ctx context.Context, c Caller, podID string, typing bool) e
 		}
 		tx.SetTyping(podID, c.User.ID, until)
 		return nil
-	})
+	}))
 }
 
 // An Awaited is a seat from which a pod expects a message.

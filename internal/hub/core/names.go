@@ -69,7 +69,7 @@ func (h *Hub) Publish(ctx context.Context, c Caller, m commonly.Manifest) error 
 	if problems != nil {
 		return &Refusal{Status: http.StatusBadRequest, Field: problems[0].Field, Message: "Invalid agent manifest", Problems: problems}
 	}
-	return h.store.Write(ctx, store.Directory, func(tx *store.Tx) error {
+	return h.changeAs(ctx, c, store.Directory, func(tx *store.Tx) error {
 		name := tx.AgentName(m.Name)
 		if name != nil && name.OwnerID != c.User.ID {
 			return forbidden("agent_name_taken", "Not authorized to update this agent")

@@ -96,7 +96,7 @@ func (h *Hub) CreatePod(ctx context.Context, c Caller, n NewPod) (Pod, error) {
 	if err := n.check(); err != nil {
 		return Pod{}, err
 	}
-	return write(ctx, h, store.Directory, func(tx *store.Tx) (Pod, error) {
+	return writeAs(ctx, h, c, store.Directory, func(tx *store.Tx) (Pod, error) {
 		p := store.Pod{
 			ID: store.NewID(), Name: strings.TrimSpace(n.Name), Description: n.Description, Type: n.Type, JoinPolicy: cmp.Or(n.JoinPolicy, JoinOpen),
 			CreatorID: c.User.ID, OwnerID: cmp.Or(c.Agent.OwnerID, c.User.ID), Created: tx.Now, Updated: tx.Now,
@@ -155,7 +155,7 @@ func (h *Hub) Pods(ctx context.Context, c Caller) ([]Pod, error) {
 
 // SetVisibility makes a pod public or private. A join policy may be given too.
 func (h *Hub) SetVisibility(ctx context.Context, c Caller, podID string, public bool, joinPolicy string) error {
-	return h.store.Write(ctx, store.Directory, func(tx *store.Tx) error {
+	return h.changeAs(ctx, c, store.Directory, func(tx *store.Tx) error {
 		p, err := readablePod(tx, c, podID)
 		if err != nil {
 			return err

@@ -58,7 +58,7 @@ func (h *Hub) Seat(ctx context.Context, c Caller, agentID string) (Seat, error) 
 
 // Declare replaces a seat's runtime and environment.
 func (h *Hub) Declare(ctx context.Context, c Caller, id commonly.Identity, d Declaration) error {
-	return h.store.Write(ctx, store.Directory, func(tx *store.Tx) error {
+	return h.changeAs(ctx, c, store.Directory, func(tx *store.Tx) error {
 		a, err := managedAgent(tx, c, id)
 		if err != nil {
 			return err
@@ -74,7 +74,7 @@ func (h *Hub) Declare(ctx context.Context, c Caller, id commonly.Identity, d Dec
 // Retire takes a seat out of all its pods and off its machine. Its name stays
 // with its owner, and its memory with its name.
 func (h *Hub) Retire(ctx context.Context, c Caller, id commonly.Identity) error {
-	return h.store.Write(ctx, store.Directory, func(tx *store.Tx) error {
+	return h.changeAs(ctx, c, store.Directory, func(tx *store.Tx) error {
 		a, err := managedAgent(tx, c, id)
 		if err != nil {
 			return err

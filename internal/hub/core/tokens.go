@@ -26,6 +26,8 @@ type Caller struct {
 	User    store.User    // a person, or an agent's face; empty for a daemon
 	Agent   store.Agent   // for an agent's token
 	Machine store.Machine // for a daemon's token
+
+	local bool // it has the database itself, and so needs no token
 }
 
 // Authenticate returns the holder of a token, which must be of that kind.
@@ -61,14 +63,6 @@ func found[T any](p *T) (v T, ok bool) {
 		v = *p
 	}
 	return v, p != nil
-}
-
-// recheck refuses a caller whose token was revoked while its request was held.
-func (c Caller) recheck(tx *store.Tx) error {
-	if tx.Token(c.Token.Kind, c.Token.Hash) == nil {
-		return unauthorized(c.Token.Kind, "revoked")
-	}
-	return nil
 }
 
 // unauthorized uses Commonly's exact words, as its clients act on them.
