@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/usher/usher/internal/hub"
 	"github.com/usher/usher/internal/hub/core"
 	"github.com/usher/usher/internal/testkit"
 	"github.com/usher/usher/internal/testkit/hubtest"
@@ -39,8 +40,8 @@ func TestTheFirstStartPrintsALinkThatMakesTheAdminOverTLS(t *testing.T) {
 	defer lender.Close()
 	cert, browser := lender.TLS.Certificates[0], lender.Client()
 	browser.Jar, _ = cookiejar.New(nil)
-	hub := startHub(t, w, tlsFlags(t, w, cert)...)
-	link := hub.Await(`https://127\.0\.0\.1:\d+/setup/\w{32}`)
+	first := startHub(t, w, tlsFlags(t, w, cert)...)
+	link := first.Await(`https://127\.0\.0\.1:\d+/setup/\w{32}`)
 
 	resp, err := browser.PostForm(link, url.Values{"username": {"admin"}, "email": {"admin@example.com"}, "password": {hubtest.Password}})
 	if page := read(t, resp, err); !strings.Contains(page, "Make the pod") || !strings.Contains(resp.Header.Get("Content-Security-Policy"), "default-src 'none'") {
@@ -54,10 +55,10 @@ func TestTheFirstStartPrintsALinkThatMakesTheAdminOverTLS(t *testing.T) {
 	if read(t, resp, err); resp.StatusCode != http.StatusGone {
 		t.Errorf("the link's second use got %d", resp.StatusCode)
 	}
-	if code := hub.Stop(syscall.SIGTERM); code != 0 {
+	if code := first.Stop(syscall.SIGTERM); code != 0 {
 		t.Errorf("exit status %d", code)
 	}
-	for line := range strings.Lines(hub.Stderr.String()) {
+	for line := range strings.Lines(first.Stderr.String()) {
 		if !json.Valid([]byte(line)) || strings.Contains(line, link[len(link)-32:]) {
 			t.Errorf("logged %s", line)
 		}
@@ -136,4 +137,14 @@ func TestADatabaseOfVersionOneOpens(t *testing.T) {
 	expect(t, agent.Do(poll, ""), "events.1.payload.username", "owner")
 	expect(t, agent.Do("GET "+runtime+"/memory", ""), "content", "a note")
 	expect(t, h.As("cm_daemon_fixture").Do(assigned, ""), "agents.0.state", "bound", "agents.0.environment.sandbox.trust", "public")
+}
+
+func TestASetupLinkFromBeforeARestoreMakesNoAdmin(t *testing.T) {
+	old, fresh := hubtest.SQLite(t), hubtest.SQLite(t)
+	serve(t, old, core.Config{}).admin()
+	h := serve(t, fresh, core.Config{})
+	setup, err := h.server.NewSetup(t.Context())
+	must(t, err)
+	must(t, hub.Restore(t.Context(), old, fresh))
+	h.Refused(http.StatusGone, "link_spent", "POST /api/auth/register", signUp, "second", "setupToken", setup)
 }

@@ -59,7 +59,6 @@ func (h *Hub) Register(ctx context.Context, remote string, r Registration) (stor
 		var invite *store.Token
 		if u.Admin {
 			err = checkSetup(tx, r.Setup)
-			tx.DeleteTokens(store.SetupToken, "")
 		} else if r.Invite != "" {
 			invite, err = findInvite(tx, r.Invite)
 		}

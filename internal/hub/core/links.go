@@ -52,7 +52,6 @@ func (h *Hub) Owner(ctx context.Context, names ...string) (Caller, error) {
 			if checkUsername(name) == nil && tx.Person(name) == nil {
 				u := store.User{ID: store.NewID(), Name: name, Admin: true}
 				tx.PutUser(u)
-				tx.DeleteTokens(store.SetupToken, "")
 				return Caller{User: u, local: true}, nil
 			}
 		}
@@ -78,8 +77,10 @@ func (h *Hub) CheckSetup(ctx context.Context, secret string) error {
 	return h.store.Read(ctx, func(tx *store.Tx) error { return checkSetup(tx, secret) })
 }
 
+// checkSetup counts every setup token as spent once there is an admin, however
+// that came about: a restore leaves the empty hub's tokens in place.
 func checkSetup(tx *store.Tx, secret string) error {
-	if tx.Token(store.SetupToken, digest(secret)) == nil {
+	if tx.Token(store.SetupToken, digest(secret)) == nil || tx.FirstAdmin() != nil {
 		return spentLink()
 	}
 	return nil
