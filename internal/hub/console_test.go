@@ -128,3 +128,19 @@ func TestAnEmptiedEnvironmentStillReplacesTheOldOne(t *testing.T) {
 	v.submit(seat, "Saved", "adapter", "claude", "environment", "")
 	expect(t, h.owner.Do(get, ""), "agent.config.environment.sandbox", "", "agent.config.environment.version", "1")
 }
+
+// A daemon keeps a removed seat's record, and a row that declares nothing leaves it as it is.
+func TestASeatAddedAgainToTalkLosesItsShell(t *testing.T) {
+	h := newTeam(t, hubtest.SQLite(t), core.Config{})
+	v := h.visitor(t).signIn(hubtest.Password)
+	v.submit("/seats", "Message Demo", "agentName", "beta", "podId", h.pod, "adapter", "claude", "access", "shell")
+	h.owner.Do("DELETE /api/registry/agents/beta/pods/"+h.pod, "")
+	v.submit("/seats", "Message Demo", "agentName", "beta", "podId", h.pod, "adapter", "claude", "access", "talk")
+	expect(t, h.owner.Do("GET /api/registry/pods/"+h.pod+"/agents/beta", ""), "agent.config.environment.sandbox.trust", "public")
+}
+
+func TestAddingASeatToASecondPodSaysThatTheChoicesDidNotApply(t *testing.T) {
+	h := newTeam(t, hubtest.SQLite(t), core.Config{})
+	v := h.visitor(t).signIn(hubtest.Password)
+	v.submit("/seats", "keeps the declaration", "agentName", "alpha", "podId", h.owner.Pod("Second"), "adapter", "pi", "access", "talk")
+}

@@ -50,7 +50,7 @@ type seatForm struct {
 
 	Card              card
 	Environment, Live string
-	Saved             bool
+	Saved, Shared     bool
 }
 
 func newSeatPage(r *request) (view, error) {
@@ -70,10 +70,15 @@ func newSeatPage(r *request) (view, error) {
 func addSeat(r *request) (string, error) {
 	install := core.Install{AgentName: strings.ToLower(r.field("agentName")), PodID: r.field("podId")}
 	install.Config.Runtime = &commonly.Runtime{Adapter: r.field("adapter"), Model: r.field("model")}
+	// Declaring nothing would leave a name that was used before with the shell that it had.
+	install.Config.Environment = json.RawMessage(`{"sandbox": {"trust": "public"}}`)
 	if r.field("access") == "shell" {
 		install.Config.Environment = json.RawMessage(`{"sandbox": {"mode": "workspace"}}`)
 	}
-	_, err := r.hub.AddSeat(r.Context(), r.caller, install, r.field("machineId"))
+	in, err := r.hub.AddSeat(r.Context(), r.caller, install, r.field("machineId"))
+	if len(in.OtherPods) > 0 {
+		return "/seats/" + in.Agent.ID + "?shared", err
+	}
 	return "/pods/" + install.PodID, err
 }
 
@@ -87,7 +92,7 @@ func seatPage(r *request) (view, error) {
 	_ = json.Indent(&indented, []byte(s.Environment), "", "  ") // fails only if there is none
 	return view{Template: "seat", Title: "@" + s.Handle, Here: "/seats", Data: seatForm{
 		Adapters: adapters(), Machines: machines, Card: cardOf(s), Environment: indented.String(),
-		Live: liveURL("/seats/"+s.ID, "", ""), Saved: r.URL.Query().Has("saved"),
+		Live: liveURL("/seats/"+s.ID, "", ""), Saved: r.URL.Query().Has("saved"), Shared: r.URL.Query().Has("shared"),
 	}}, err
 }
 

@@ -28,8 +28,8 @@ type Install struct {
 type Installation struct {
 	Agent     store.Agent
 	Member    store.Member
-	OtherPods []string // only from Install
-	HasToken  bool     // only from Install
+	OtherPods []string // only when it is made
+	HasToken  bool     // likewise
 }
 
 func (r Install) identity() commonly.Identity {
@@ -68,13 +68,13 @@ func (h *Hub) Install(ctx context.Context, c Caller, r Install) (Installation, e
 
 // AddSeat is Install and Place in one step, for a name that need not have been
 // published. It spends no turn on an introduction. machine may be empty.
-func (h *Hub) AddSeat(ctx context.Context, c Caller, r Install, machine string) (store.Agent, error) {
-	return writeAs(ctx, h, c, store.Directory, func(tx *store.Tx) (store.Agent, error) {
+func (h *Hub) AddSeat(ctx context.Context, c Caller, r Install, machine string) (Installation, error) {
+	return writeAs(ctx, h, c, store.Directory, func(tx *store.Tx) (Installation, error) {
 		in, err := install(tx, c, r, false)
 		if err == nil && machine != "" && in.Agent.MachineID == "" {
 			_, err = place(tx, c, &in.Agent, machine)
 		}
-		return in.Agent, err
+		return in, err
 	})
 }
 
