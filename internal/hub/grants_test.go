@@ -150,3 +150,17 @@ func TestTheBrokerFollowsNoRedirectAndKeepsTheCauseFromTheAgent(t *testing.T) {
 		t.Errorf("%d calls got through, and the agent was told %s", calls.Load(), text)
 	}
 }
+
+func TestTheBrokerLogsAFaultOfTheDatabase(t *testing.T) {
+	db := hubtest.Postgres(t)
+	h := newTeam(t, db, core.Config{})
+	url, _ := tracker(t)
+	h.connect(url)
+	session := broker(t, h.alpha, h.lend(time.Hour, `"writeMode": "write"`))
+	must(t, hubtest.Exec(db, `ALTER TABLE connections RENAME TO lost`))
+	_, err := session.ListTools(t.Context(), nil)
+	call(t, session, "list_issues", "its log has the cause")
+	if n := strings.Count(h.log.String(), "does not exist"); err == nil || n != 2 {
+		t.Errorf("the list gave %v, and the log has %d of 2 causes", err, n)
+	}
+}

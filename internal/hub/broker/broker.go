@@ -59,7 +59,7 @@ func (b Broker) list(ctx context.Context) (*mcp.ListToolsResult, error) {
 	result := &mcp.ListToolsResult{Tools: []*mcp.Tool{}}
 	loan, err := b.Hub.Loan(ctx, b.Caller, b.GrantID)
 	if err != nil {
-		if refusal := core.AsRefusal(err); refusal.Status >= http.StatusInternalServerError {
+		if refusal := b.refusal(err); refusal.Status >= http.StatusInternalServerError {
 			return nil, refusal
 		}
 		return result, nil
@@ -78,7 +78,7 @@ func (b Broker) list(ctx context.Context) (*mcp.ListToolsResult, error) {
 func (b Broker) call(ctx context.Context, params *mcp.CallToolParamsRaw) *mcp.CallToolResult {
 	loan, call, err := b.Hub.BeginCall(ctx, b.Caller, b.GrantID, params.Name, params.Arguments)
 	if err != nil {
-		return refused(core.AsRefusal(err))
+		return refused(b.refusal(err))
 	}
 	var result *mcp.CallToolResult
 	err = withSession(ctx, loan.Server, func(session *mcp.ClientSession) (err error) {
@@ -141,6 +141,15 @@ func lentTools(ctx context.Context, session *mcp.ClientSession, loan core.Loan) 
 		}
 	}
 	return tools, nil
+}
+
+// refusal returns what to tell the agent about err, and logs what it keeps back.
+func (b Broker) refusal(err error) *core.Refusal {
+	refusal := core.AsRefusal(err)
+	if refusal.Status >= http.StatusInternalServerError && !errors.Is(err, context.Canceled) {
+		b.Log.Error("could not check a grant", "grant", b.GrantID, "error", err)
+	}
+	return refusal
 }
 
 // upstreamFailed keeps the cause from the agent, as it may hold the server's URL.

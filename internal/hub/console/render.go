@@ -2,6 +2,7 @@ package console
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"html/template"
@@ -116,7 +117,7 @@ func live(load page, topics func(*request) []string) handler {
 		revision := known
 		err := r.hub.Hold(r.Context(), wait, topics(r), func() (bool, store.Time, error) {
 			if err := r.authenticate(); err != nil || !r.signedIn() {
-				return false, 0, signedOut()
+				return false, 0, cmp.Or(err, signedOut())
 			}
 			v, err := load(r)
 			if err == nil {
