@@ -1,6 +1,7 @@
 package hub_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/usher/usher/internal/testkit/hubtest"
@@ -89,5 +90,13 @@ func TestAnAgentRunsAsItsOldestInstallationSays(t *testing.T) {
 		second := h.owner.Pod("Second")
 		h.owner.Install(second, "alpha", "pi")
 		expect(t, h.owner.Do("GET /api/registry/pods/"+second+"/agents/alpha", ""), "agent.runtime.adapter", "claude")
+	})
+}
+
+func TestUninstallingFromAPodThatDoesNotExistIsNoSuccess(t *testing.T) {
+	eachTeam(t, func(_ *testing.T, h team) {
+		for _, pod := range []string{"typo", strings.Repeat("x", 9000)} { // more than PostgreSQL can notify of
+			h.owner.Refused(404, "Pod not found", "DELETE /api/registry/agents/alpha/pods/"+pod, "")
+		}
 	})
 }

@@ -144,6 +144,10 @@ func (h *Hub) SelfInstall(ctx context.Context, c Caller, podID string) (already 
 // Uninstall takes an agent out of a pod. Doing so twice is no error.
 func (h *Hub) Uninstall(ctx context.Context, c Caller, podID string, id commonly.Identity) error {
 	return h.changeAs(ctx, c, store.Directory, func(tx *store.Tx) error {
+		p, ok := found(tx.Pod(podID))
+		if !ok {
+			return notFound("Pod")
+		}
 		if a := tx.AgentNamed(id); a != nil && c.Manages(*a) {
 			uninstall(tx, podID, *a)
 			return nil
@@ -152,7 +156,7 @@ func (h *Hub) Uninstall(ctx context.Context, c Caller, podID string, id commonly
 		if err != nil {
 			return err
 		}
-		if p, _ := found(tx.Pod(podID)); !c.Runs(p) {
+		if !c.Runs(p) {
 			return forbidden("installer_only", "Only the agent's installer, the pod's owner or an admin can remove it")
 		}
 		uninstall(tx, podID, in.Agent)
