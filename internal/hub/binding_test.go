@@ -100,3 +100,20 @@ func TestUninstallingFromAPodThatDoesNotExistIsNoSuccess(t *testing.T) {
 		}
 	})
 }
+
+func TestAdoptingASeatDoesNotMakeTheDaemonReadItsListAgain(t *testing.T) {
+	eachTeam(t, func(t *testing.T, h team) {
+		const request = `{"agentName": "alpha", "machineId": %q}`
+		daemon, _, uuid := machine(h.owner, "one")
+		h.owner.Do("POST /api/agent-binding/request", request, uuid)
+		revision := daemon.Do(assigned, "").Get("revision")
+		bind(daemon)
+		expect(t, daemon.Do(assigned, ""), "agents.0.state", "bound", "revision", revision)
+
+		h.owner.Do("POST /api/agent-binding/release", alpha)
+		h.owner.Do("POST /api/agent-binding/request", request, uuid)
+		if daemon.Do(assigned, "").Get("revision") == revision {
+			t.Error("the revision hides that the seat must be adopted again")
+		}
+	})
+}

@@ -2,6 +2,8 @@ package core
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"slices"
 	"time"
@@ -26,11 +28,25 @@ func (h *Hub) Assigned(ctx context.Context, c Caller, revision string, wait time
 		if err != nil {
 			return false, 0, err
 		}
-		encoded, err := json.Marshal(list.Agents)
-		list.Revision = digest(string(encoded))[:24]
+		list.Revision, err = revisionOf(list.Agents)
 		return list.Revision != revision, grants.firstExpiry, err
 	})
 	return list, err
+}
+
+// revisionOf leaves out the rows' states, or a daemon would fetch the whole list
+// again for each seat that it adopts. Undoing an adoption still shows, in the
+// row's time to reconnect.
+func revisionOf(rows []commonly.Row) (string, error) {
+	sum := sha256.New()
+	out := json.NewEncoder(sum)
+	for _, row := range rows {
+		row.State = ""
+		if err := out.Encode(row); err != nil {
+			return "", err
+		}
+	}
+	return hex.EncodeToString(sum.Sum(nil)[:12]), nil
 }
 
 func assignedRows(tx *store.Tx, machineID string, grants *podGrants) ([]commonly.Row, error) {

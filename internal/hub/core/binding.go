@@ -150,8 +150,7 @@ func (h *Hub) Adopt(ctx context.Context, c Caller, id commonly.Identity) (alread
 		if err != nil || a.Bound {
 			return a.Bound, err
 		}
-		a.Bound = true
-		tx.PutAgent(a)
+		tx.BindAgent(a.ID)
 		return false, nil
 	})
 }

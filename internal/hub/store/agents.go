@@ -47,6 +47,12 @@ func (tx *Tx) PutAgent(a Agent) {
 		a.ID, a.AgentName, a.InstanceID, a.Handle, a.OwnerID, asJSON{a.Runtime}, a.Environment, a.MachineID, a.Bound, a.Reconnect)
 }
 
+// BindAgent records an adoption. The machine that made it needs no telling.
+func (tx *Tx) BindAgent(id string) {
+	tx.exec(`UPDATE agents SET bound = TRUE WHERE id = $1`, id)
+	tx.Notify(AnySeat)
+}
+
 func (tx *Tx) machineOf(agentID string) string {
 	return value[string](tx, `SELECT machine_id FROM agents WHERE id = $1`, agentID)
 }
