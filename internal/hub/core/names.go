@@ -74,7 +74,7 @@ func (h *Hub) Publish(ctx context.Context, c Caller, m commonly.Manifest) error 
 		if name != nil && name.OwnerID != c.User.ID {
 			return forbidden("agent_name_taken", "Not authorized to update this agent")
 		}
-		if name == nil && tx.CountAgents(c.User.ID) >= maxAgents {
+		if name == nil && tx.OwnsAgents(c.User.ID, maxAgents) {
 			return overLimit(maxAgents, "agents for one person")
 		}
 		tx.PutAgentName(store.AgentName{Name: m.Name, OwnerID: c.User.ID, Version: m.Version})
@@ -99,7 +99,7 @@ func claimAgent(tx *store.Tx, c Caller, id commonly.Identity, mustBePublished bo
 	if tx.AgentByHandle(a.Handle) != nil {
 		return a, conflict("agent_name_taken", "Another agent answers to @%s; choose another name", a.Handle).at("agentName")
 	}
-	if tx.CountAgents(c.User.ID) >= maxAgents {
+	if tx.OwnsAgents(c.User.ID, maxAgents) {
 		return a, overLimit(maxAgents, "agents for one person")
 	}
 	if name == nil {

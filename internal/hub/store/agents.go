@@ -1,6 +1,10 @@
 package store
 
-import "github.com/usher/usher/internal/commonly"
+import (
+	"slices"
+
+	"github.com/usher/usher/internal/commonly"
+)
 
 // An AgentName is reserved for the person who first used it.
 type AgentName struct{ Name, OwnerID, Version string }
@@ -89,11 +93,13 @@ func (tx *Tx) AgentsSeenBy(u User, after string, limit int) []Agent {
 		$2 OR a.owner_id = $1 OR m.pod_id IN (SELECT pod_id FROM members WHERE user_id = $1))) ORDER BY a.handle LIMIT $4`, u.ID, u.Admin, after, limit)
 }
 
-// CountAgents counts the agents and the reserved names that a person owns,
-// and returns the larger number.
-func (tx *Tx) CountAgents(ownerID string) int {
-	return max(value[int](tx, `SELECT count(*) FROM agents WHERE owner_id = $1`, ownerID),
-		value[int](tx, `SELECT count(*) FROM agent_names WHERE owner_id = $1`, ownerID))
+// OwnsAgents reports whether a person has at least n agents, or n reserved names.
+func (tx *Tx) OwnsAgents(ownerID string, n int) bool {
+	// SQLite counts a whole table by its pages, but an owner's share row by row.
+	return slices.ContainsFunc([]string{"agents", "agent_names"}, func(table string) bool {
+		count := `SELECT count(*) FROM ` + table
+		return value[int](tx, count) >= n && value[int](tx, count+` WHERE owner_id = $1`, ownerID) >= n
+	})
 }
 
 // ActivePodsOn maps each agent on a machine to the pods in which it is not

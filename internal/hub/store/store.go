@@ -12,6 +12,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 	"strings"
 )
 
@@ -136,15 +138,16 @@ func (s *Store) attempt(ctx context.Context, m mode, scope string, fn func(*Tx) 
 		return err
 	}
 	defer session.end()
-	tx := &Tx{Now: Now(), session: session, dialect: s.db.dialect()}
+	tx := &Tx{Now: Now(), session: session, dialect: s.db.dialect(), topics: make(map[string]bool)}
 	if err := fn(tx); tx.err != nil {
 		return tx.err
 	} else if err != nil || m == modeRead {
 		return err
 	}
-	if err := session.commit(tx.topics); err != nil {
+	topics := slices.Collect(maps.Keys(tx.topics))
+	if err := session.commit(topics); err != nil {
 		return err
 	}
-	s.watches.wake(tx.topics...)
+	s.watches.wake(topics...)
 	return nil
 }

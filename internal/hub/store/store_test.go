@@ -200,6 +200,19 @@ func TestWatchersOutliveTheLossOfPostgresConnections(t *testing.T) {
 	testkit.Eventually(t, "it hears of later changes", func() bool { return len(changed) == 1 })
 }
 
+func TestOnlyAPersonsOwnAgentsAndNamesCountTowardTheirLimit(t *testing.T) {
+	hubtest.EachDatabase(t, func(t *testing.T, db string) {
+		write(t, seeded(t, db), func(tx *store.Tx) {
+			tx.PutUser(store.User{ID: "other", Name: "Other"})
+			tx.PutAgentName(store.AgentName{Name: "c", OwnerID: "other"})
+			got := []bool{tx.OwnsAgents("owner", 2), tx.OwnsAgents("owner", 3), tx.OwnsAgents("other", 1), tx.OwnsAgents("other", 2)}
+			if !slices.Equal(got, []bool{true, false, true, false}) {
+				t.Errorf("got %v", got)
+			}
+		})
+	})
+}
+
 func TestSweepDeletesOnlyWhatHasExpired(t *testing.T) {
 	hubtest.EachDatabase(t, func(t *testing.T, db string) {
 		write(t, seeded(t, db), func(tx *store.Tx) {

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -21,7 +20,7 @@ type Tx struct {
 
 	session session
 	dialect dialect
-	topics  []string
+	topics  map[string]bool
 	err     error
 }
 
@@ -34,8 +33,8 @@ func NewID() string {
 
 // Notify wakes the topic's watchers once the transaction has committed.
 func (tx *Tx) Notify(topic string) {
-	if topic != "" && !slices.Contains(tx.topics, topic) {
-		tx.topics = append(tx.topics, topic)
+	if topic != "" {
+		tx.topics[topic] = true
 	}
 }
 
