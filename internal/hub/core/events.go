@@ -59,17 +59,16 @@ func (h *Hub) Ack(ctx context.Context, c Caller, eventID string, ack commonly.Ac
 	if err := optionalLine("result.outcome", ack.Result.Outcome, maxName); err != nil {
 		return err
 	}
-	return h.changeAs(ctx, c, c.User.ID, func(tx *store.Tx) error {
-		e := tx.Event(c.User.ID, eventID)
-		if e == nil || e.Closed != 0 { // finished before, or dropped with an installation
+	// The worst that a power cut does to it is one more delivery, which runners expect.
+	return h.store.Lease(ctx, c.checked(func(tx *store.Tx) error {
+		if tx.CloseEvent(c.User.ID, commonly.Delivery{EventID: eventID, DeliveryID: ack.DeliveryID}, cmp.Or(ack.Result.Outcome, "acknowledged")) {
 			return nil
 		}
-		superseded := ack.DeliveryID != "" && e.DeliveryID != "" && ack.DeliveryID != e.DeliveryID
-		if superseded || !tx.CloseEvent(e, cmp.Or(ack.Result.Outcome, "acknowledged")) {
-			return conflict("stale_delivery", "The event has been delivered again since").at("deliveryId")
+		if e := tx.Event(c.User.ID, eventID); e == nil || e.Closed != 0 { // dropped with an installation, or finished before
+			return nil
 		}
-		return nil
-	})
+		return conflict("stale_delivery", "The event has been delivered again since").at("deliveryId")
+	}))
 }
 
 // Renew extends the leases that are still held, and returns their events' ids.

@@ -95,11 +95,13 @@ func (tx *Tx) EndLeases(agentID string) {
 	tx.exec(`UPDATE events SET due_at = 0, delivery_id = '' WHERE agent_id = $1 AND closed_at = 0 AND due_at > 0`, agentID)
 }
 
-// CloseEvent records an event's outcome. It reports false if the event has
-// been closed or leased anew since it was read.
-func (tx *Tx) CloseEvent(e *Event, outcome string) bool {
-	tx.Notify(e.PodID)
-	return tx.exec(`UPDATE events SET closed_at = $3, outcome = $4 WHERE id = $1 AND delivery_id = $2 AND closed_at = 0`, e.ID, e.DeliveryID, tx.Now, outcome) > 0
+// CloseEvent records an open event's outcome, and reports whether it did. A
+// delivery that has an id cannot close an event that another now holds.
+func (tx *Tx) CloseEvent(agentID string, d commonly.Delivery, outcome string) bool {
+	podID := value[string](tx, `UPDATE events SET closed_at = $4, outcome = $5
+		WHERE id = $1 AND agent_id = $2 AND closed_at = 0 AND ($3 = '' OR delivery_id IN ('', $3)) RETURNING pod_id`, d.EventID, agentID, d.DeliveryID, tx.Now, outcome)
+	tx.Notify(podID)
+	return podID != ""
 }
 
 // ClosedSince reports whether an agent has finished an event at or after a time.

@@ -113,9 +113,9 @@ func (s *Store) Write(ctx context.Context, scope string, fn func(*Tx) error) err
 	return s.run(ctx, modeWrite, scope, fn)
 }
 
-// Lease is Write for changes that expire by themselves, such as leases and
-// heartbeats. They survive the death of the process, but it does not wait for
-// the disk, and it locks only the rows that fn changes.
+// Lease is Write for changes that a power cut may undo at no loss, such as
+// leases and heartbeats. They survive the death of the process, but it does not
+// wait for the disk, and it locks only the rows that fn changes.
 func (s *Store) Lease(ctx context.Context, fn func(*Tx) error) error {
 	return s.run(ctx, modeLease, "", fn)
 }

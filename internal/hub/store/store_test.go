@@ -155,7 +155,7 @@ func TestAnEventIsDueAgainAfterItsLeaseUntilItFails(t *testing.T) {
 			if tx.Now += 150; len(take()) > 0 {
 				t.Error("taken within its renewed lease")
 			}
-			if tx.Now += 50; take()[0].Attempts != 2 || tx.CloseEvent(&first, "posted") || tx.ReleaseEvent("a", held) {
+			if tx.Now += 50; take()[0].Attempts != 2 || tx.CloseEvent("a", held, "posted") || tx.ReleaseEvent("a", held) {
 				t.Error("a second delivery must count, and end the first")
 			}
 			if tx.Now += 100; len(take()) > 0 || tx.Inbox("a").Open > 0 {
@@ -221,7 +221,7 @@ func TestSweepDeletesOnlyWhatHasExpired(t *testing.T) {
 			tx.AddToken(store.Token{Hash: "lasting", ID: "2", Kind: store.LoginToken})
 			tx.AddEvent(store.Event{ID: "open", AgentID: "a", PodID: "pod"})
 			tx.AddEvent(store.Event{ID: "closed", AgentID: "a", PodID: "pod"})
-			tx.CloseEvent(tx.Event("a", "closed"), "posted")
+			tx.CloseEvent("a", commonly.Delivery{EventID: "closed"}, "posted")
 			if tx.Now = start.Add(8 * 24 * time.Hour); tx.Token(store.LoginToken, "brief") != nil {
 				t.Error("an expired token is found")
 			}
