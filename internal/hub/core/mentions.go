@@ -17,7 +17,7 @@ const (
 	maxInbox    = 1000 // open events of one agent
 
 	// Agents that mention each other are cut off after this many in the window.
-	maxFromBots   = 3
+	maxFromBots   = 4
 	fromBotWindow = 5 * time.Minute
 )
 
@@ -92,7 +92,7 @@ func deliver(tx *store.Tx, p store.Pod, m Message) (d Delivery) {
 	reached := map[string]bool{m.UserID: true}
 	queue := func(kind string, agentIDs []string) (queued int) {
 		for _, id := range agentIDs {
-			if reached[id] || tx.Inbox(id).Open >= maxInbox || m.Bot && tx.CountFromBots(id, p.ID, tx.Now.Add(-fromBotWindow)) > maxFromBots {
+			if reached[id] || tx.Inbox(id).Open >= maxInbox || m.Bot && tx.CountFromBots(id, p.ID, tx.Now.Add(-fromBotWindow)) >= maxFromBots {
 				continue
 			}
 			reached[id] = true
