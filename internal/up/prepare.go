@@ -32,7 +32,8 @@ func prepare(ctx context.Context, config Config, server *hub.Server, machine dae
 	if err != nil {
 		return ready, err
 	}
-	if machine.ID == "" {
+	fresh := machine.ID == ""
+	if fresh {
 		if machine, err = register(ctx, config.Dirs, server, owner.User); err != nil {
 			return ready, err
 		}
@@ -49,6 +50,11 @@ func prepare(ctx context.Context, config Config, server *hub.Server, machine dae
 	described, err := server.Pod(ctx, owner, pod.ID)
 	if err != nil {
 		return ready, err
+	}
+	if fresh {
+		if err := placeHomeless(ctx, server, owner, described, machine.ID); err != nil {
+			return ready, err
+		}
 	}
 	link, err := server.NewLink(ctx, owner.User.Name)
 	ready = Ready{URL: server.LocalURL(), Link: server.LocalURL() + hub.LinkPath + link, Machine: machine.Name, Pod: pod.Name}
@@ -111,4 +117,22 @@ func addSeat(ctx context.Context, server *hub.Server, owner core.Caller, adapter
 	install := core.Install{AgentName: adapter, PodID: podID, Config: core.Declaration{Runtime: &commonly.Runtime{Adapter: adapter}}}
 	_, err := server.AddSeat(ctx, owner, install, machineID)
 	return err
+}
+
+// placeHomeless is for a start over: when the last machine was revoked, the
+// owner's seats in the pod were left on none.
+func placeHomeless(ctx context.Context, server *hub.Server, owner core.Caller, pod core.Pod, machineID string) error {
+	for _, m := range pod.Members {
+		if !m.Bot {
+			continue
+		}
+		seat, err := server.Seat(ctx, owner, m.UserID)
+		if err == nil && seat.OwnerID == owner.User.ID && seat.MachineID == "" {
+			_, err = server.Request(ctx, owner, seat.Identity, machineID)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

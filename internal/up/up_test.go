@@ -79,3 +79,21 @@ func TestUpLeavesAMachineOfAnotherServerAlone(t *testing.T) {
 		t.Error("the machine's record changed")
 	}
 }
+
+func TestStartingOverPutsTheSeatsOnTheNewMachine(t *testing.T) {
+	w := bareWorld(t, testkit.Self())
+	up := hubtest.Start(t, w.Command("up", "--listen", "127.0.0.1:0"))
+	up.Await(linkPattern)
+	owner := savedLogin(t, w)
+	pod := owner.Do("GET /api/pods", "").Get("0._id")
+	ask(owner, pod, "@stub before")
+	owner.Do("DELETE /api/machines/"+owner.Do("GET /api/machines", "").Get("machines.0.id"), "")
+	up.Stop(syscall.SIGTERM)
+	if r := w.Run("up"); !strings.Contains(r.Stderr, "start over by removing") {
+		t.Fatalf("status %d, %s", r.Code, r.Stderr)
+	}
+
+	must(t, os.Remove(w.Home+"/"+state+"/daemon/machine.json"))
+	hubtest.Start(t, w.Command("up", "--listen", strings.TrimPrefix(owner.URL, "http://"))).Await("General, with @stub\n")
+	ask(owner, pod, "@stub after")
+}
