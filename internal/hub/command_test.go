@@ -148,3 +148,15 @@ func TestASetupLinkFromBeforeARestoreMakesNoAdmin(t *testing.T) {
 	must(t, hub.Restore(t.Context(), old, fresh))
 	h.Refused(http.StatusGone, "link_spent", "POST /api/auth/register", signUp, "second", "setupToken", setup)
 }
+
+func TestABackupThatCannotBeWrittenIsRestored(t *testing.T) {
+	w := testkit.NewWorld(t, testkit.Ordinary())
+	data, err := os.ReadFile("testdata/version1.db")
+	must(t, err)
+	backup := w.Write(w.Outside+"/backup.db", string(data))
+	must(t, os.Chmod(backup, 0o400))
+	must(t, os.Chmod(w.Outside, 0o500))
+	t.Cleanup(func() { must(t, os.Chmod(w.Outside, 0o700)) })
+	w.Must("hub", "restore", backup)
+	startHub(t, w).Client().Login("owner")
+}

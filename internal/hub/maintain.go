@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -57,7 +58,37 @@ func Backup(ctx context.Context, db, file string) error {
 }
 
 // Restore fills an empty database, of either kind, from a backup.
-func Restore(ctx context.Context, file, db string) error { return copyDB(ctx, file, db) }
+func Restore(ctx context.Context, file, db string) error {
+	// Part of a database that is in use is in its journal, so it is read in place.
+	if _, err := os.Stat(file + "-wal"); err == nil || store.IsURL(file) {
+		return copyDB(ctx, file, db)
+	}
+	// Opening a database writes to it, and a backup must stay as it is.
+	dir, err := os.MkdirTemp("", "usher-restore-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	scratch := filepath.Join(dir, filepath.Base(file))
+	if err := copyFile(file, scratch); err != nil {
+		return fmt.Errorf("read the backup: %w", err)
+	}
+	return copyDB(ctx, scratch, db)
+}
+
+func copyFile(from, to string) error {
+	source, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(target, source)
+	return errors.Join(err, target.Close())
+}
 
 func copyDB(ctx context.Context, from, to string) error {
 	return withExisting(ctx, from, func(source *store.Store) error {
