@@ -100,7 +100,7 @@ func (r *Row) UnmarshalJSON(data []byte) error {
 // Assigned is a machine's list of seats.
 type Assigned struct {
 	Agents []Row `json:"agents"`
-	// Revision is an extension: it changes whenever the list does.
+	// Revision is an extension: it changes with anything but a row's State.
 	Revision string `json:"revision,omitempty"`
 }
 

@@ -197,7 +197,8 @@ func (d *daemon) watch(ctx context.Context, lists chan []commonly.Row, remembere
 			case revision: // if the request was not held, this keeps it from spinning
 				pause = min(d.Interval, time.Second) - time.Since(asked)
 			default:
-				pause = 50 * time.Millisecond // lets a burst of changes arrive as one
+				// A burst of changes arrives as one, and a long list is read less often.
+				pause = max(50*time.Millisecond, time.Duration(len(list.Agents))*50*time.Microsecond)
 			}
 			revision, failures = list.Revision, 0
 		}
