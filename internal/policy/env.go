@@ -34,6 +34,15 @@ func envMatch(pattern, name string) bool {
 }
 
 func (p *Policy) settleEnv() {
+	setBy := make(map[string]int)
+	for i := range p.rules {
+		if r := &p.rules[i]; r.Value != nil && r.Active() {
+			if earlier, ok := setBy[r.Target]; ok {
+				p.rules[earlier] = p.rules[earlier].Ignore("set again by " + r.Source)
+			}
+			setBy[r.Target] = i
+		}
+	}
 	for _, deny := range p.Active(DenyEnv) {
 		for i, r := range p.rules {
 			if r.Kind == Env && r.Active() && envMatch(deny.Target, r.Target) {

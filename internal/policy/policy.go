@@ -48,7 +48,8 @@ func Resolve(frame Frame, layers ...Layer) (*Policy, error) {
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", r.Source, err)
 			}
-			if r.Active() {
+			// A variable that is named again may take back another layer's value.
+			if r.Active() && (r.Kind != Env || r.Origin == Builtin) {
 				id := r.identity()
 				if seen[id] {
 					continue
@@ -187,7 +188,7 @@ func (p *Policy) Digest() string {
 	}
 	slices.Sort(ids)
 	sum, line := sha256.New(), []byte(nil)
-	for _, id := range append(ids, p.frame.Workspace, p.frame.Home, strconv.FormatBool(p.frame.ReadOnly)) {
+	for _, id := range append(slices.Compact(ids), p.frame.Workspace, p.frame.Home, strconv.FormatBool(p.frame.ReadOnly)) {
 		line = append(append(strconv.AppendInt(line[:0], int64(len(id)), 10), ':'), id...)
 		sum.Write(line)
 	}

@@ -177,3 +177,24 @@ func FuzzParseHost(f *testing.F) {
 		}
 	})
 }
+
+func TestTheLastValueOfAVariableWins(t *testing.T) {
+	set := func(entries ...string) *policy.Policy {
+		l := user()
+		for _, entry := range entries {
+			l.Rules = append(l.Rules, policy.EnvRule(entry, entry))
+		}
+		return resolve(t, l)
+	}
+	for want, entries := range map[string][]string{"A=1": {"A=1", "A=2", "A=1"}, "A=outside": {"A", "A=2", "A"}} {
+		if got := set(entries...).Environ([]string{"A=outside"}); !slices.Equal(got, []string{want}) {
+			t.Errorf("%q give %q, want %s", entries, got, want)
+		}
+	}
+	if first := set("A=1", "A=2").Rules()[0]; first.Active() || !strings.Contains(first.Reason, "A=2") {
+		t.Errorf("the value that lost is shown as %+v", first)
+	}
+	if set("A=1", "A=2").Digest() == set("A=2", "A=1").Digest() || set("A", "A").Digest() != set("A").Digest() {
+		t.Error("the digest does not follow the value in force")
+	}
+}
