@@ -25,12 +25,16 @@ func (l *Locator) expand(r policy.Rule) ([]string, error) {
 	if !doublestar.ValidatePattern(r.Target) {
 		return nil, fmt.Errorf("%q is not a valid pattern; escape [ { * and ? with a backslash", r.Target)
 	}
-	base, rest := doublestar.SplitPattern(r.Target)
+	base, rest := policy.SplitGlob(r.Target)
 	if base == "/" && strings.Contains(rest, "**") {
 		return nil, errWholeDisk
 	}
+	parts := strings.Split(strings.TrimSuffix(rest, "/**"), "/")
+	if slices.ContainsFunc(parts, func(part string) bool { return !doublestar.ValidatePattern(part) }) {
+		return nil, fmt.Errorf("%q has a / inside braces or brackets; list each form", r.Target)
+	}
 	s := search{Locator: l, rule: r, found: make(map[string]bool)}
-	if err := s.walk(base, strings.Split(strings.TrimSuffix(rest, "/**"), "/")); err != nil {
+	if err := s.walk(base, parts); err != nil {
 		return nil, err
 	}
 	paths := make([]string, 0, len(s.found))

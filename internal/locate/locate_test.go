@@ -84,3 +84,10 @@ func TestADenyThatCannotHoldIsNeverDroppedInSilence(t *testing.T) {
 		t.Errorf("%+v, %v", layers, err)
 	}
 }
+
+func TestAPatternThatCannotBeWalkedIsRefused(t *testing.T) {
+	rule := policy.Rule{Kind: policy.Hide, Target: t.TempDir() + "/**/{.env,config/keys.yml}", Glob: true}
+	if _, err := locate.New().Layers([]policy.Layer{{Rules: []policy.Rule{rule}}}, nil); err == nil || !strings.Contains(err.Error(), "list each form") {
+		t.Errorf("got %v", err)
+	}
+}

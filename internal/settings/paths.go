@@ -16,7 +16,6 @@ const (
 	maxPath = 4096
 	// maxBranches bounds the ** and { in a pattern, as each multiplies the work.
 	maxBranches = 6
-	globChars   = `*?[]{}\`
 )
 
 // A spot is a path as it was written, split from the directory that it starts at.
@@ -174,7 +173,7 @@ func (f *file) addSpot(n *node, kind policy.Kind, at spot) {
 			continue
 		}
 		seen[pinKey(r)] = true
-		if start, _ := doublestar.SplitPattern(target); glob && start == "/" {
+		if start, _ := policy.SplitGlob(target); glob && start == "/" {
 			f.skip(n, kind, "matching it would scan the whole disk; start it with a directory")
 			return
 		}
@@ -203,11 +202,11 @@ func (s spot) target(special string) (target string, glob bool) {
 			glob = glob || strings.Contains("*?[{", c)
 			pattern.WriteString(c)
 		} else {
-			pattern.WriteString(escapeGlob(c))
+			pattern.WriteString(policy.EscapeGlob(c))
 		}
 	}
 	if glob {
-		return path.Join(escapeGlob(s.base), pattern.String()), true
+		return path.Join(policy.EscapeGlob(s.base), pattern.String()), true
 	}
 	return path.Join(s.base, plain.String()), false
 }
@@ -222,18 +221,4 @@ func wholeDir(pattern string) string {
 		}
 		rest = short
 	}
-}
-
-func escapeGlob(s string) string {
-	if !strings.ContainsAny(s, globChars) {
-		return s
-	}
-	var out strings.Builder
-	for i := range len(s) {
-		if strings.IndexByte(globChars, s[i]) >= 0 {
-			out.WriteByte('\\')
-		}
-		out.WriteByte(s[i])
-	}
-	return out.String()
 }

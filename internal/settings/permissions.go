@@ -71,7 +71,7 @@ func (p *permissions) grant(n *node, argument string) {
 	p.path(n, policy.Write, argument)
 	for i := first; i < len(p.layer.Rules); i++ {
 		// Mounting each match would cost a scan, and could only lift protections.
-		if r := p.layer.Rules[i]; r.Glob && p.root != "" && policy.Within(r.Target, escapeGlob(p.root)) {
+		if r := p.layer.Rules[i]; r.Glob && p.root != "" && policy.Within(r.Target, policy.EscapeGlob(p.root)) {
 			p.layer.Rules[i] = r.Ignore("the workspace is writable already")
 		}
 	}
@@ -121,7 +121,7 @@ func (p *permissions) except(n *node, kind policy.Kind, text string) {
 	}
 	pattern, glob := p.spots(text, kind)[0].target("*?")
 	if !glob {
-		pattern = escapeGlob(pattern)
+		pattern = policy.EscapeGlob(pattern)
 	}
 	used := false
 	for _, i := range p.relative {

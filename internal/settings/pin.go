@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
 
@@ -56,9 +55,7 @@ func pinsFor(r policy.Rule) ([]pin, error) {
 	if !r.Glob {
 		return []pin{newPin(r.Target)}, nil
 	}
-	// The parts before the first wildcard name a directory, escapes aside.
-	base, pattern := doublestar.SplitPattern(r.Target)
-	base = strings.ReplaceAll(base, `\\`, `\`)
+	base, pattern := policy.SplitGlob(r.Target)
 	tree := &boundedFS{FS: os.DirFS(base)}
 	matches, err := doublestar.Glob(tree, pattern, doublestar.WithNoFollow())
 	if err != nil || tree.scanned > maxScanned || len(matches) > policy.MaxRules {
