@@ -36,7 +36,7 @@ func (t Trees) Holds(path string) bool {
 			return true
 		}
 	}
-	return false
+	return t["/"]
 }
 
 // A View answers questions about paths for one launch.

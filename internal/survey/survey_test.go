@@ -103,3 +103,10 @@ func TestFurnishWritesNothingOutsideTheHome(t *testing.T) {
 		t.Errorf("written outside: %v", entries)
 	}
 }
+
+func TestAGrantOfTheWholeDiskLeavesNothingTrusted(t *testing.T) {
+	dir := tempDir(t)
+	if _, trusted := New(dirs.Dirs{Home: dir + "/home"}, []string{"/"}).Follow(dir + "/tool"); trusted {
+		t.Error("a path that the sandbox can write is trusted")
+	}
+}
