@@ -25,7 +25,7 @@ type place int
 const (
 	inUser       place = iota
 	inProject          // its grants need trust
-	inRepository       // at the top of the repository around the workspace; denies only
+	inRepository       // at the top of a repository around the workspace; denies only
 	byName
 )
 
@@ -69,25 +69,22 @@ func projectSources(root string, p place) []source {
 	}
 }
 
-// repositoryAbove returns the top of the work tree that the workspace lies
-// below, or "". A sandbox can read that tree, so its denies have to hold.
-func (req Request) repositoryAbove() string {
+// repositoriesAbove returns the top of each work tree that the workspace lies
+// below. The nearest alone would not do, as a sandbox can make a nearer one.
+func (req Request) repositoriesAbove() (tops []string) {
 	for dir := req.Workspace; dir != req.Dirs.Home && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if survey.Exists(filepath.Join(dir, ".git")) {
-			if dir == req.Workspace {
-				break
-			}
-			return dir
+		if dir != req.Workspace && survey.Exists(filepath.Join(dir, ".git")) {
+			tops = append(tops, dir)
 		}
 	}
-	return ""
+	return tops
 }
 
 // sources lists the files to try, with usher's user settings first.
 func (req Request) sources() ([]source, error) {
 	all := req.userSources()
 	if req.Workspace != "" && req.Seat == "" {
-		if top := req.repositoryAbove(); top != "" {
+		for _, top := range req.repositoriesAbove() {
 			all = append(all, projectSources(top, inRepository)...)
 		}
 		all = append(all, projectSources(req.Workspace, inProject)...)
