@@ -44,7 +44,7 @@ func (f *file) paths(kind policy.Kind) func(*node) {
 }
 
 func (f *file) addPath(n *node, kind policy.Kind, base string, literal bool) {
-	if text, ok := f.usable(n, kind, n.Text); ok {
+	for _, text := range f.spellings(n, kind, n.Text) {
 		at := f.anchor(text, base)
 		at.literal = literal
 		f.addSpot(n, kind, at)
@@ -53,11 +53,10 @@ func (f *file) addPath(n *node, kind policy.Kind, base string, literal bool) {
 
 // directory reads an entry of additionalDirectories, which is never a pattern.
 func (f *file) directory(n *node) {
-	text, ok := f.usable(n, policy.Write, n.Text)
-	if !ok {
+	if f.spellings(n, policy.Write, n.Text) == nil {
 		return
 	}
-	dir := f.dirs.Expand(strings.TrimSuffix(text, "/**"))
+	dir := f.dirs.Expand(strings.TrimSuffix(n.Text, "/**"))
 	if dir == "" {
 		dir = "/"
 	}
@@ -82,9 +81,9 @@ func (f *file) mayGrant(n *node, kind policy.Kind, target string) bool {
 
 const wholeDisk = "a project cannot grant the whole disk; name the directories that it needs"
 
-// usable diagnoses the spellings that would name another file than was meant.
-// Where the meaning of an imported deny is plain, it returns that path.
-func (f *file) usable(n *node, kind policy.Kind, text string) (string, bool) {
+// spellings returns the paths that an entry stands for, and diagnoses one that
+// would name another file than was meant. A grant is only ever taken as written.
+func (f *file) spellings(n *node, kind policy.Kind, text string) []string {
 	foreign := strings.HasPrefix(text, `\`) || len(text) > 2 && text[1] == ':' && (text[2] == '\\' || text[2] == '/')
 	better, why := respell(text)
 	var err error
@@ -97,19 +96,22 @@ func (f *file) usable(n *node, kind policy.Kind, text string) (string, bool) {
 		err = fmt.Errorf("%q holds a control character; separate directories with /", text)
 	case foreign:
 		f.skip(n, kind, "it is a Windows path")
-		return "", false
+		return nil
+	case better != "" && f.dialect != usher && !kind.IsGrant():
+		f.report(policy.Warning, n, "%.80q: %s; usher reads it as %.80q", text, why, better)
+		if survey.Exists(f.dirs.Abs(text, f.root)) {
+			return []string{better, text} // a sandbox may have made that file, to divert the deny
+		}
+		return []string{better}
 	case why == "" || survey.Exists(f.dirs.Abs(text, f.root)):
-		return text, true
+		return []string{text}
 	case better == "":
 		err = fmt.Errorf("%q: %s; write the path itself, or start it with ~/", text, why)
-	case f.dialect != usher && !kind.IsGrant():
-		f.report(policy.Warning, n, "%.80q: %s; usher reads it as %.80q", text, why, better)
-		return better, true
 	default:
 		err = fmt.Errorf("%q: %s; write %q", text, why, better)
 	}
 	f.reject(n, kind, err)
-	return "", false
+	return nil
 }
 
 // respell says why a path is suspect, and how it should be written if that is clear.

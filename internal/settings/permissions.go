@@ -106,7 +106,7 @@ func (p *permissions) deny(n *node) {
 }
 
 func (p *permissions) path(n *node, kind policy.Kind, argument string) {
-	if text, ok := p.usable(n, kind, argument); ok {
+	for _, text := range p.spellings(n, kind, argument) {
 		for _, at := range p.spots(text, kind) {
 			p.addSpot(n, kind, at)
 		}
