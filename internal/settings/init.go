@@ -41,6 +41,10 @@ func Init(workspace string) (string, error) {
 	if survey.Exists(path) {
 		return "", fmt.Errorf("%s exists already; edit it, or remove it to start again", path)
 	}
+	// A repository could aim it at the user's own settings.
+	if _, err := os.Readlink(filepath.Dir(path)); err == nil {
+		return "", fmt.Errorf("%s is a link, and usher writes through none; remove it, or write the file yourself", filepath.Dir(path))
+	}
 	found := func(pairs ...string) string {
 		var values []string
 		for _, pair := range pairs {

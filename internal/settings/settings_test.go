@@ -213,6 +213,15 @@ func TestInitWritesSettingsThatLoad(t *testing.T) {
 	}
 }
 
+func TestInitWritesNothingThroughALink(t *testing.T) {
+	w := newWorld(t)
+	w.mkdir("home/.config/usher")
+	w.link("project/.usher", "home/.config/usher")
+	if _, err := Init(w.Workspace); err == nil {
+		t.Errorf("the user's settings are now %s", w.read(userSettings))
+	}
+}
+
 func FuzzSettings(f *testing.F) {
 	for text := range mistakes {
 		f.Add([]byte(text))
