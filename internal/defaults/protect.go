@@ -35,6 +35,10 @@ var steering = []string{
 
 func protect(layer *policy.Layer, req Request) {
 	const source = "built-in: runs outside"
+	home := req.Dirs.Home
+	if resolved, err := filepath.EvalSymlinks(home); err == nil {
+		home = resolved // as the roots are
+	}
 	for _, root := range req.Roots {
 		if info, err := os.Stat(root); err != nil || !info.IsDir() {
 			continue
@@ -42,11 +46,11 @@ func protect(layer *policy.Layer, req Request) {
 		for _, name := range runOutside {
 			layer.Add(policy.Protect, source, root+"/"+name)
 		}
-		if !policy.Within(root, req.Dirs.Home) && !policy.Within(req.Dirs.Home, root) {
+		if !policy.Within(root, home) && !policy.Within(home, root) {
 			continue
 		}
 		for _, name := range runAtLogin {
-			if path := filepath.Join(req.Dirs.Home, name); policy.Within(path, root) {
+			if path := filepath.Join(home, name); policy.Within(path, root) {
 				layer.Add(policy.Protect, source, path)
 			}
 		}
@@ -55,7 +59,7 @@ func protect(layer *policy.Layer, req Request) {
 	layer.Add(policy.Protect, decides, req.Own...)
 	for _, name := range steering {
 		// One that exists may be a link into a workspace of dotfiles.
-		path := filepath.Join(req.Dirs.Home, name)
+		path := filepath.Join(home, name)
 		if _, err := os.Lstat(path); err == nil || slices.ContainsFunc(req.Roots, func(root string) bool { return policy.Within(path, root) }) {
 			layer.Add(policy.Protect, decides, path)
 		}
