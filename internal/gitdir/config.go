@@ -90,8 +90,12 @@ func (l *loader) load(file string, depth int) {
 		condition, conditional := strings.CutPrefix(scope, "includeif.")
 		if !isPath || e.value == "" || scope != "include" && !conditional {
 			l.config = append(l.config, e)
-		} else if !conditional || l.applies(condition, file) {
-			l.load(l.dirs.Abs(e.value, filepath.Dir(file)), depth+1)
+			continue
+		}
+		before := len(l.config)
+		l.load(l.dirs.Abs(e.value, filepath.Dir(file)), depth+1)
+		if conditional && !l.applies(condition, file) {
+			l.config = l.config[:before] // its files still count, as git reads them in other repositories
 		}
 	}
 }

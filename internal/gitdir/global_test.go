@@ -99,3 +99,15 @@ func TestBrokenGlobalConfigIsNamed(t *testing.T) {
 	m.must(os.Truncate(m.path("home/.gitconfig"), 1<<30))
 	m.survey(m.request("app")).says("1 MiB")
 }
+
+func TestAnIncludeForOtherRepositoriesIsProtectedAndNotShared(t *testing.T) {
+	m := newMachine(t)
+	m.write("home/.gitconfig", "[user]\nname = owner\n[includeIf \"gitdir:~/job/\"]\npath = ../dotfiles/job\n")
+	m.write("dotfiles/job", "[user]\nname = employee\n[include]\npath = more\n")
+	m.write("dotfiles/more", "[user]\nemail = employee@example.com\n")
+	req := m.request("dotfiles")
+	m.survey(req).has(policy.Readable, "dotfiles/job", "dotfiles/more").has(policy.Writable, "dotfiles/other")
+	if shared := m.furnished(req); strings.Contains(shared, "employee") {
+		t.Errorf("git inside has %s", shared)
+	}
+}
