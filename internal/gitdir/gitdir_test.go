@@ -167,3 +167,19 @@ func BenchmarkSurvey(b *testing.B) {
 		})
 	}
 }
+
+func TestRewritingGitmodulesShedsNoProtection(t *testing.T) {
+	m := newMachine(t)
+	m.repo("app")
+	m.repo("app/inplace")
+	m.git("app", "submodule", "add", "./inplace", "inplace")
+	m.write("app/.gitmodules", "")
+	m.survey(m.request("app")).has(policy.Readable, "app/inplace/.git/config", "app/inplace/.git/hooks")
+}
+
+func TestAFloodOfSubmodulesIsNamed(t *testing.T) {
+	m := newMachine(t)
+	m.repo("app")
+	m.write("app/.gitmodules", "[submodule \"x\"]\n"+strings.Repeat("path = x\n", maxVisits+1))
+	m.survey(m.request("app")).says("may not be protected")
+}

@@ -62,14 +62,37 @@ func (s *surveyor) guardTree(top string) {
 			s.guardHooksPath(s.Dirs.Abs(e.value, top), top)
 		}
 	}
-	// A submodule that was cloned in place keeps its git directory there.
-	modules, _ := readConfig(filepath.Join(top, ".gitmodules"))
-	for _, e := range modules {
-		if strings.HasSuffix(e.key, ".path") && filepath.IsLocal(e.value) && s.visits < maxVisits {
-			s.visits++
-			s.guardTree(s.resolve(top, e.value))
+	s.guardSubmodules(top, settings)
+}
+
+// guardSubmodules finds those that were cloned in place, and so keep their git
+// directories there. A sandbox can rewrite .gitmodules, so the names in the
+// protected config, which are mostly the paths, are tried first.
+func (s *surveyor) guardSubmodules(top string, settings config) {
+	guard := func(path string) {
+		if filepath.IsLocal(path) && s.mayVisit() {
+			s.guardTree(s.resolve(top, path))
 		}
 	}
+	for _, e := range settings {
+		if rest, ok := strings.CutPrefix(e.key, "submodule."); ok && strings.HasSuffix(rest, ".url") {
+			guard(strings.TrimSuffix(rest, ".url"))
+		}
+	}
+	modules, _ := readConfig(filepath.Join(top, ".gitmodules"))
+	for _, e := range modules {
+		if strings.HasSuffix(e.key, ".path") {
+			guard(e.value)
+		}
+	}
+}
+
+// mayVisit counts one more entry, and warns once when there are too many.
+func (s *surveyor) mayVisit() bool {
+	if s.visits++; s.visits > maxVisits && s.first("flood", "") {
+		s.layer.Warn(source, "past the limit of %d entries, submodules and scripts that hooks link to may not be protected; look at .gitmodules and .git/modules", maxVisits)
+	}
+	return s.visits <= maxVisits
 }
 
 // guardGitDir protects a main git directory with its worktrees and submodules,
@@ -132,8 +155,7 @@ func (s *surveyor) guardHooks(dir string) {
 	s.protect(dir)
 	hooks, _ := survey.ReadDir(dir, maxEntries)
 	for _, hook := range hooks {
-		if hook.Type() == fs.ModeSymlink && s.visits < maxVisits {
-			s.visits++
+		if hook.Type() == fs.ModeSymlink && s.mayVisit() {
 			s.protect(filepath.Join(dir, hook.Name()))
 		}
 	}
