@@ -43,7 +43,7 @@ func daemonRegisterCommand() *cobra.Command {
 			}
 			m, err := daemon.Register(cmd.Context(), site.Dirs, user, name)
 			if err == nil {
-				_, err = fmt.Fprintf(cmd.OutOrStdout(), "Registered %s at %s. Start it with: usher daemon run\n", m.Name, m.InstanceURL)
+				_, err = fmt.Fprintf(cmd.OutOrStdout(), "Registered %s at %s. Start it with: usher daemon run\n", printable(m.Name), m.InstanceURL)
 			}
 			return err
 		}),

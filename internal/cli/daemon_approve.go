@@ -38,7 +38,7 @@ server changes it, or a link in one of its paths changes, it is refused again.`,
 			if review.Digest == "" {
 				return errors.New("this declaration cannot be approved; correct it on the server")
 			}
-			fmt.Fprintf(out, "\nIt would run %s with:\n%s\n\n", review.Adapter, strings.Join(review.Changes(), "\n"))
+			fmt.Fprintf(out, "\nIt would run %s with:\n%s\n\n", printable(review.Adapter), strings.Join(review.Changes(), "\n"))
 			switch {
 			case digest != "" && digest != review.Digest:
 				return errors.New("the declaration has changed since that digest was shown; nothing was approved")

@@ -37,8 +37,8 @@ func logCommand() *cobra.Command {
 		if len(events) == 0 && name != "" {
 			return fmt.Errorf("the log has no sandbox named %q; usher log shows all", name)
 		}
-		if *last > 0 {
-			events = events[max(0, len(events)-int(*last)):]
+		if count := uint(len(events)); *last > 0 && *last < count {
+			events = events[count-*last:]
 		}
 		var rows [][]string
 		for _, e := range events {

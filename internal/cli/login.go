@@ -70,7 +70,7 @@ func addInstanceFlag(cmd *cobra.Command, instance *string) {
 func signIn(cmd *cobra.Command, client *commonly.Client, email string, withPassword bool) (login.Login, error) {
 	if !withPassword {
 		session, err := login.InBrowser(cmd.Context(), client, func(page, code string) {
-			cmd.PrintErrf("Open %s and enter the code %s\n", page, code)
+			cmd.PrintErrf("Open %s and enter the code %s\n", printable(page), printable(code))
 		})
 		if !errors.Is(err, login.ErrNoBrowserLogin) {
 			return session, err

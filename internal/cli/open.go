@@ -35,7 +35,7 @@ func openSandbox(cmd *cobra.Command, flags *sandbox.Options, host string, argv [
 	return sb, func() {
 		stopPlugins()
 		if err := sb.Close(); err != nil {
-			fmt.Fprintln(stderr, "usher:", err)
+			printError(stderr, err)
 		}
 	}, nil
 }

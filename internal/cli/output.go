@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"os"
 	"os/signal"
@@ -53,6 +54,17 @@ func printable(s string) string {
 		return strconv.Quote(s)
 	}
 	return s
+}
+
+// printError prints an error, which may hold names from a sandbox or a server.
+func printError(w io.Writer, err error) {
+	lines := strings.Split(err.Error(), "\n")
+	for i, line := range lines {
+		if strings.ContainsFunc(line, func(r rune) bool { return unicode.IsControl(r) && r != '\t' }) {
+			lines[i] = printable(line)
+		}
+	}
+	fmt.Fprintln(w, "usher:", strings.Join(lines, "\n"))
 }
 
 // A colour is the parameter of a terminal's escape sequence.

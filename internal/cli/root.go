@@ -79,7 +79,7 @@ func Main(args []string) int {
 	if errors.As(err, &exit) {
 		return int(exit)
 	}
-	fmt.Fprintln(os.Stderr, "usher:", err)
+	printError(os.Stderr, err)
 	misused := !started || errors.As(err, new(usageError))
 	if misused {
 		fmt.Fprintf(os.Stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
