@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"strings"
@@ -45,11 +44,8 @@ server changes it, or a link in one of its paths changes, it is refused again.`,
 			case yes || digest != "":
 			case !isTerminal(cmd.InOrStdin()):
 				return fmt.Errorf("nothing was approved; to admit what is shown, add --digest %s, or --yes", review.Digest)
-			default:
-				answer, _ := askLine(cmd, bufio.NewReader(cmd.InOrStdin()), "Admit it? [y/N]", false) // none is no
-				if !strings.EqualFold(answer, "y") && !strings.EqualFold(answer, "yes") {
-					return errors.New("nothing was approved")
-				}
+			case !confirm(cmd, "Admit it?"):
+				return errors.New("nothing was approved")
 			}
 			if err := site.Approve(review.Key, review.Digest); err != nil {
 				return err

@@ -5,11 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/login"
@@ -88,20 +86,4 @@ func signIn(cmd *cobra.Command, client *commonly.Client, email string, withPassw
 		return login.Login{}, err
 	}
 	return login.WithPassword(cmd.Context(), client, credentials)
-}
-
-func askLine(cmd *cobra.Command, input *bufio.Reader, label string, secret bool) (string, error) {
-	if isTerminal(cmd.InOrStdin()) {
-		cmd.PrintErr(label + ": ")
-		if secret {
-			typed, err := term.ReadPassword(int(os.Stdin.Fd()))
-			cmd.PrintErrln()
-			return string(typed), err
-		}
-	}
-	line, _ := input.ReadString('\n') // the last line needs no ending
-	if line = strings.TrimRight(line, "\r\n"); line == "" {
-		return "", fmt.Errorf("no %s was given on standard input", strings.ToLower(label))
-	}
-	return line, nil
 }

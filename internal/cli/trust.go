@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -89,12 +88,8 @@ func trust(cmd *cobra.Command, req settings.Request, yes bool) error {
 	case yes:
 	case !isTerminal(cmd.InOrStdin()):
 		return errors.New("nothing was trusted, as there is no terminal to ask at; to accept, run it again with --yes")
-	default:
-		fmt.Fprint(cmd.ErrOrStderr(), "Trust this? [y/N] ")
-		answer, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
-		if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
-			return errors.New("nothing was trusted")
-		}
+	case !confirm(cmd, "Trust this?"):
+		return errors.New("nothing was trusted")
 	}
 	if err := review.Accept(); err != nil {
 		return err

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -102,7 +101,7 @@ func (e *examination) private(path string, forbidden fs.FileMode) {
 	if err != nil {
 		return
 	}
-	word := "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
+	word := policy.Quote(path)
 	switch owner := int(info.Sys().(*syscall.Stat_t).Uid); {
 	case owner != os.Geteuid() && (owner != 0 || forbidden == reachable):
 		e.add("permissions", Warning, path+" belongs to another user", fmt.Sprintf("run: sudo chown %d %s", os.Geteuid(), word))

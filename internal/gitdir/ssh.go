@@ -19,14 +19,14 @@ func (s *surveyor) routeSSH() {
 	}
 	var proxy string
 	for _, arg := range s.Connect {
-		proxy += quote(strings.ReplaceAll(arg, "%", "%%")) + " "
+		proxy += policy.Quote(strings.ReplaceAll(arg, "%", "%%")) + " "
 	}
 	// Hosts accepted inside go to the first file, in the private home.
 	hosts := fmt.Sprintf(`UserKnownHostsFile="%s" "%s"`, filepath.Join(s.Dirs.Home, ".known_hosts"), known)
 	// With -F, ssh skips the system's files, whose owner it cannot recognise
 	// in a user namespace. The user's own file is read if it was granted.
 	command := fmt.Sprintf(`ssh -F "$(test -r ~/.ssh/config && echo ~/.ssh/config || echo /dev/null)" -o ControlPath=none -o %s -o %s`,
-		quote("ProxyCommand="+proxy+"%h %p"), quote(strings.ReplaceAll(hosts, "%", "%%")))
+		policy.Quote("ProxyCommand="+proxy+"%h %p"), policy.Quote(strings.ReplaceAll(hosts, "%", "%%")))
 	s.layer.Rules = append(s.layer.Rules, policy.EnvRule("GIT_SSH_COMMAND="+command, source))
 }
 
@@ -51,5 +51,3 @@ func (s *surveyor) signing() config {
 	}
 	return out
 }
-
-func quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
