@@ -45,3 +45,14 @@ func TestPatternsHoldInAWorkspaceWithABackslashInItsName(t *testing.T) {
 		w.refused("cat sub/.env", "--hide", "**/.env")
 	})
 }
+
+func TestALinkLeftByAnotherSandboxReopensNoCredentialStore(t *testing.T) {
+	forEachUser(t, func(_ *testing.T, w world) {
+		w.Write(w.Home+"/.ssh/key", "secret")
+		w.Mkdir(w.Outside, "cache")
+		w.settings(`"allowWrite": ["` + w.Outside + `/cache"]`)
+		w.inside("cd ../outside; rmdir cache; ln -s ~/.ssh cache", "--add-dir", w.Outside)
+		w.contains(w.refused("cat ~/.ssh/key"), "is not granted")
+		w.equal(w.inside("cat ~/.ssh/key", "--allow-read", "~/.ssh"), "secret")
+	})
+}

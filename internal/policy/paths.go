@@ -52,6 +52,9 @@ func (p *Policy) settleGrant(i int) {
 			continue
 		}
 		reason = fmt.Sprintf("%s is %s (%s)", deny.Target, deny.Kind.participle(), deny.Source)
+		if !deny.Fixed && strays(grant, *deny) {
+			reason += ", and the link " + grant.Via + " cannot reopen it; name it if you mean it"
+		}
 		p.byPath[at] = slices.DeleteFunc(p.byPath[at], func(j int) bool { return j == i })
 	}
 	switch {
@@ -85,6 +88,8 @@ func (p *Policy) reopens(grant, deny Rule, dir string, same bool) bool {
 		return grant.Origin == Builtin && !same
 	case grant.Glob && deny.Origin == Builtin:
 		return false // a pattern does not name anything
+	case strays(grant, deny):
+		return false
 	case same && deny.Kind == Protect && deny.Origin != Builtin:
 		return true // both stand, and together they mean read-only
 	case same:
@@ -95,6 +100,16 @@ func (p *Policy) reopens(grant, deny Rule, dir string, same bool) bool {
 		// The home is private anyway, so hiding it all takes nothing away.
 		return deny.Kind == Hide && Within(p.frame.Home, dir)
 	}
+}
+
+// strays reports whether only a link takes a grant of the user's into a path
+// that usher hides. An earlier sandbox may have made that link, so it names
+// nothing. Sockets are exempt, as most are known by a link into /run.
+func strays(grant, deny Rule) bool {
+	if grant.Via == "" || grant.Pinned || grant.Origin != User || grant.Kind == Socket || deny.Origin != Builtin || deny.Kind != Hide {
+		return false
+	}
+	return !Within(grant.Via, deny.Target) && (deny.Via == "" || !Within(grant.Via, deny.Via))
 }
 
 // settleWatched finds the denies of missing paths that hold all the same,

@@ -178,6 +178,16 @@ func FuzzParseHost(f *testing.F) {
 	})
 }
 
+func TestOnlyItsOwnNameReopensAHiddenStore(t *testing.T) {
+	store := policy.Layer{Origin: policy.Builtin, Rules: []policy.Rule{{Kind: policy.Hide, Target: "/dotfiles/ssh", Via: "/home/u/.ssh"}}}
+	for via, want := range map[string]bool{"": true, "/home/u/.ssh/config": true, "/other/link": false} {
+		grant := policy.Layer{Origin: policy.User, Rules: []policy.Rule{{Kind: policy.Read, Target: "/dotfiles/ssh/config", Via: via}}}
+		if got := resolve(t, store, grant).CanRead("/dotfiles/ssh/config"); got.Allowed != want {
+			t.Errorf("by way of %q: %+v", via, got)
+		}
+	}
+}
+
 func TestTheLastValueOfAVariableWins(t *testing.T) {
 	set := func(entries ...string) *policy.Policy {
 		l := user()
