@@ -14,14 +14,52 @@ import (
 	"github.com/usher/usher/internal/policy"
 )
 
-// maxScan bounds the directory entries that all patterns together may visit.
-const maxScan = 5_000_000
+// Bounds on directory entries, for all patterns together.
+const (
+	maxScan  = 5_000_000   // read from the disk
+	maxTries = 100_000_000 // compared with a pattern
+	maxKept  = 1_000_000   // held in memory for the next pattern
+)
+
+// A scan lists directories for patterns. Imported settings often hold a dozen
+// that each search the whole workspace, so it reads a directory only once.
+type scan struct {
+	listings    map[string][]fs.DirEntry // nil unless several patterns share the scan
+	read, tried int
+}
+
+func newScan(layers []policy.Layer) *scan {
+	s, patterns := new(scan), 0
+	for _, layer := range layers {
+		for i := range layer.Rules {
+			if layer.Rules[i].Glob {
+				patterns++
+			}
+		}
+	}
+	if patterns > 1 {
+		s.listings = make(map[string][]fs.DirEntry)
+	}
+	return s
+}
+
+func (s *scan) list(dir string) (entries []fs.DirEntry, err error) {
+	entries, known := s.listings[dir]
+	if !known {
+		entries, err = os.ReadDir(dir)
+		if s.read += len(entries); err == nil && s.listings != nil && s.read <= maxKept {
+			s.listings[dir] = entries
+		}
+	}
+	s.tried += len(entries)
+	return entries, err
+}
 
 var errWholeDisk = errors.New("matching it would mean scanning the whole disk; begin it with a directory")
 
 // expand returns the paths that match a pattern now. A matching directory
 // stands for all that is in it.
-func (l *Locator) expand(r policy.Rule) ([]string, error) {
+func (l *Locator) expand(r policy.Rule, files *scan) ([]string, error) {
 	if !doublestar.ValidatePattern(r.Target) {
 		return nil, fmt.Errorf("%q is not a valid pattern; escape [ { * and ? with a backslash", r.Target)
 	}
@@ -33,7 +71,7 @@ func (l *Locator) expand(r policy.Rule) ([]string, error) {
 	if slices.ContainsFunc(parts, func(part string) bool { return !doublestar.ValidatePattern(part) }) {
 		return nil, fmt.Errorf("%q has a / inside braces or brackets; list each form", r.Target)
 	}
-	s := search{Locator: l, rule: r, found: make(map[string]bool)}
+	s := search{Locator: l, scan: files, rule: r, found: make(map[string]bool)}
 	if err := s.walk(base, parts); err != nil {
 		return nil, err
 	}
@@ -49,12 +87,13 @@ func (l *Locator) expand(r policy.Rule) ([]string, error) {
 // over what it cannot read.
 type search struct {
 	*Locator
+	*scan
 	rule  policy.Rule
 	found map[string]bool
 }
 
 func (s *search) walk(dir string, parts []string) error {
-	entries, err := os.ReadDir(dir)
+	entries, err := s.list(dir)
 	if errors.Is(err, fs.ErrPermission) && !s.rule.Kind.IsGrant() {
 		// A sandbox could have locked it, and could unlock it again.
 		p := s.Find(dir)
@@ -65,8 +104,8 @@ func (s *search) walk(dir string, parts []string) error {
 			s.found[p.Path] = true
 		}
 	}
-	if s.scanned += len(entries); s.scanned > maxScan {
-		return fmt.Errorf("patterns would scan more than the limit of %d files; begin them with a narrower directory", maxScan)
+	if s.read > maxScan || s.tried > maxTries {
+		return fmt.Errorf("patterns would pass the limit of %d files or %d comparisons; begin them with a narrower directory", maxScan, maxTries)
 	}
 	for _, e := range entries {
 		if err := s.try(dir, e, parts); err != nil {
@@ -81,7 +120,10 @@ func (s *search) try(dir string, e fs.DirEntry, parts []string) error {
 		if err := s.try(dir, e, parts[1:]); err != nil {
 			return err
 		}
-		if at := path.Join(dir, e.Name()); e.IsDir() && !s.found[at] {
+		if !e.IsDir() {
+			return nil
+		}
+		if at := path.Join(dir, e.Name()); !s.found[at] {
 			return s.walk(at, parts)
 		}
 		return nil

@@ -1,6 +1,7 @@
 package locate_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -89,5 +90,23 @@ func TestAPatternThatCannotBeWalkedIsRefused(t *testing.T) {
 	rule := policy.Rule{Kind: policy.Hide, Target: t.TempDir() + "/**/{.env,config/keys.yml}", Glob: true}
 	if _, err := locate.New().Layers([]policy.Layer{{Rules: []policy.Rule{rule}}}, nil); err == nil || !strings.Contains(err.Error(), "list each form") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestManyPatternsShareOneScan(t *testing.T) {
+	w := testkit.NewWorld(t, testkit.Self())
+	var rules []policy.Rule
+	for i := range 2300 { // each with a scan of its own, they would pass the limit on files
+		w.Write(fmt.Sprint("sub/key.", i), "")
+		rules = append(rules, policy.Rule{Kind: policy.Hide, Target: fmt.Sprint(w.Workspace, "/**/key.", i), Glob: true})
+	}
+	layers, err := locate.New().Layers([]policy.Layer{{Rules: rules}}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, r := range layers[0].Rules {
+		if !slices.Equal(r.Matches, []string{fmt.Sprint(w.Workspace, "/sub/key.", i)}) {
+			t.Fatalf("%s matches %q", r.Target, r.Matches)
+		}
 	}
 }

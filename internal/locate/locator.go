@@ -20,8 +20,6 @@ const maxLinks = 40
 type Locator struct {
 	entries map[string]entry
 	real    map[string]bool // paths that exist and have no link in them
-	// scanned counts the directory entries that patterns were tried against.
-	scanned int
 }
 
 type entry struct {

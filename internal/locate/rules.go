@@ -11,6 +11,7 @@ import (
 // Roots returns the real paths that the layers' write rules name.
 func (l *Locator) Roots(layers ...policy.Layer) []string {
 	var roots []string
+	files := new(scan)
 	for _, layer := range layers {
 		for _, r := range layer.Rules {
 			if r.Kind != policy.Write || !r.Active() {
@@ -18,7 +19,7 @@ func (l *Locator) Roots(layers ...policy.Layer) []string {
 			}
 			paths := []string{r.Target}
 			if r.Glob {
-				paths, _ = l.expand(r) // Layers reports the error
+				paths, _ = l.expand(r, files) // Layers reports the error
 			}
 			for _, at := range paths {
 				if p := l.Find(at); p.Info != nil && (!r.Pinned || len(p.Links) == 0) {
@@ -34,7 +35,7 @@ func (l *Locator) Roots(layers ...policy.Layer) []string {
 // Layers returns copies of the layers with every path made real. A sandbox
 // can write, or could once, in each of roots.
 func (l *Locator) Layers(layers []policy.Layer, roots []string) ([]policy.Layer, error) {
-	g := grounder{Locator: l, roots: make(map[string]bool, len(roots))}
+	g := grounder{Locator: l, scan: newScan(layers), roots: make(map[string]bool, len(roots))}
 	for _, root := range roots {
 		g.roots[root] = true
 	}
@@ -53,6 +54,7 @@ func (l *Locator) Layers(layers []policy.Layer, roots []string) ([]policy.Layer,
 
 type grounder struct {
 	*Locator
+	scan  *scan
 	roots map[string]bool
 	out   *policy.Layer
 }
@@ -153,7 +155,7 @@ func (g *grounder) deny(r policy.Rule) {
 }
 
 func (g *grounder) pattern(r policy.Rule) error {
-	found, err := g.expand(r)
+	found, err := g.expand(r, g.scan)
 	if err == errWholeDisk { //nolint:errorlint // never wrapped
 		return g.drop(r, err.Error())
 	} else if err != nil {
