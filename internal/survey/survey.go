@@ -30,10 +30,13 @@ var ErrTooMany = errors.New("too many entries")
 type Trees map[string]bool
 
 // Holds reports whether path lies in one of the trees.
-func (t Trees) Holds(path string) bool {
+func (t Trees) Holds(path string) bool { return t.holdsBelow(path, "") }
+
+// holdsBelow is Holds, but takes no notice of the trees above top.
+func (t Trees) holdsBelow(path, top string) bool {
 	for ; path != ""; path = path[:max(strings.LastIndexByte(path, '/'), 0)] {
-		if t[path] {
-			return true
+		if t[path] || path == top {
+			return t[path]
 		}
 	}
 	return t["/"]
@@ -65,9 +68,13 @@ func New(d dirs.Dirs, roots []string) *View {
 // AddRoot records one more real path that a sandbox can write.
 func (v *View) AddRoot(root string) { v.writable[root] = true }
 
-// Writable reports whether the real path lies in a writable root.
+// Writable reports whether the real path lies in a writable root. A root above
+// the home or /tmp does not reach into them, as the sandbox has its own.
 func (v *View) Writable(path string) bool {
-	return v.writable.Holds(path)
+	if policy.Within(path, policy.TempDir) && !policy.Within(path, v.home) {
+		return v.writable.holdsBelow(path, policy.TempDir)
+	}
+	return v.writable.holdsBelow(path, v.home)
 }
 
 // Broad reports whether the real path is a place where unrelated things are

@@ -104,9 +104,11 @@ func TestFurnishWritesNothingOutsideTheHome(t *testing.T) {
 	}
 }
 
-func TestAGrantOfTheWholeDiskLeavesNothingTrusted(t *testing.T) {
-	dir := tempDir(t)
-	if _, trusted := New(dirs.Dirs{Home: dir + "/home"}, []string{"/"}).Follow(dir + "/tool"); trusted {
-		t.Error("a path that the sandbox can write is trusted")
+func TestAGrantOfTheWholeDiskReachesAllButThePrivateDirectories(t *testing.T) {
+	v := New(dirs.Dirs{Home: "/no-such/home"}, []string{"/", "/no-such/home/app"})
+	for path, want := range map[string]bool{"/opt/tool": true, "/no-such/home/app/x": true, "/no-such/home/tool": false, "/tmp/tool": false} {
+		if v.Writable(path) != want {
+			t.Errorf("%s is writable: %v", path, !want)
+		}
 	}
 }
