@@ -42,7 +42,7 @@ type layout struct {
 }
 
 var layouts = []layout{
-	{name: "go", marker: "pkg/tool"},
+	{name: "go", marker: "src/runtime/runtime2.go"},
 	{name: "venv", marker: "pyvenv.cfg", secrets: []string{"pip.conf"}},
 	{name: "conda", marker: "conda-meta", secrets: []string{".condarc", "condarc", "pip.conf", "etc/npmrc"}},
 	{name: "java", marker: "lib/jvm.cfg"},

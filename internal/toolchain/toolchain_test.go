@@ -72,7 +72,7 @@ func TestSurveyShowsInstallTreesAndNothingBesideThem(t *testing.T) {
 		files, env, programs, shown, unseen list
 	}{
 		{
-			name: "go", files: list{"sdk/go/bin/go", "sdk/go/pkg/tool/x", "go/bin/lint", "go/pkg/mod/x"}, env: list{"PATH=~/sdk/go/bin:~/go/bin"},
+			name: "go", files: list{"sdk/go/bin/go", "sdk/go/pkg/tool/x", "sdk/go/src/runtime/runtime2.go", "go/pkg/tool/x", "go/bin/lint", "go/pkg/mod/x"}, env: list{"PATH=~/sdk/go/bin:~/go/bin"},
 			shown: list{"sdk/go/src", "go/bin/lint"}, unseen: list{"sdk/other", "go/pkg/mod", "go/src"},
 		},
 		{
