@@ -91,6 +91,14 @@ func (w world) fill(dir string, files int) {
 	}
 }
 
+func TestHideTakesAPatternOfBracesAlone(t *testing.T) {
+	forEachUser(t, func(_ *testing.T, w world) {
+		w.Write("a.pem", "secret")
+		w.inside("cat a.pem")
+		w.refused("cat a.pem", "--hide", "{a,b}.pem")
+	})
+}
+
 func TestLargeTreeCanBeDenied(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, testkit.Ordinary())

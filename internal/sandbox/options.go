@@ -81,7 +81,7 @@ func (s *site) flagLayer() (policy.Layer, error) {
 				layer.Add(policy.Hide, "--hide", literal)
 			}
 			if isPattern(typed) && (base == s.startDir() || !strings.HasPrefix(typed, "**")) {
-				pattern := dirs.Dirs{Home: escapeGlob(s.dirs.Home)}.Abs(typed, escapeGlob(base))
+				pattern := dirs.Dirs{Home: policy.EscapeGlob(s.dirs.Home)}.Abs(typed, policy.EscapeGlob(base))
 				layer.Rules = append(layer.Rules, policy.Rule{Kind: policy.Hide, Target: pattern, Glob: true, Source: "--hide"})
 			}
 		}
@@ -122,8 +122,4 @@ func (o *Options) registryRules() []policy.Rule {
 	return rules
 }
 
-func isPattern(path string) bool { return strings.ContainsAny(path, "*?[") }
-
-func escapeGlob(path string) string {
-	return strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`, `{`, `\{`, `}`, `\}`).Replace(path)
-}
+func isPattern(path string) bool { return strings.ContainsAny(path, "*?[{") }
