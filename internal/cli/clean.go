@@ -58,6 +58,9 @@ saved grants and your own files are never touched.`,
 				fmt.Fprintf(cmd.OutOrStdout(), "Removed the home of %s (%s)\n", printable(d.Short(h.Owner)), humanize.IBytes(uint64(h.Bytes)))
 			}
 		}
+		if *all || *orphaned {
+			err = errors.Join(err, sandbox.ForgetMissing(d))
+		}
 		return err
 	}
 	return cmd

@@ -10,6 +10,7 @@ import (
 // A Request describes the sandbox that the rules are for.
 type Request struct {
 	Dirs  dirs.Dirs
+	Env   dirs.Environ
 	Roots []string // the real writable roots
 	Own   []string // files that decide a later launch: settings, and usher itself
 }

@@ -26,19 +26,22 @@ var runAtLogin = []string{
 	".config/git", ".config/fish", ".config/systemd", ".config/autostart", "Library/LaunchAgents",
 }
 
-// steering are files in the home directory that give a later launch its
-// grants, its MCP servers, or the address to which a model key is sent.
-var steering = []string{
-	".claude/settings.json", ".claude.json", ".deepcode/settings.json", ".codex/config.toml",
-	".pi/agent/models.json", ".pi/agent/settings.json", ".pi/agent/mcp.json",
+// steering are files that give a later launch its grants, its MCP servers, or
+// the address to which a model key is sent. Each lies in a directory of the
+// home, or in the one that a variable names.
+var steering = []struct{ dir, variable, name string }{
+	{".claude", "CLAUDE_CONFIG_DIR", "settings.json"},
+	{"", "CLAUDE_CONFIG_DIR", ".claude.json"},
+	{".deepcode", "", "settings.json"},
+	{".codex", "CODEX_HOME", "config.toml"},
+	{".pi/agent", "PI_CODING_AGENT_DIR", "models.json"},
+	{".pi/agent", "PI_CODING_AGENT_DIR", "settings.json"},
+	{".pi/agent", "PI_CODING_AGENT_DIR", "mcp.json"},
 }
 
 func protect(layer *policy.Layer, req Request) {
 	const source = "built-in: runs outside"
-	home := req.Dirs.Home
-	if resolved, err := filepath.EvalSymlinks(home); err == nil {
-		home = resolved // as the roots are
-	}
+	home := resolved(req.Dirs.Home)
 	for _, root := range req.Roots {
 		if info, err := os.Stat(root); err != nil || !info.IsDir() {
 			continue
@@ -57,11 +60,27 @@ func protect(layer *policy.Layer, req Request) {
 	}
 	const decides = "built-in: decides later launches"
 	layer.Add(policy.Protect, decides, req.Own...)
-	for _, name := range steering {
+	var paths []string
+	for _, file := range steering {
+		paths = append(paths, filepath.Join(home, file.dir, file.name))
+		if moved := req.Env.Get(file.variable); file.variable != "" && moved != "" {
+			if dir, err := filepath.Abs(req.Dirs.Expand(moved)); err == nil {
+				paths = append(paths, filepath.Join(resolved(dir), file.name))
+			}
+		}
+	}
+	for _, path := range paths {
 		// One that exists may be a link into a workspace of dotfiles.
-		path := filepath.Join(home, name)
 		if _, err := os.Lstat(path); err == nil || slices.ContainsFunc(req.Roots, func(root string) bool { return policy.Within(path, root) }) {
 			layer.Add(policy.Protect, decides, path)
 		}
 	}
+}
+
+// resolved follows a directory's links, as those of the roots have been.
+func resolved(dir string) string {
+	if at, err := filepath.EvalSymlinks(dir); err == nil {
+		return at
+	}
+	return dir
 }

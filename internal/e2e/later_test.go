@@ -46,13 +46,50 @@ func TestPatternsHoldInAWorkspaceWithABackslashInItsName(t *testing.T) {
 	})
 }
 
-func TestALinkLeftByAnotherSandboxReopensNoCredentialStore(t *testing.T) {
+func TestALinkOfUnknownOriginReopensNoCredentialStore(t *testing.T) {
 	forEachUser(t, func(_ *testing.T, w world) {
 		w.Write(w.Home+"/.ssh/key", "secret")
 		w.Mkdir(w.Outside, "cache")
 		w.settings(`"allowWrite": ["` + w.Outside + `/cache"]`)
-		w.inside("cd ../outside; rmdir cache; ln -s ~/.ssh cache", "--add-dir", w.Outside)
+		w.outside("cd ../outside; rmdir cache; ln -s ~/.ssh cache")
 		w.contains(w.refused("cat ~/.ssh/key"), "is not granted")
 		w.equal(w.inside("cat ~/.ssh/key", "--allow-read", "~/.ssh"), "secret")
+	})
+}
+
+func TestALinkLeftByAnEarlierSandboxMovesNoGrant(t *testing.T) {
+	const plant = "ln -s ~/diary ../outside/cache"
+	for name, earlier := range map[string]func(world){
+		"in its workspace":      func(w world) { w.inside(plant, "-C", w.Outside) },
+		"in an added directory": func(w world) { w.inside(plant, "--add-dir", w.Outside) },
+		"in a live grant": func(w world) {
+			sh := w.Shell()
+			w.Must("add-dir", "--no-save", w.Outside)
+			sh.Must(plant)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			forEachUser(t, func(_ *testing.T, w world) {
+				w.Write(w.Home+"/diary/page", "secret")
+				earlier(w)
+				w.Run("clean", "--all")
+				w.settings(`"allowWrite": ["` + w.Outside + `/cache"], "allowRead": ["` + w.Outside + `/c*"]`)
+				w.contains(w.refused("cat ~/diary/page"), "could have written the link")
+
+				// The user's own link, where no sandbox has been, is followed.
+				w.settings(`"allowWrite": ["` + w.Symlink(w.Home+"/diary", w.Home+"/cache") + `"]`)
+				w.equal(w.inside("cat ~/diary/page"), "secret")
+			})
+		})
+	}
+}
+
+func TestAnAgentsSettingsAreWatchedWhereAVariableMovesThem(t *testing.T) {
+	forEachUser(t, func(_ *testing.T, w world) {
+		w.Write("config/config.toml", "")
+		w.inside("echo >>config/config.toml")
+		w.Vars = []string{"CODEX_HOME=" + w.Workspace + "/config", "CLAUDE_CONFIG_DIR=" + w.Workspace + "/config"}
+		w.refused("echo >>config/config.toml")
+		w.contains(w.try("echo {} >config/settings.json").Stderr, "config/settings.json appeared")
 	})
 }

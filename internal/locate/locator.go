@@ -18,6 +18,10 @@ const maxLinks = 40
 
 // A Locator looks at each file once, so all its answers agree.
 type Locator struct {
+	// OnceWritten, if set, reports whether a directory was the writable root of
+	// an earlier sandbox.
+	OnceWritten func(dir string) bool
+
 	entries map[string]entry
 	real    map[string]bool // paths that exist and have no link in them
 }

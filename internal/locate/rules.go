@@ -3,6 +3,7 @@ package locate
 import (
 	"fmt"
 	"io/fs"
+	"path"
 	"slices"
 
 	"github.com/usher/usher/internal/policy"
@@ -33,7 +34,7 @@ func (l *Locator) Roots(layers ...policy.Layer) []string {
 }
 
 // Layers returns copies of the layers with every path made real. A sandbox
-// can write, or could once, in each of roots.
+// can write in each of roots.
 func (l *Locator) Layers(layers []policy.Layer, roots []string) ([]policy.Layer, error) {
 	g := grounder{Locator: l, scan: newScan(layers), roots: make(map[string]bool, len(roots))}
 	for _, root := range roots {
@@ -99,13 +100,19 @@ func (g *grounder) grant(r policy.Rule) error {
 	return nil
 }
 
+// writable reports whether a sandbox can write in a directory, or once could.
+// The past does not count against built-in grants, which vet their own links.
+func (g *grounder) writable(dir string) bool {
+	return g.roots[dir] || g.out.Origin != policy.Builtin && g.OnceWritten != nil && g.OnceWritten(dir)
+}
+
 // objection says why a grant cannot be given at a place, if it cannot.
 func (g *grounder) objection(r policy.Rule, p Place) string {
 	if r.Pinned && len(p.Links) > 0 {
 		return "it now leads to " + p.Path + ", which is not what was granted; grant that path if you mean it"
 	}
 	for _, link := range p.Links {
-		if slices.ContainsFunc(policy.Lineage(link.Path), func(dir string) bool { return g.roots[dir] }) {
+		if slices.ContainsFunc(policy.Lineage(path.Dir(link.Path)), g.writable) {
 			return "a sandbox could have written the link " + link.Path + "; if you mean " + p.Path + ", name that"
 		}
 	}

@@ -130,7 +130,9 @@ func (s *Sandbox) applyEdit(e edit) Reach {
 func (s *Sandbox) editDirs(e edit, d *declaration) error {
 	r, err := d.resolve()
 	if err == nil && !e.Remove { // nothing may hold up a revoke
-		err = cmp.Or(e.objection(r), s.backend.Check(r.Policy))
+		if err = cmp.Or(e.objection(r), s.backend.Check(r.Policy)); err == nil {
+			err = s.markWritten(r)
+		}
 	}
 	if err != nil {
 		return err

@@ -117,7 +117,7 @@ func (d *declaration) resolve() (*resolution, error) {
 	if self, err := os.Executable(); err == nil {
 		own = append(own, self)
 	}
-	base := defaults.Layer(defaults.Request{Dirs: d.dirs, Roots: roots, Own: own})
+	base := defaults.Layer(defaults.Request{Dirs: d.dirs, Env: d.env, Roots: roots, Own: own})
 	roots = append(roots, files.Roots(git)...)
 	tools := toolchain.Survey(toolchain.Request{
 		Dirs: d.dirs, Env: d.env, Workspace: d.startDir(), Programs: d.opts.Command[:min(1, len(d.opts.Command))], Roots: roots,
@@ -139,6 +139,7 @@ func (d *declaration) resolve() (*resolution, error) {
 }
 
 func (d *declaration) locate(files *locate.Locator, layers []policy.Layer, roots []string) (*resolution, error) {
+	files.OnceWritten = d.onceWritten
 	located, err := files.Layers(layers, roots)
 	if err != nil {
 		return nil, err

@@ -4,6 +4,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -110,12 +111,13 @@ func (s *Sandbox) start(ctx context.Context, ahead *headStart) error {
 	s.resolved.Store(r)
 	plan := s.plan(r)
 	var meanwhile sync.WaitGroup
+	var unmarked error
 	if d.unconfinedBy == "" {
-		meanwhile.Go(func() { s.watcher = s.newWatcher(r) })
+		meanwhile.Go(func() { s.watcher, unmarked = s.newWatcher(r), s.markWritten(r) })
 	}
 	s.backend, s.jail, err = d.confine(ahead, r.Policy, plan)
-	if meanwhile.Wait(); err != nil {
-		return err
+	if meanwhile.Wait(); err != nil || unmarked != nil {
+		return cmp.Or(err, unmarked)
 	}
 	s.Launcher = Launcher{starter: s.jail, dir: s.startDir(), environ: s.environ, refusals: s.events.refusals}
 	if err := s.openNetwork(); err != nil {
