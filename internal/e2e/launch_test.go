@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"crypto/rand"
+	"os"
 	"strings"
 	"testing"
 
@@ -36,6 +37,15 @@ func TestMachineWithoutUserNamespacesRunsNothing(t *testing.T) {
 			`echo 0 >/proc/sys/user/max_user_namespaces; exec "$0" run -- touch ran`, testkit.Binary(t)))
 		w.neverStarted(r)
 		w.contains(r.Stderr, "namespaces", "usher doctor")
+	})
+}
+
+func TestAProgramThatOnlyItsOwnerMayRunStillConfines(t *testing.T) {
+	forEachUser(t, func(t *testing.T, w world) {
+		program, owner := w.Outside+"/usher", testkit.Ordinary() // as with sudo, when the user is root
+		w.outside("install -m 700 " + testkit.Binary(t) + " " + program)
+		must(t, os.Chown(program, owner.UID, owner.GID))
+		w.succeed(w.Finish(w.Program(program, "run", "--", "sh", "-c", "touch ran && ! touch ../beside")), program)
 	})
 }
 

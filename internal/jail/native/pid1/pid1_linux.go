@@ -13,6 +13,10 @@ import (
 
 func init() {
 	first.Helper.Handle(func(args []string) int {
+		first.Prefault(400 << 10)
+		if os.Getpid() == 1 && !first.AwaitIDs() {
+			return 1
+		}
 		return supervisor.Main(supervisor.Config{Self: jail.SelfPath, Restrict: true, Walls: func() (supervisor.Walls, error) {
 			if len(args) != 1 || os.Getpid() != 1 {
 				return nil, errors.New("this helper is not for direct use")
