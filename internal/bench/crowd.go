@@ -65,7 +65,7 @@ func launchAtOnce(w *world, n int) ([]row, error) {
 		c.disperse()
 		return c.spent, c.failure
 	}
-	t, err := race(w.rounds(max(1, 150/n)), usher, baseline)
+	t, err := race(w.rounds(max(3, 350/n)), usher, baseline)
 	if err != nil {
 		return nil, err
 	}

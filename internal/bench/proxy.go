@@ -12,7 +12,7 @@ import (
 )
 
 func transfer(w *world, megabytes int) ([]row, error) {
-	return w.download(fmt.Sprintf("%d MB through the proxy", megabytes), 1, megabytes*megabyte, w.rounds(3))
+	return w.download(fmt.Sprintf("%d MB through the proxy", megabytes), 1, megabytes*megabyte, w.rounds(9))
 }
 
 func connections(w *world, n int) ([]row, error) {
