@@ -108,10 +108,14 @@ var errLater = errors.New("will try again")
 
 func (s *slot) reconcile(ctx context.Context, row commonly.Row, p pass) {
 	inputs := func() [sha256.Size]byte {
-		data, _ := json.Marshal(row) // it came from JSON
+		stateless := row
+		stateless.State = ""
+		data, _ := json.Marshal(stateless) // it came from JSON
 		return sha256.Sum256(fmt.Append(data, row.Malformed, p, s.d.site.Stamp(s.recordKey)))
 	}
-	if ctx.Err() != nil || s.settled == inputs() && !s.staleToken.Load() {
+	// That a row which we adopted has become bound is no news.
+	moved := row.State != s.rowState && (s.rowState != commonly.RowRequested || row.State != commonly.RowBound)
+	if s.rowState = row.State; ctx.Err() != nil || !moved && s.settled == inputs() && !s.staleToken.Load() {
 		return
 	}
 	record, out := s.update(ctx, row, p)

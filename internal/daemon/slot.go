@@ -30,7 +30,8 @@ type slot struct {
 
 	// Only reconciling touches these.
 	recordKey string
-	settled   [sha256.Size]byte // the inputs that last needed nothing more
+	rowState  string
+	settled   [sha256.Size]byte // the other inputs that last needed nothing more
 	running   [sha256.Size]byte // the record that the runner has
 	cancel    context.CancelFunc
 	done      chan struct{}
