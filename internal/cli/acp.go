@@ -19,7 +19,8 @@ func acpCommand() *cobra.Command {
 		Short:   "Confine an editor's agent, over the Agent Client Protocol",
 		Long: `Run an ACP agent in a sandbox, between it and the editor. A session's
 directories become writable, /add-dir works in the chat, and the agent's
-requests for files and terminals are served inside the sandbox.`,
+requests for files and terminals are served inside the sandbox. It gets the MCP
+servers that the editor passes, not those that you configured for the agent.`,
 		Example: `  usher acp -- claude-agent-acp`,
 		Args: func(_ *cobra.Command, argv []string) error {
 			if len(argv) == 0 {
