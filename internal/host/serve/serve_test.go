@@ -6,11 +6,9 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/usher/usher/internal/testkit"
 	"github.com/usher/usher/internal/testkit/client"
@@ -200,26 +198,6 @@ func TestASignalCancelsAndEnds(t *testing.T) {
 func TestUnconfinedClaimsNoGrant(t *testing.T) {
 	w, c := start(t, "--unconfined")
 	c.Call("dirs/add", obj{"path": w.Outside}).Want(t, "result.confined", "false", "result.message", "~Nothing is confined")
-}
-
-// BenchmarkRun alternates command/run with a plain spawn that captures both
-// streams, and reports the ratio.
-func BenchmarkRun(b *testing.B) {
-	_, c := start(b)
-	c.Call("initialize", nil)
-	var confined, plain time.Duration
-	for b.Loop() {
-		began := time.Now()
-		reply := c.Call("command/run", obj{"argv": []string{"/bin/true"}})
-		confined += time.Since(began)
-		reply.Want(b, "result.exitCode", "0")
-		began = time.Now()
-		if _, err := exec.Command("/bin/true").Output(); err != nil {
-			b.Fatal(err)
-		}
-		plain += time.Since(began)
-	}
-	b.ReportMetric(float64(confined)/float64(plain), "x-unconfined")
 }
 
 func TestAdditionalDirectoriesAreWritable(t *testing.T) {

@@ -44,7 +44,7 @@ func start() (Process, error) {
 // AwaitIDs is the process's first step. It reports whether its IDs are mapped.
 func AwaitIDs() bool {
 	for {
-		if n, err := syscall.Read(socketFD, make([]byte, 1)); err != syscall.EINTR { //nolint:errorlint // never wrapped
+		if n, err := syscall.Read(socketFD, make([]byte, 1)); err != syscall.EINTR {
 			return n == 1
 		}
 	}
