@@ -39,3 +39,5 @@ func startBounded(b jail.Bounds, _ *syscall.SysProcAttr, start func() (int, erro
 }
 
 func openTerminal() (master, slave *os.File, err error) { return pty.Open() }
+
+func unpace(int) {}

@@ -35,6 +35,7 @@ func listen(port int) ([]*os.File, error) {
 		if err := syscall.Bind(fd, &syscall.SockaddrInet4{Port: port, Addr: loopback}); err != nil {
 			return err
 		}
+		unpace(fd)
 		const backlog = 4096
 		return syscall.Listen(fd, backlog)
 	})
