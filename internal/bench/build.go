@@ -39,7 +39,7 @@ func goBuild(w *world, packages int) ([]row, error) {
 	var t []samples
 	used, err := w.inSandbox([]string{"--env", "GOCACHE"}, func(inside prefix) (err error) {
 		if err = w.checkConfining(inside); err == nil {
-			t, err = race(w.rounds(25), build(inside), build(nil))
+			t, err = race(w.rounds(100), build(inside), build(nil)) // enough to tell 3% from noise
 		}
 		return err
 	})
