@@ -13,6 +13,8 @@ type Request struct {
 	Env   dirs.Environ
 	Roots []string // the real writable roots
 	Own   []string // files that decide a later launch: settings, and usher itself
+	// Real follows a path's links, as those of the roots have been.
+	Real func(path string) string
 }
 
 // Layer returns the built-in rules.

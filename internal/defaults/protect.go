@@ -41,7 +41,7 @@ var steering = []struct{ dir, variable, name string }{
 
 func protect(layer *policy.Layer, req Request) {
 	const source = "built-in: runs outside"
-	home := resolved(req.Dirs.Home)
+	home := req.Real(req.Dirs.Home)
 	for _, root := range req.Roots {
 		if info, err := os.Stat(root); err != nil || !info.IsDir() {
 			continue
@@ -65,7 +65,7 @@ func protect(layer *policy.Layer, req Request) {
 		paths = append(paths, filepath.Join(home, file.dir, file.name))
 		if moved := req.Env.Get(file.variable); file.variable != "" && moved != "" {
 			if dir, err := filepath.Abs(req.Dirs.Expand(moved)); err == nil {
-				paths = append(paths, filepath.Join(resolved(dir), file.name))
+				paths = append(paths, filepath.Join(req.Real(dir), file.name))
 			}
 		}
 	}
@@ -75,12 +75,4 @@ func protect(layer *policy.Layer, req Request) {
 			layer.Add(policy.Protect, decides, path)
 		}
 	}
-}
-
-// resolved follows a directory's links, as those of the roots have been.
-func resolved(dir string) string {
-	if at, err := filepath.EvalSymlinks(dir); err == nil {
-		return at
-	}
-	return dir
 }

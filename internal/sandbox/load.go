@@ -117,7 +117,9 @@ func (d *declaration) resolve() (*resolution, error) {
 	if self, err := os.Executable(); err == nil {
 		own = append(own, self)
 	}
-	base := defaults.Layer(defaults.Request{Dirs: d.dirs, Env: d.env, Roots: roots, Own: own})
+	base := defaults.Layer(defaults.Request{
+		Dirs: d.dirs, Env: d.env, Roots: roots, Own: own, Real: func(at string) string { return files.Find(at).Path },
+	})
 	roots = append(roots, files.Roots(git)...)
 	tools := toolchain.Survey(toolchain.Request{
 		Dirs: d.dirs, Env: d.env, Workspace: d.startDir(), Programs: d.opts.Command[:min(1, len(d.opts.Command))], Roots: roots,
