@@ -5,6 +5,9 @@ package reexec
 
 import "os"
 
+// SocketFD is the descriptor on which a jail's supervisor finds its client.
+const SocketFD = 3
+
 // A Helper is the name of a helper program.
 type Helper string
 

@@ -17,7 +17,7 @@ const initHelper reexec.Helper = "bwrap"
 
 // The descriptors that bubblewrap is started with.
 const (
-	layoutFD = supervisor.SocketFD + 1 + iota
+	layoutFD = reexec.SocketFD + 1 + iota
 	argumentsFD
 )
 

@@ -30,7 +30,7 @@ type Launch struct {
 	Program string
 	Argv    []string
 	Sys     syscall.SysProcAttr
-	Files   []*os.File // descriptors after SocketFD
+	Files   []*os.File // descriptors after reexec.SocketFD
 	Stderr  *os.File   // for a wrapper's complaints; never the user's own stream
 	Self    string     // as in Config
 }

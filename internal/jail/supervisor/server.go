@@ -14,12 +14,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/usher/usher/internal/jail"
+	"github.com/usher/usher/internal/reexec"
 	"github.com/usher/usher/internal/sigaction"
 	"github.com/usher/usher/internal/wire"
 )
-
-// SocketFD is the descriptor on which the supervisor finds its client.
-const SocketFD = 3
 
 // Walls is the part of a jail that a backend adds inside the supervisor.
 type Walls interface {
@@ -65,7 +63,7 @@ type server struct {
 // Main runs the supervisor until its client closes it or goes away.
 func Main(config Config) int {
 	closeStrayFiles()
-	conn, err := wire.FromFile(os.NewFile(SocketFD, "client"))
+	conn, err := wire.FromFile(os.NewFile(reexec.SocketFD, "client"))
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "usher: this helper is not for direct use:", err)
 		return 1
@@ -110,7 +108,7 @@ func closeStrayFiles() {
 	entries, _ := os.ReadDir("/dev/fd")
 	for _, entry := range entries {
 		fd, _ := strconv.Atoi(entry.Name())
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > SocketFD && err == nil && flags&unix.FD_CLOEXEC == 0 {
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > reexec.SocketFD && err == nil && flags&unix.FD_CLOEXEC == 0 {
 			unix.Close(fd)
 		}
 	}

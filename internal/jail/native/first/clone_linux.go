@@ -19,9 +19,6 @@ const (
 	capSysAdmin       = 21
 )
 
-// socketFD is where the supervisor expects its socket.
-const socketFD = 3
-
 func start() (Process, error) {
 	self, err := os.Executable()
 	if err != nil {
@@ -44,7 +41,7 @@ func start() (Process, error) {
 // AwaitIDs is the process's first step. It reports whether its IDs are mapped.
 func AwaitIDs() bool {
 	for {
-		if n, err := syscall.Read(socketFD, make([]byte, 1)); err != syscall.EINTR {
+		if n, err := syscall.Read(reexec.SocketFD, make([]byte, 1)); err != syscall.EINTR {
 			return n == 1
 		}
 	}
@@ -64,7 +61,7 @@ func clone(self string, socket int) (pid int, err error) {
 	}
 	spawn := func() (int, error) {
 		return syscall.ForkExec("/proc/self/exe", []string{"usher", Helper.Arg(), self}, &syscall.ProcAttr{
-			Dir: "/", Env: reexec.Environ(), Files: []uintptr{closed, closed, closed, socketFD: uintptr(socket)}, Sys: sys,
+			Dir: "/", Env: reexec.Environ(), Files: []uintptr{closed, closed, closed, reexec.SocketFD: uintptr(socket)}, Sys: sys,
 		})
 	}
 	if pid, err = spawn(); err == nil {
