@@ -89,7 +89,8 @@ func TestCtrlCEndsTheCommandAndTheTerminalIsRestored(t *testing.T) {
 	s, w := newScreen(t)
 	before := s.modes()
 	// bash would restore the modes itself, so they are read before it can.
-	s.do("sh -c '$U run -- sh -c \"stty -echo; echo up$((1+1)); sleep 600\"; echo status $?; until [ -e seen ]; do sleep 0.05; done'\n", "up2")
+	// The exec is for dash, which loses a Ctrl-C that comes while it forks.
+	s.do("sh -c '$U run -- sh -c \"stty -echo; echo up$((1+1)); exec sleep 600\"; echo status $?; until [ -e seen ]; do sleep 0.05; done'\n", "up2")
 	if s.modes() == before {
 		t.Error("the terminal was never taken")
 	}
@@ -132,9 +133,11 @@ func TestABackgroundJobRunsWithoutTheTerminal(t *testing.T) {
 
 func TestAGrantMadeWhileSuspendedHoldsOnceResumed(t *testing.T) {
 	s, w := newScreen(t)
-	s.do(`$U run -- sh -c 'echo up$((1+1)); until touch ../outside/f 2>/dev/null; do sleep 0.05; done'`+"\n", "up2")
+	// The read is for dash, which hangs on a Ctrl-Z that comes while it forks.
+	s.do(`$U run -- sh -c 'echo up$((1+1)); read line; until touch ../outside/f 2>/dev/null; do sleep 0.05; done'`+"\n", "up2")
 	s.do("\x1a", "Stopped", "outer> ")
-	s.do("$U ps; $U add-dir ../outside && fg; echo status $?\n", "it is suspended", "takes the change when you resume it", "status 0")
+	s.do("$U ps; $U add-dir ../outside && fg; echo status $?\n", "it is suspended", "takes the change when you resume it", "read line")
+	s.do("\n", "status 0")
 	if !w.Exists(w.Outside, "f") {
 		t.Error("the write did not land")
 	}
