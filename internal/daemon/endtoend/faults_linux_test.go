@@ -111,17 +111,17 @@ func TestAgentsThatHangOrFloodHoldUpNoOtherSeat(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 	inTurn(m, "floods")
-	if peak := kilobytes(running, "status", "VmHWM"); peak > 200<<10 {
+	if peak := peakKilobytes(running); peak > 200<<10 {
 		t.Errorf("the daemon grew to %d kB", peak)
 	}
 	running.end(syscall.SIGTERM)
 	noneLeft(m)
 }
 
-// kilobytes reads a size from one of a process's files in /proc.
-func kilobytes(p process, file, field string) (size int) {
-	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", p.Process.Pid, file))
-	_, rest, _ := strings.Cut(string(text), "\n"+field+":")
+// peakKilobytes is the most memory that a process has had resident.
+func peakKilobytes(p process) (size int) {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Process.Pid))
+	_, rest, _ := strings.Cut(string(text), "\nVmHWM:")
 	if _, err := fmt.Sscan(rest, &size); err != nil {
 		panic(err)
 	}
