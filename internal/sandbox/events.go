@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/panics"
 )
 
 // An EventKind says what happened.
@@ -34,6 +35,7 @@ type Event struct {
 	Host    string    `json:"host,omitempty"`
 	Port    int       `json:"port,omitempty"`
 	Path    string    `json:"path,omitempty"`
+	Stack   string    `json:"stack,omitempty"` // of a panic
 }
 
 // Text returns the message with its hint.
@@ -78,6 +80,11 @@ func (s *Sandbox) Subscribe(f func(Event)) (cancel func()) {
 		defer e.mu.Unlock()
 		delete(e.listeners, &f)
 	}
+}
+
+// ReportPanic logs a bug that was met while serving the sandbox, and alerts the user.
+func (s *Sandbox) ReportPanic(bug *panics.Error) {
+	s.events.emit(Event{Kind: Alert, Message: bug.Error(), Hint: "usher log --json has its stack", Stack: bug.Stack})
 }
 
 func (e *events) emit(event Event) {
