@@ -8,7 +8,7 @@ import "net/http"
 const AskMethod = "USHER-ASK"
 
 func (p *Proxy) answer(client *wire, t target) *failure {
-	if d := Decide(p.cfg.Policy(), t.host, t.port); !d.Allowed {
+	if d := p.decide(t); !d.Allowed {
 		return blocked(t, d.Reason, d.Hint)
 	}
 	client.hangUp([]byte("HTTP/1.1 204 " + http.StatusText(http.StatusNoContent) + "\r\nConnection: close\r\n\r\n"))

@@ -70,15 +70,17 @@ func judgeName(pol *policy.Policy, t target) (policy.Decision, *failure) {
 // Decide says what the proxy would do with a normalised host, as far as that
 // is known without looking its name up.
 func Decide(pol *policy.Policy, host string, port int) policy.Decision {
-	d := pol.CanConnect(host, port)
-	addr, err := netip.ParseAddr(host)
-	if host == "localhost" {
-		addr, err = netip.AddrFrom4([4]byte{127, 0, 0, 1}), nil
-	}
-	if err != nil || !d.Allowed {
+	p, _ := NewProxy(Config{Policy: func() *policy.Policy { return pol }}) // it fails only without a policy
+	return p.decide(target{host: host, port: port})
+}
+
+func (p *Proxy) decide(t target) policy.Decision {
+	pol := p.cfg.Policy()
+	d := pol.CanConnect(t.host, t.port)
+	if !d.Allowed || fixedAddrs(t.host) == nil {
 		return d
 	}
-	if no := new(Proxy).judgeAddress(pol, target{host: host, port: port}, addr); no != nil {
+	if _, no := p.permitted(p.clients.ctx, pol, t); no != nil {
 		return policy.Decision{Reason: no.reason, Hint: no.hint}
 	}
 	return d
@@ -169,13 +171,21 @@ func (p *Proxy) review(pol *policy.Policy, l *link) *failure {
 	return p.judgeAll(pol, l.target, l.addrs)
 }
 
-// lookup returns at least one address, each in the form that rules use.
-func (p *Proxy) lookup(ctx context.Context, host string, timeout time.Duration) ([]netip.Addr, error) {
+// fixedAddrs returns the addresses of a host that needs no lookup, or nil.
+func fixedAddrs(host string) []netip.Addr {
 	if addr, err := netip.ParseAddr(host); err == nil {
-		return []netip.Addr{addr}, nil
+		return []netip.Addr{addr}
 	}
 	if host == "localhost" {
-		return []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}, nil
+		return []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}
+	}
+	return nil
+}
+
+// lookup returns at least one address, each in the form that rules use.
+func (p *Proxy) lookup(ctx context.Context, host string, timeout time.Duration) ([]netip.Addr, error) {
+	if addrs := fixedAddrs(host); addrs != nil {
+		return addrs, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()

@@ -35,8 +35,12 @@ func (p *Proxy) dialAny(ctx context.Context, addrs []netip.Addr, port int) (net.
 		err  error
 	}
 	try := func(ctx context.Context, addr netip.Addr) attempt {
-		conn, err := p.cfg.Dial(ctx, netip.AddrPortFrom(addr, uint16(port)))
-		return attempt{conn, addr, err}
+		a := attempt{addr: addr}
+		a.err = p.clients.catch(func() (err error) {
+			a.conn, err = p.cfg.Dial(ctx, netip.AddrPortFrom(addr, uint16(port)))
+			return err
+		})
+		return a
 	}
 	if len(addrs) == 1 {
 		a := try(ctx, addrs[0])

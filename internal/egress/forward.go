@@ -49,6 +49,7 @@ func (p *Proxy) forward(client *wire, req *http.Request, t target) (bool, *failu
 		}
 		x.link = l
 		again, err := x.run()
+		x.server.release()
 		if err == nil {
 			return again, nil
 		}
@@ -63,7 +64,6 @@ func (x *exchange) run() (again bool, err error) {
 	x.server = newWire(x.link.Conn)
 	reusable := false
 	defer func() {
-		x.server.release()
 		if reusable {
 			x.link.proxy.idle.put(x.link)
 		} else {
@@ -131,7 +131,7 @@ func (x *exchange) sendRequest() {
 	}
 	_ = x.server.conn.SetReadDeadline(time.Time{}) // an upload may take any time
 	go func() {
-		err := m.send(x.server.conn)
+		err := x.link.proxy.clients.catch(func() error { return m.send(x.server.conn) })
 		if err != nil {
 			closeWrite(x.server.conn)
 		}
@@ -214,7 +214,7 @@ func (x *exchange) switchProtocols(resp *http.Response) error {
 	reply := x.reply(resp)
 	setUpgrade(reply.header, protocol)
 	if reply.send(x.client.conn) == nil {
-		tunnel(x.client, x.server)
+		x.link.proxy.clients.tunnel(x.client, x.server)
 	}
 	return nil
 }

@@ -55,7 +55,7 @@ func FuzzRequest(f *testing.F) {
 		}
 		server := new(memConn)
 		x := newExchange(client, req)
-		x.server, x.link = newWire(server), &link{target: to, via: new(hop)}
+		x.server, x.link = newWire(server), &link{proxy: &Proxy{clients: newGroup(nil)}, target: to, via: new(hop)}
 		if x.sendRequest(); <-x.sent != nil {
 			return
 		}

@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/http"
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/usher/usher/internal/panics"
 )
 
 // maxAccepted leaves room above maxClients to tell clients why they are refused.
@@ -14,17 +17,21 @@ const maxAccepted = maxClients + 64
 
 // A group serves a bounded number of connections, and can end them all.
 type group struct {
-	ctx    context.Context // done once the group is stopped
-	cancel context.CancelFunc
+	ctx     context.Context // done once the group is stopped
+	cancel  context.CancelFunc
+	onPanic func(*panics.Error)
 
 	mu      sync.Mutex
 	conns   map[net.Conn]struct{}
 	running sync.WaitGroup
 }
 
-func newGroup() *group {
+func newGroup(onPanic func(*panics.Error)) *group {
+	if onPanic == nil {
+		onPanic = func(*panics.Error) {}
+	}
 	ctx, cancel := context.WithCancel(context.Background())
-	return &group{ctx: ctx, cancel: cancel, conns: make(map[net.Conn]struct{})}
+	return &group{ctx: ctx, cancel: cancel, onPanic: onPanic, conns: make(map[net.Conn]struct{})}
 }
 
 // accept serves l's connections until l fails or the group is stopped.
@@ -56,12 +63,35 @@ func (g *group) start(conn net.Conn, serve func(net.Conn)) {
 	}
 	g.conns[conn] = struct{}{}
 	g.running.Go(func() {
-		serve(conn)
+		if g.catch(func() error { serve(conn); return nil }) != nil {
+			abort(conn)
+		}
 		conn.Close()
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		delete(g.conns, conn)
 	})
+}
+
+// catch returns what f returns. If f panics, it reports that and returns an
+// error. Every goroutine in this package does its work through it.
+func (g *group) catch(f func() error) (err error) {
+	defer panics.Recover(func(bug *panics.Error) {
+		g.onPanic(bug)
+		err = bug
+	})
+	return f()
+}
+
+// guard reports a handler's panic, which an http.Server would swallow.
+func (g *group) guard(h http.Handler, w http.ResponseWriter, r *http.Request) {
+	defer panics.Recover(func(bug *panics.Error) {
+		if bug.Value != http.ErrAbortHandler.Error() {
+			g.onPanic(bug)
+		}
+		panic(http.ErrAbortHandler)
+	})
+	h.ServeHTTP(w, r)
 }
 
 func (g *group) stop() {

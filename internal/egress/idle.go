@@ -50,7 +50,7 @@ func (s *idleLinks) drop() {
 	defer s.mu.Unlock()
 	for _, e := range s.entries {
 		e.expiry.Stop()
-		e.Close()
+		abort(e.link)
 	}
 	s.entries = nil
 }

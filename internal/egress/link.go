@@ -23,10 +23,14 @@ type link struct {
 
 // Close ends the connection and forgets it.
 func (l *link) Close() error {
-	l.proxy.mu.Lock()
-	delete(l.proxy.links, l)
-	l.proxy.mu.Unlock()
+	l.forget()
 	return l.Conn.Close()
+}
+
+func (l *link) forget() {
+	l.proxy.mu.Lock()
+	defer l.proxy.mu.Unlock()
+	delete(l.proxy.links, l)
 }
 
 func (p *Proxy) openLinks() []*link {

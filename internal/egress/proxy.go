@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/panics"
 	"github.com/usher/usher/internal/policy"
 )
 
@@ -39,6 +40,7 @@ type Event struct {
 type Config struct {
 	Policy func() *policy.Policy // the policy in force
 	Report func(Event)           // optional; it delays the connection, so keep it quick
+	Panic  func(*panics.Error)   // optional; it gets each bug that ended a connection
 	Env    dirs.Environ          // the variables outside, which may name a company proxy
 
 	// Resolve and Dial replace the machine's network when they are set.
@@ -76,7 +78,7 @@ func NewProxy(cfg Config) (*Proxy, error) {
 	}
 	return &Proxy{
 		cfg:     cfg,
-		clients: newGroup(),
+		clients: newGroup(cfg.Panic),
 		limit:   maxClients,
 		company: sync.OnceValue(func() *company { return readCompany(cfg.Env) }),
 		own:     ownAddresses{list: net.InterfaceAddrs},
@@ -86,11 +88,12 @@ func NewProxy(cfg Config) (*Proxy, error) {
 
 // Serve answers HTTP, CONNECT and SOCKS5 clients on l, and closes l when it
 // returns. After Close the result is nil.
-func (p *Proxy) Serve(l net.Listener) error { return p.clients.accept(l, p.serve) }
+func (p *Proxy) Serve(l net.Listener) error {
+	return p.clients.catch(func() error { return p.clients.accept(l, p.serve) })
+}
 
 func (p *Proxy) serve(conn net.Conn) {
 	client := newWire(conn)
-	defer client.release()
 	crowded := p.enter()
 	defer p.leave()
 
@@ -107,6 +110,7 @@ func (p *Proxy) serve(conn net.Conn) {
 			client.expectHead(requestTimeout)
 		}
 	}
+	client.release()
 }
 
 const tlsHandshake = 0x16
@@ -117,14 +121,15 @@ func (p *Proxy) enter() bool { return p.busy.Add(1) > p.limit }
 func (p *Proxy) leave() { p.busy.Add(-1) }
 
 // Recheck closes the connections that the policy no longer allows. Call it
-// after each change; nothing more is sent on them once it returns.
+// after each change; nothing more is sent on them once it returns. It never
+// waits on a peer.
 func (p *Proxy) Recheck() {
 	pol := p.cfg.Policy()
 	p.idle.drop()
 	for _, l := range p.openLinks() {
 		if no := p.review(pol, l); no != nil {
-			l.Close()
-			p.report(l.target, "", no)
+			abort(l)
+			defer p.report(l.target, "", no) // once all are cut
 		}
 	}
 }
@@ -133,7 +138,7 @@ func (p *Proxy) Recheck() {
 func (p *Proxy) Close() error {
 	p.clients.stop()
 	for _, l := range p.openLinks() {
-		l.Close()
+		abort(l)
 	}
 	p.clients.wait()
 	p.idle.drop()

@@ -205,7 +205,7 @@ func TestTransportObeysThePolicy(t *testing.T) {
 
 func TestRelayJoinsBothWaysUntilClosed(t *testing.T) {
 	server, l := tcpServer(t, echo), listen(t)
-	r := Relay(l, func(ctx context.Context) (net.Conn, error) {
+	r := Relay(l, nil, func(ctx context.Context) (net.Conn, error) {
 		return systemDial(ctx, netip.MustParseAddrPort(server))
 	})
 	finished, open := dialPeer(t, l.Addr().String()), dialPeer(t, l.Addr().String())
@@ -224,7 +224,7 @@ func TestRelayJoinsBothWaysUntilClosed(t *testing.T) {
 
 func TestRelayResetsAClientWhenNothingListens(t *testing.T) {
 	l, connected := listen(t), make(chan struct{})
-	defer Relay(l, func(context.Context) (net.Conn, error) {
+	defer Relay(l, nil, func(context.Context) (net.Conn, error) {
 		<-connected
 		return nil, syscall.ECONNREFUSED
 	}).Close()

@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"crypto/tls"
 	"errors"
 	"io"
 	"math"
@@ -29,10 +30,10 @@ var (
 
 // join copies both ways until both have ended. The end of one direction is
 // passed on as a half-close, and a failure as a reset.
-func join(a, b net.Conn) {
+func (g *group) join(a, b net.Conn) {
 	oneWay := func(dst, src net.Conn, done chan<- struct{}, otherDone <-chan struct{}) {
 		defer close(done)
-		err := pump(dst, src, untilEOF)
+		err := g.catch(func() error { return pump(dst, src, untilEOF) })
 		if err == nil {
 			closeWrite(dst)
 			_ = dst.SetReadDeadline(time.Now().Add(silenceTimeout))
@@ -109,9 +110,18 @@ func closeWrite(c net.Conn) {
 }
 
 // abort closes c so that its peer cannot take a cut stream for a whole one.
+// It sends nothing that could block, such as the alert that closes TLS.
 func abort(c net.Conn) {
-	if tcp, ok := c.(*net.TCPConn); ok {
-		_ = tcp.SetLinger(0)
+	switch c := c.(type) {
+	case *link:
+		c.forget()
+		abort(c.Conn)
+	case *tls.Conn:
+		abort(c.NetConn())
+	case *net.TCPConn:
+		_ = c.SetLinger(0)
+		c.Close()
+	default:
+		c.Close()
 	}
-	c.Close()
 }

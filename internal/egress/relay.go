@@ -4,14 +4,17 @@ import (
 	"context"
 	"io"
 	"net"
+
+	"github.com/usher/usher/internal/panics"
 )
 
 // Relay joins each connection that l accepts to a new one from dial, until the
 // result is closed. A client for which dial fails is reset.
-func Relay(l net.Listener, dial func(context.Context) (net.Conn, error)) io.Closer {
-	r := &relay{listener: l, clients: newGroup(), dial: dial}
+func Relay(l net.Listener, onPanic func(*panics.Error), dial func(context.Context) (net.Conn, error)) io.Closer {
+	r := &relay{listener: l, clients: newGroup(onPanic), dial: dial}
 	r.clients.running.Go(func() {
-		_ = r.clients.accept(l, r.serve) // a failed listener is closed, so its clients see that
+		// A failed listener is closed, so its clients see that.
+		_ = r.clients.catch(func() error { return r.clients.accept(l, r.serve) })
 	})
 	return r
 }
@@ -32,7 +35,7 @@ func (r *relay) serve(client net.Conn) {
 	}
 	defer server.Close()
 	defer context.AfterFunc(r.clients.ctx, func() { abort(server) })()
-	join(client, server)
+	r.clients.join(client, server)
 }
 
 // Close frees the port and ends the relay's connections.

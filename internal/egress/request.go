@@ -74,8 +74,8 @@ func (p *Proxy) openTunnel(client *wire, t target, crowded bool, success []byte)
 	defer l.Close()
 	if _, err := client.conn.Write(success); err == nil {
 		server := newWire(l.Conn)
-		defer server.release()
-		tunnel(client, server)
+		p.clients.tunnel(client, server)
+		server.release()
 	}
 	return nil
 }

@@ -79,12 +79,17 @@ func (p *Proxy) Route(r Route) (http.Handler, error) {
 
 func (h *route) newTransport() *http.Transport {
 	p := h.proxy
-	t := newTransport(func(context.Context, string, string) (net.Conn, error) {
-		l, _, f := p.reach(h.target, false)
-		if f != nil {
-			return nil, f
-		}
-		return l, nil
+	t := newTransport(func(context.Context, string, string) (conn net.Conn, err error) {
+		// The transport dials in a goroutine of its own.
+		err = p.clients.catch(func() error {
+			l, _, f := p.reach(h.target, false)
+			if f != nil {
+				return f
+			}
+			conn = l
+			return nil
+		})
+		return conn, err
 	})
 	if via, err := p.company().hopFor(h.target); err == nil && via != nil && via.forwards(h.target) {
 		// connect dials the company proxy; this gives requests the form it needs.
@@ -94,6 +99,10 @@ func (h *route) newTransport() *http.Transport {
 }
 
 func (h *route) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	h.proxy.clients.guard(http.HandlerFunc(h.serve), w, r)
+}
+
+func (h *route) serve(w http.ResponseWriter, r *http.Request) {
 	claims := h.claims(r.Header)
 	hasKey, listed := len(claims) > 0, h.lists(r)
 	var f *failure

@@ -29,7 +29,8 @@ func newWire(conn net.Conn) *wire {
 	return w
 }
 
-// release gives back the buffer. The connection stays open.
+// release gives back the buffer. The connection stays open. Do not defer it:
+// after a panic, another goroutine may still be reading.
 func (w *wire) release() {
 	w.r.Reset(nil)
 	readers.Put(w.r)
@@ -63,7 +64,7 @@ func (w *wire) take(n int64) []byte {
 }
 
 // tunnel joins two wires, starting with what each has read ahead.
-func tunnel(a, b *wire) {
+func (g *group) tunnel(a, b *wire) {
 	for _, way := range [][2]*wire{{a, b}, {b, a}} {
 		dst, src := way[0], way[1]
 		_ = src.conn.SetReadDeadline(time.Time{})
@@ -73,7 +74,7 @@ func tunnel(a, b *wire) {
 			}
 		}
 	}
-	join(a.conn, b.conn)
+	g.join(a.conn, b.conn)
 }
 
 // refuse answers an HTTP client, and ends the connection.

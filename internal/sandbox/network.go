@@ -21,7 +21,7 @@ import (
 
 // openNetwork starts the proxy and the relays for single ports.
 func (s *Sandbox) openNetwork() (err error) {
-	s.proxy, err = egress.NewProxy(egress.Config{Policy: s.Policy, Report: s.reportConnection, Env: s.env})
+	s.proxy, err = egress.NewProxy(egress.Config{Policy: s.Policy, Report: s.reportConnection, Panic: s.ReportPanic, Env: s.env})
 	if err != nil {
 		return err
 	}
@@ -34,7 +34,7 @@ func (s *Sandbox) openNetwork() (err error) {
 		if err != nil {
 			return fmt.Errorf("forward port %d: %w", port, err)
 		}
-		s.closeWith(egress.Relay(l, func(ctx context.Context) (net.Conn, error) {
+		s.closeWith(egress.Relay(l, s.ReportPanic, func(ctx context.Context) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", "localhost:"+strconv.Itoa(port))
 		}))
 	}
@@ -46,7 +46,7 @@ func (s *Sandbox) openNetwork() (err error) {
 		if err != nil {
 			return fmt.Errorf("publish port %d: %w; stop what uses it, or choose another", port, err)
 		}
-		s.closeWith(egress.Relay(l, func(ctx context.Context) (net.Conn, error) { return s.jail.Dial(ctx, port) }))
+		s.closeWith(egress.Relay(l, s.ReportPanic, func(ctx context.Context) (net.Conn, error) { return s.jail.Dial(ctx, port) }))
 	}
 	l, err := s.jail.Listen(0)
 	if err != nil {
