@@ -110,7 +110,7 @@ func (p *Proxy) judgeAddress(pol *policy.Policy, t target, addr netip.Addr) *fai
 	if addr.String() != t.host {
 		reason = fmt.Sprintf("it resolves to %s, %s", addr, class)
 	}
-	return blocked(t, reason+", and no rule lists that address", policy.AllowHostHint(addr.String(), t.port))
+	return blocked(t, reason+", and no rule lists that address", pol.AllowHostHint(addr.String(), t.port))
 }
 
 // judgeUnresolved decides on a name that only the company proxy can look up.
@@ -126,7 +126,7 @@ func judgeUnresolved(pol *policy.Policy, t target) *failure {
 			return nil
 		}
 	}
-	return blocked(t, "it is not a public name, and * covers only public hosts", policy.AllowHostHint(t.host, t.port))
+	return blocked(t, "it is not a public name, and * covers only public hosts", pol.AllowHostHint(t.host, t.port))
 }
 
 // permitted resolves t once and returns the addresses that may be dialled.

@@ -78,6 +78,17 @@ func (p Plan) Validate() error {
 	return nil
 }
 
+// KindAt returns the kind of the mount that decides what a path shows.
+func (p Plan) KindAt(at string) MountKind {
+	kind := Empty
+	for _, m := range p.Mounts {
+		if m.Path == "/" || at == m.Path || strings.HasPrefix(at, m.Path+"/") {
+			kind = m.Kind
+		}
+	}
+	return kind
+}
+
 // Enclosing returns the value for the nearest path above at, in a map that
 // holds "/".
 func Enclosing[T any](byPath map[string]T, at string) T {

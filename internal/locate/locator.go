@@ -21,7 +21,14 @@ type Locator struct {
 	// OnceWritten, if set, reports whether a directory was the writable root of
 	// an earlier sandbox.
 	OnceWritten func(dir string) bool
+	// Earlier, if set, is the last locator of a running sandbox. A pattern that
+	// now passes a limit keeps its matches from there, with a warning.
+	Earlier *Locator
+	// NoScan keeps every pattern's matches from Earlier.
+	NoScan bool
 
+	matched map[string]matches // by patternKey
+	lapsed  []policy.Rule
 	entries map[string]entry
 	real    map[string]bool // paths that exist and have no link in them
 }
@@ -33,7 +40,9 @@ type entry struct {
 }
 
 // New returns a locator that has looked at nothing yet.
-func New() *Locator { return &Locator{entries: make(map[string]entry), real: make(map[string]bool)} }
+func New() *Locator {
+	return &Locator{entries: make(map[string]entry), real: make(map[string]bool), matched: make(map[string]matches)}
+}
 
 func (l *Locator) look(at string) entry {
 	e, ok := l.entries[at]

@@ -1,6 +1,7 @@
 package locate
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"path"
@@ -20,7 +21,7 @@ func (l *Locator) Roots(layers ...policy.Layer) []string {
 			}
 			paths := []string{r.Target}
 			if r.Glob {
-				paths, _ = l.expand(r, files) // Layers reports the error
+				paths = l.match(r, files).paths // Layers reports an error
 			}
 			for _, at := range paths {
 				if p := l.Find(at); p.Info != nil && (!r.Pinned || len(p.Links) == 0) {
@@ -50,6 +51,7 @@ func (l *Locator) Layers(layers []policy.Layer, roots []string) ([]policy.Layer,
 			}
 		}
 	}
+	l.Earlier = nil // or each locator would keep all before it in memory
 	return out, nil
 }
 
@@ -162,14 +164,14 @@ func (g *grounder) deny(r policy.Rule) {
 }
 
 func (g *grounder) pattern(r policy.Rule) error {
-	found, err := g.expand(r, g.scan)
-	if err == errWholeDisk { //nolint:errorlint // never wrapped
-		return g.drop(r, err.Error())
-	} else if err != nil {
-		return err
+	found := g.match(r, g.scan)
+	if errors.Is(found.err, errWholeDisk) {
+		return g.drop(r, found.err.Error())
+	} else if found.err != nil && g.Earlier == nil {
+		return found.err
 	}
 	r.Matches = nil
-	for _, at := range found {
+	for _, at := range found.paths {
 		switch p := g.Find(at); {
 		case r.Kind.IsGrant():
 			if g.objection(r, p) == "" {
@@ -185,6 +187,10 @@ func (g *grounder) pattern(r policy.Rule) error {
 		}
 	}
 	switch {
+	case !r.Kind.IsGrant() && found.err != nil:
+		r.Status, r.Reason = policy.Watched, "new matches are not covered: "+found.err.Error()
+		g.out.Warn(r.Source, "%s", r.Reason)
+		g.lapsed = append(g.lapsed, r)
 	case !r.Kind.IsGrant():
 		r.Status, r.Reason = policy.Watched, "its matches are covered; files that appear later are only watched"
 	case len(r.Matches) == 0:

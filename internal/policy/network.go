@@ -55,12 +55,15 @@ func (p *Policy) CanConnect(host string, port int) Decision {
 		}
 		return Decision{Allowed: true, Rule: &rule, Reason: rule.Target + " is allowed (" + rule.Source + ")", Hint: "to deny it, list it under sandbox.network.deniedDomains"}
 	}
-	return Decision{Reason: "no rule allows it", Hint: AllowHostHint(name, port)}
+	return Decision{Reason: "no rule allows it", Hint: p.AllowHostHint(name, port)}
 }
 
 // AllowHostHint names the command that allows a normalised host.
-func AllowHostHint(host string, port int) string {
-	return "to allow it, run: usher allow-host " + Quote(HostPattern{host, port}.String())
+func (p *Policy) AllowHostHint(host string, port int) string {
+	return p.grantHint("allow-host", HostPattern{host, port}.String(), func(r Rule) bool {
+		pattern, err := parseHost(r.Target)
+		return r.Kind == Host && err == nil && pattern.Match(host, port)
+	})
 }
 
 // AddressRule returns the rule that names this very address, a DenyHost rule

@@ -20,6 +20,8 @@ type Frame struct {
 	Workspace string
 	Home      string // where the private home appears
 	ReadOnly  bool   // every write grant gives reading only
+	// GrantFlags make a command in a hint reach this sandbox, as in " --seat NAME".
+	GrantFlags string
 }
 
 // A Policy is all layers resolved. It never changes, so it can be shared.

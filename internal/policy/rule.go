@@ -100,6 +100,8 @@ type Rule struct {
 	// Latent marks a Hide rule that applies only where a grant would expose
 	// the path, so the private home can keep a file of its own by that name.
 	Latent bool `json:"-"`
+	// Untrusted marks a project's grant that is ignored until the user trusts it.
+	Untrusted bool `json:"-"`
 }
 
 // Ignore returns the rule with no effect, and the reason to show for that.

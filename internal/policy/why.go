@@ -2,7 +2,10 @@ package policy
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
+
+	"github.com/usher/usher/internal/printable"
 )
 
 // CanRead decides whether the sandbox can read the machine's file at a clean
@@ -32,9 +35,20 @@ func (p *Policy) CanWrite(at, dir string) Decision {
 	case rule != nil && !rule.Kind.IsGrant():
 		d.Hint = p.remedy(rule, at, "list "+Quote(rule.Target)+" under sandbox.filesystem.allowWrite in your user settings")
 	default:
-		d.Hint = "to allow it, run: usher add-dir " + Quote(dir)
+		d.Hint = p.grantHint("add-dir", dir, func(r Rule) bool { return r.Kind == Write && Within(at, r.Target) })
 	}
 	return d
+}
+
+// grantHint names the command that grants a target. If the project already
+// asks for it, that command is trust.
+func (p *Policy) grantHint(command, target string, asks func(Rule) bool) string {
+	for _, r := range p.rules {
+		if r.Untrusted && asks(r) {
+			return "the project asks for it (" + r.Source + "); to allow it, run: usher trust" + p.frame.GrantFlags
+		}
+	}
+	return "to allow it, run: usher " + command + " " + Quote(target) + p.frame.GrantFlags
 }
 
 func describe(access Access, rule *Rule) Decision {
@@ -74,6 +88,10 @@ func Quote(s string) string {
 	}
 	if s != "" && !strings.ContainsFunc(s, func(r rune) bool { return !plain(r) }) {
 		return s
+	}
+	if !printable.Is(s) {
+		escaped := strconv.Quote(s)
+		return "$'" + strings.ReplaceAll(escaped[1:len(escaped)-1], "'", `\'`) + "'"
 	}
 	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
 }

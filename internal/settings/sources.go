@@ -101,6 +101,16 @@ func (req Request) sources() ([]source, error) {
 	return all, nil
 }
 
+// Paths returns every file that Load would try, whether or not it exists.
+func (req Request) Paths() []string {
+	sources, _ := req.sources() // Load reports the error
+	paths := make([]string, len(sources))
+	for i, src := range sources {
+		paths[i] = src.path
+	}
+	return paths
+}
+
 func readAll(req Request) ([]*file, error) {
 	sources, err := req.sources()
 	if err != nil {

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,6 +9,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -96,11 +99,34 @@ func replace(path string, text []byte) error {
 	if err == nil {
 		err = os.Rename(draft, path)
 	}
-	if err != nil {
-		_ = os.Remove(draft)
-		return fmt.Errorf("cannot save %s, which is unchanged: %w", path, err)
+	if err == nil {
+		return nil
 	}
-	return nil
+	_ = os.Remove(draft)
+	if (errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)) && shrink(path, text) {
+		return nil
+	}
+	return fmt.Errorf("cannot save %s, which is unchanged: %w", path, err)
+}
+
+// shrink overwrites a file with shorter JSON, which needs no free space, so a
+// sandbox that fills the disk cannot keep a grant saved. The padding makes the
+// file whole after the one write.
+func shrink(path string, text []byte) bool {
+	f, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil || info.Size() < int64(len(text)) {
+		return false
+	}
+	if _, err := f.Write(slices.Concat(text, bytes.Repeat([]byte(" "), int(info.Size())-len(text)))); err != nil {
+		return false
+	}
+	_ = f.Truncate(int64(len(text))) // only the padding is at stake
+	return f.Sync() == nil
 }
 
 // create writes a new file through to the disk, or leaves none.

@@ -104,6 +104,7 @@ func applyTrust(req Request, files []*file) error {
 func (f *file) withhold(reason string) (source string) {
 	for i, r := range slices.Backward(f.layer.Rules) {
 		if needsTrust(r) {
+			r.Untrusted = f.place == inProject
 			f.layer.Rules[i], source = r.Ignore(reason), r.Source
 		}
 	}

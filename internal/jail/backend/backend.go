@@ -34,6 +34,8 @@ type Jail interface {
 	Bound(jail.Bounds) error
 	// Live reports whether Apply reaches commands that are already running.
 	Live() bool
+	// Outdated returns the earlier plans under which commands still run.
+	Outdated() []jail.Plan
 	// Self returns the path at which commands find usher's own program.
 	Self() string
 	// Locate returns the path at which commands find what the policy places

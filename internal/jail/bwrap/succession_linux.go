@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"os"
 	"reflect"
@@ -27,6 +28,7 @@ type succession struct {
 	mu     sync.RWMutex
 	jails  []*remote.Jail // newest first
 	layout *layout        // of the newest
+	plans  map[*remote.Jail]jail.Plan
 	ports  []*port
 	// broken is why no command may start: the last plan is not in force.
 	broken error
@@ -37,7 +39,7 @@ const maxJails = 64
 
 // Spawn implements backend.Backend.
 func (b Backend) Spawn() (_ backend.Jail, err error) {
-	s := &succession{broken: errors.New("the jail has no plan yet")}
+	s := &succession{plans: make(map[*remote.Jail]jail.Plan), broken: errors.New("the jail has no plan yet")}
 	if s.program, err = b.Program(); err != nil {
 		return nil, err
 	}
@@ -95,7 +97,20 @@ func (s *succession) apply(plan jail.Plan) error {
 		s.jails[0].Retire()
 	}
 	s.jails, s.layout = slices.Insert(s.jails, 0, next), l
+	maps.DeleteFunc(s.plans, func(j *remote.Jail, _ jail.Plan) bool { return !slices.Contains(s.jails, j) })
+	s.plans[next] = plan
 	return nil
+}
+
+func (s *succession) Outdated() (plans []jail.Plan) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for i, j := range s.jails {
+		if (i > 0 || s.broken != nil) && !j.Idle() {
+			plans = append(plans, s.plans[j])
+		}
+	}
+	return plans
 }
 
 func closeIfEnded(j *remote.Jail) bool {

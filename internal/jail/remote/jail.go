@@ -104,6 +104,15 @@ func (j *Jail) Retire() {
 	_ = j.conn.Send(supervisor.Request{Op: supervisor.OpRetire}) // it has ended already
 }
 
+// Idle reports whether the jail is known to hold no process.
+func (j *Jail) Idle() bool {
+	_, err := j.call(supervisor.Request{Op: supervisor.OpIdle}, nil)
+	return err == nil || errors.Is(err, ErrGone)
+}
+
+// Outdated implements backend.Jail.
+func (j *Jail) Outdated() []jail.Plan { return nil }
+
 // Ended is closed when the supervisor's process is no more.
 func (j *Jail) Ended() <-chan struct{} { return j.reaped }
 

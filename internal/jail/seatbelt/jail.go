@@ -50,6 +50,8 @@ type profiled struct {
 	mounts  map[string]jail.Mount
 	ports   map[int]bool
 	proven  bool
+	// outdated holds the plans that were replaced since the jail was last idle.
+	outdated []jail.Plan
 }
 
 // Spawn implements backend.Backend.
@@ -95,6 +97,11 @@ func (j *profiled) save() error {
 func (j *profiled) Apply(plan jail.Plan) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	if j.proven && j.Idle() {
+		j.outdated = nil
+	} else if j.proven && !slices.ContainsFunc(append(j.outdated, plan), j.hasMountsOf) {
+		j.outdated = append(j.outdated, j.profile.plan)
+	}
 	j.profile.plan, j.mounts = plan, make(map[string]jail.Mount)
 	for _, m := range plan.Mounts {
 		j.mounts[m.Path] = m
@@ -110,6 +117,19 @@ func (j *profiled) Apply(plan jail.Plan) error {
 		os.Remove(j.file())
 	}
 	return err
+}
+
+func (j *profiled) hasMountsOf(plan jail.Plan) bool {
+	return slices.Equal(plan.Mounts, j.profile.plan.Mounts)
+}
+
+func (j *profiled) Outdated() []jail.Plan {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if len(j.outdated) > 0 && j.Idle() {
+		j.outdated = nil
+	}
+	return slices.Clone(j.outdated)
 }
 
 // link leads ~/name in the private home to what the plan has at that name.

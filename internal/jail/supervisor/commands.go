@@ -70,6 +70,22 @@ func (c *commands) awaitIdle() {
 	}
 }
 
+// checkIdle fails if a process runs, or another client could start one. It asks
+// the kernel, as the reaper may not have seen the last exit yet.
+func (c *commands) checkIdle() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for len(c.byPID) == 0 && c.attached == 0 {
+		pid, err := syscall.Wait4(-1, nil, syscall.WNOHANG, nil)
+		if errors.Is(err, syscall.ECHILD) {
+			return nil
+		} else if pid == 0 {
+			break
+		}
+	}
+	return errors.New("processes are running")
+}
+
 func (c *commands) newClient(conn *wire.Conn) *client {
 	return &client{commands: c, conn: conn, marks: make(map[uint64]uint64), running: make(map[uint64]*command)}
 }

@@ -25,6 +25,7 @@ const (
 	OpClose
 	OpBound
 	OpRetire
+	OpIdle
 )
 
 // A Request goes to the supervisor.

@@ -179,6 +179,8 @@ func (s *server) perform(client *client, req Request, files []*os.File) ([]*os.F
 		return nil, client.signal(req.Command, syscall.Signal(req.Signal))
 	case OpKill:
 		return nil, client.kill(req.Command)
+	case OpIdle:
+		return nil, s.commands.checkIdle()
 	case OpTerminal:
 		master, slave, err := openTerminal()
 		if err != nil {
