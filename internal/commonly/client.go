@@ -194,6 +194,9 @@ func (c *Client) decode(resp *http.Response, out any) error {
 	if out == nil {
 		return nil
 	}
+	if tooManyItems(body) {
+		return fmt.Errorf("the reply has a list that is longer than the limit of %d", maxItems)
+	}
 	if err := json.Unmarshal(c.redact(body), out); err != nil {
 		return fmt.Errorf("%w: %s", ErrGarbage, Line(err.Error()))
 	}
