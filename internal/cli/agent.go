@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/usher/usher/internal/agent"
+	"github.com/usher/usher/internal/daemon"
 	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/seat"
 )
@@ -87,6 +88,9 @@ no sandbox is refused in a public pod.`,
 			if err != nil {
 				return err
 			}
+			if daemon.Assigns(site.Dirs, s.Key) {
+				notes = append(notes, "the server assigns this seat to the daemon, which replaces its environment if the server declares one")
+			}
 			for _, note := range notes {
 				cmd.PrintErrln("usher: note:", printable(note))
 			}
@@ -126,7 +130,9 @@ COMMONLY_API_URL, and is jailed as one attached without an environment.`,
 			if err != nil {
 				return err
 			}
-			return site.Run(ctx, s, seat.RunOptions{Log: seatLog(cmd), Interval: interval})
+			log, flush := seat.QueueLog(seatLog(cmd))
+			defer flush()
+			return site.Run(ctx, s, seat.RunOptions{Log: log, Interval: interval})
 		}),
 	}
 	cmd.Flags().StringVar(&adapter, "adapter", "", "the `adapter` of a seat made from a token (default: the server's, else the first installed)")
@@ -141,10 +147,17 @@ func detachCommand() *cobra.Command {
 		Short: "Uninstall a seat from its pod and forget it; its workspace stays",
 		Args:  oneSeat,
 		RunE: onSite(func(cmd *cobra.Command, site seat.Site, args []string) error {
-			key, err := site.Detach(cmd.Context(), args[0], force)
-			if err == nil {
-				_, err = fmt.Fprintf(cmd.OutOrStdout(), "Detached %s.\n", printable(key))
+			done, err := site.Detach(cmd.Context(), args[0], force)
+			if err != nil {
+				return err
 			}
+			if !done.Uninstalled {
+				cmd.PrintErrln("usher: note: nothing was uninstalled on the server, so the seat's token may still work")
+			}
+			if daemon.Assigns(site.Dirs, done.Key) {
+				cmd.PrintErrln("usher: note: the daemon sets this seat up again for as long as the server assigns it to this machine")
+			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Detached %s.\n", printable(done.Key))
 			return err
 		}),
 	}

@@ -34,7 +34,9 @@ server changes it, or a link in one of its paths changes, it is refused again.`,
 			for _, refusal := range review.Refusals {
 				fmt.Fprintf(out, "  %s\n", printable(refusal.String()))
 			}
-			if review.Digest == "" {
+			if review.Digest == "" && review.Inherited {
+				return errors.New("this record cannot be approved; replace its environment with `usher agent attach --env FILE`")
+			} else if review.Digest == "" {
 				return errors.New("this declaration cannot be approved; correct it on the server")
 			}
 			fmt.Fprintf(out, "\nIt would run %s with:\n%s\n\n", printable(review.Adapter), strings.Join(review.Changes(), "\n"))
@@ -50,11 +52,22 @@ server changes it, or a link in one of its paths changes, it is refused again.`,
 			if err := site.Approve(review.Key, review.Digest); err != nil {
 				return err
 			}
-			_, err = fmt.Fprintln(out, "Approved. A running daemon takes it up at once.")
+			_, err = fmt.Fprintln(out, "Approved.", whenInForce(review, daemon.Running(site.Dirs)))
 			return err
 		}),
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "admit what the server declares now, without asking")
 	cmd.Flags().StringVar(&digest, "digest", "", "admit the declaration only if it still has this `digest`")
 	return cmd
+}
+
+func whenInForce(review daemon.Review, daemonRuns bool) string {
+	switch {
+	case review.Proposed.Equal(review.Current):
+		return "It is in force from the seat's next start or turn."
+	case daemonRuns:
+		return "It is in force once the daemon has read this declaration and restarted the seat, which `usher daemon status` shows."
+	default:
+		return "No daemon is running, so it is not in force until the next `usher daemon run`."
+	}
 }

@@ -44,7 +44,9 @@ func printDaemonStatus(w io.Writer, status daemon.Status) error {
 	if status.ServerError != "" {
 		fmt.Fprintf(&text, "server: %s\n", printable(status.ServerError))
 	}
-	if len(status.Seats) == 0 {
+	if len(status.Seats) == 0 && (status.UpdatedAt.IsZero() || status.ServerError != "") {
+		text.WriteString("The daemon has not read which seats are assigned to this machine.\n")
+	} else if len(status.Seats) == 0 {
 		text.WriteString("No seats are assigned to this machine.\n")
 	}
 	for _, s := range status.Seats {

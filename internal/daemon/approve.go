@@ -22,10 +22,41 @@ type Review struct {
 	Current, Proposed *environment.Environment
 	Adapter           string
 	Digest            string // empty if the declaration cannot be approved
+	Inherited         bool   // another program wrote it into the record
 }
 
-// Fetch reads a seat's row and judges it as the daemon would. It changes nothing.
+// Fetch returns what of a seat waits for approval: the server's declaration,
+// or else the environment in its record, by which `agent run` goes with no
+// daemon. It changes nothing.
 func Fetch(ctx context.Context, site seat.Site, name string) (Review, error) {
+	row, err := reviewRow(ctx, site, name)
+	if err == nil && len(row.Refusals) > 0 {
+		return row, nil
+	}
+	if record, recordErr := reviewRecord(site, name); recordErr == nil && len(record.Refusals) > 0 {
+		return record, nil
+	}
+	return row, err
+}
+
+func reviewRecord(site seat.Site, name string) (Review, error) {
+	s, err := site.Find(name)
+	if err != nil {
+		return Review{}, err
+	}
+	allow, err := site.Allowance()
+	if err != nil {
+		return Review{}, err
+	}
+	verdict, err := site.Recheck(s, allow)
+	return Review{
+		Key: s.Key, Refusals: verdict.Refusals, Digest: verdict.Digest,
+		Current: s.Environment, Proposed: s.Environment, Adapter: s.Adapter, Inherited: s.Inherited(),
+	}, err
+}
+
+// reviewRow reads a seat's row and judges it as the daemon would.
+func reviewRow(ctx context.Context, site seat.Site, name string) (Review, error) {
 	machine, err := LoadMachine(site.Dirs)
 	if err != nil {
 		return Review{}, err
@@ -53,7 +84,7 @@ func Fetch(ctx context.Context, site seat.Site, name string) (Review, error) {
 	p, err := propose(site, current, row, allow)
 	review := Review{Key: current.Key, Refusals: p.verdict.Refusals, Current: current.Environment, Digest: p.verdict.Digest}
 	if p.next != nil {
-		review.Proposed, review.Adapter = p.next.Environment, p.next.Adapter
+		review.Proposed, review.Adapter, review.Inherited = p.next.Environment, p.next.Adapter, p.next.Inherited()
 	}
 	return review, err
 }

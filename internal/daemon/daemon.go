@@ -18,6 +18,7 @@ import (
 	"github.com/usher/usher/internal/backoff"
 	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/panics"
 	"github.com/usher/usher/internal/seat"
 	"github.com/usher/usher/internal/statefile"
 )
@@ -60,7 +61,7 @@ type daemon struct {
 	quietUntil  time.Time // ask nothing of the server before this
 }
 
-func open(cfg Config) (d *daemon, unlock func(), err error) {
+func open(cfg Config) (d *daemon, finish func(), err error) {
 	machine, err := LoadMachine(cfg.Dirs)
 	if err != nil {
 		return nil, nil, err
@@ -69,27 +70,32 @@ func open(cfg Config) (d *daemon, unlock func(), err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	if unlock, err = statefile.Lock(lockFile(cfg.Dirs)); errors.Is(err, statefile.ErrLocked) {
-		err = fmt.Errorf("%w for %s; see `usher daemon status`", ErrRunning, cfg.Dirs.State)
+	unlock, err := statefile.Lock(lockFile(cfg.Dirs))
+	if errors.Is(err, statefile.ErrLocked) {
+		return nil, nil, fmt.Errorf("%w for %s; see `usher daemon status`", ErrRunning, cfg.Dirs.State)
+	} else if err != nil {
+		return nil, nil, err
 	}
+	log, flush := seat.QueueLog(cfg.Log)
+	cfg.Log = log
 	cfg.Interval = cmp.Or(cfg.Interval, DefaultInterval)
 	return &daemon{
 		Config: cfg, site: seat.Site{Dirs: cfg.Dirs, Env: cfg.Env}, machine: machine, client: client,
 		turns: make(chan struct{}, maxTurns), changed: make(chan struct{}, 1), slots: map[string]*slot{},
-	}, unlock, err
+	}, func() { unlock(); flush() }, nil
 }
 
 func lockFile(d dirs.Dirs) string { return file(d, "usher.lock") }
 
 // Once brings the records up to date and starts nothing.
 func Once(ctx context.Context, cfg Config) (Status, error) {
-	d, unlock, err := open(cfg)
+	d, finish, err := open(cfg)
 	if err != nil {
 		return Status{}, err
 	}
-	defer unlock()
+	defer finish()
 	d.once = true
-	list, err := d.client.Assigned(ctx, "", 0)
+	list, err := d.assigned(ctx, "")
 	if err != nil {
 		return Status{}, d.explain(err)
 	}
@@ -101,11 +107,11 @@ func Once(ctx context.Context, cfg Config) (Status, error) {
 // Run serves until ctx ends or the server revokes the machine. It returns once
 // every seat has stopped.
 func Run(ctx context.Context, cfg Config) error {
-	d, unlock, err := open(cfg)
+	d, finish, err := open(cfg)
 	if err != nil {
 		return err
 	}
-	defer unlock()
+	defer finish()
 	d.Log.Info("daemon started", "machine", d.machine.Name, "instance", d.machine.InstanceURL)
 	remembered := d.rememberedRows()
 	running, stop := context.WithCancelCause(ctx)
@@ -172,10 +178,7 @@ func (d *daemon) watch(ctx context.Context, lists chan []commonly.Row, remembere
 	revision, failures := "", 0
 	for ctx.Err() == nil {
 		asked := time.Now()
-		list, err := d.client.Assigned(ctx, revision, min(d.Interval, commonly.HubMaxWait))
-		if err == nil && len(list.Agents) > maxSeats {
-			err = fmt.Errorf("the server assigns %d seats and the limit is %d", len(list.Agents), maxSeats)
-		}
+		list, err := d.assigned(ctx, revision)
 		if ctx.Err() != nil {
 			break
 		}
@@ -205,6 +208,15 @@ func (d *daemon) watch(ctx context.Context, lists chan []commonly.Row, remembere
 		backoff.Sleep(ctx, pause)
 	}
 	return nil
+}
+
+func (d *daemon) assigned(ctx context.Context, revision string) (list commonly.Assigned, err error) {
+	defer panics.Recover(func(bug *panics.Error) { err = seat.LogPanic(d.Log, bug) })
+	list, err = d.client.Assigned(ctx, revision, min(d.Interval, commonly.HubMaxWait))
+	if err == nil && len(list.Agents) > maxSeats {
+		err = fmt.Errorf("the server assigns %d seats and the limit is %d", len(list.Agents), maxSeats)
+	}
+	return list, err
 }
 
 func (d *daemon) explain(err error) error {

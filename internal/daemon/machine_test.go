@@ -68,12 +68,14 @@ func find(status daemon.Status, key string) daemon.SeatStatus {
 }
 
 // start runs the daemon until stop is called or the test ends.
-func (m machine) start(interval time.Duration) (stop func()) {
+func (m machine) start(interval time.Duration) (stop func()) { return m.startWith(m.config(interval)) }
+
+func (m machine) startWith(config daemon.Config) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		if err := daemon.Run(ctx, m.config(interval)); err != nil {
+		if err := daemon.Run(ctx, config); err != nil {
 			m.t.Errorf("the daemon ended: %v", err)
 		}
 	}()

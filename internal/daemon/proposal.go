@@ -42,9 +42,9 @@ func propose(site seat.Site, current *seat.Seat, row commonly.Row, allow setting
 	leavesStub := current.Adapter == seat.Stub && next.Adapter != seat.Stub
 	p.next = next.WithEnvironment(e, replaces || leavesStub || current.Derived())
 	switch {
-	case replaces:
+	case replaces || current.Inherited():
 		p.verdict, err = site.Audit(current, p.next, allow)
-	case p.next.Derived():
+	default:
 		p.verdict, err = site.Recheck(p.next, allow)
 	}
 	return p, err
@@ -88,7 +88,11 @@ func merge(current *seat.Seat, declared *environment.Environment) (e *environmen
 	}
 	// Servers never hear of a provider. Dropping it would send the seat's
 	// traffic to a model service that the operator did not choose.
-	if own := current.Operator(); own != nil && own.Provider != nil && declared.Provider == nil {
+	own := current.Operator()
+	if current.Notes.TakenOver { // the guard judges this one
+		own = current.Environment
+	}
+	if own != nil && own.Provider != nil && declared.Provider == nil {
 		declared = new(*declared)
 		declared.Provider, declared.Model = own.Provider, cmp.Or(declared.Model, own.Model)
 	}
@@ -97,7 +101,11 @@ func merge(current *seat.Seat, declared *environment.Environment) (e *environmen
 
 // differs reports whether the record has to be written.
 func (p proposal) differs(current *seat.Seat) bool {
-	return p.next.Adapter != current.Adapter || !p.next.Environment.Equal(current.Environment)
+	recorded := current.Environment
+	if p.next.Inherited() { // it gets the baseline at each launch, and stays as it is
+		recorded = environment.Baseline(recorded, current.Adapter, false)
+	}
+	return p.next.Adapter != current.Adapter || !p.next.Environment.Equal(recorded)
 }
 
 // refusals returns the guard's, bounded for a heartbeat.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/usher/usher/internal/commonly"
+	"github.com/usher/usher/internal/panics"
 	"github.com/usher/usher/internal/seat"
 	"github.com/usher/usher/internal/settings"
 )
@@ -30,6 +31,7 @@ type outcome struct {
 	approvable bool
 	err        error
 	elsewhere  bool // the seat is bound to another machine
+	unapproved bool // the record that it has may not run either
 }
 
 // A pass holds what is read once for all rows.
@@ -107,6 +109,7 @@ func (d *daemon) resize(rows map[string]commonly.Row) {
 var errLater = errors.New("will try again")
 
 func (s *slot) reconcile(ctx context.Context, row commonly.Row, p pass) {
+	defer panics.Recover(func(bug *panics.Error) { s.show(outcome{err: seat.LogPanic(s.log, bug)}) })
 	inputs := func() [sha256.Size]byte {
 		stateless := row
 		stateless.State = ""
@@ -128,7 +131,7 @@ func (s *slot) reconcile(ctx context.Context, row commonly.Row, p pass) {
 		s.wake()
 	}
 	s.show(out)
-	if out.elsewhere {
+	if out.elsewhere || out.unapproved {
 		s.stop()
 	} else if record != nil && record.Token != "" {
 		s.run(ctx, record)
@@ -165,6 +168,10 @@ func (s *slot) update(ctx context.Context, row commonly.Row, p pass) (*seat.Seat
 	out := outcome{declared: seat.Declared(proposed.declared), refusals: proposed.refusals(), err: err}
 	if err != nil || out.refusals != nil {
 		out.approvable = proposed.verdict.Digest != ""
+		if current.Inherited() {
+			own, err := d.site.Recheck(current, p.allow)
+			out.unapproved = err == nil && len(own.Refusals) > 0
+		}
 		return current, out
 	}
 	next := proposed.next

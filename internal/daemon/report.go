@@ -10,6 +10,8 @@ import (
 	"github.com/usher/usher/internal/agent"
 	"github.com/usher/usher/internal/backoff"
 	"github.com/usher/usher/internal/commonly"
+	"github.com/usher/usher/internal/panics"
+	"github.com/usher/usher/internal/seat"
 	"github.com/usher/usher/internal/statefile"
 )
 
@@ -93,7 +95,8 @@ func (r *reporter) save() {
 
 // beat sends an instance its first rows. The hub gets them all, and from then
 // on those that changed.
-func (r *reporter) beat(ctx context.Context) error {
+func (r *reporter) beat(ctx context.Context) (err error) {
+	defer panics.Recover(func(bug *panics.Error) { err = seat.LogPanic(r.Log, bug) })
 	beat := commonly.Heartbeat{Host: host(), Inventory: r.inventory()}
 	seats := r.status().Seats
 	hashes, sizes := make(map[string]uint64, len(seats)), make(map[string]int, len(seats))
@@ -125,7 +128,7 @@ func (r *reporter) beat(ctx context.Context) error {
 		}
 		beat.Agents, size = append(beat.Agents, s.SeatState), size+sizes[s.Key]
 	}
-	err := r.client.Heartbeat(ctx, r.machine.ID, beat)
+	err = r.client.Heartbeat(ctx, r.machine.ID, beat)
 	if err == nil && (beat.Agents != nil || onlyChanged) {
 		r.sent = hashes
 	}

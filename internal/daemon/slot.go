@@ -7,13 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"runtime/debug"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/usher/usher/internal/backoff"
 	"github.com/usher/usher/internal/commonly"
+	"github.com/usher/usher/internal/panics"
 	"github.com/usher/usher/internal/seat"
 )
 
@@ -182,14 +182,8 @@ func (s *slot) supervise(ctx context.Context, record *seat.Seat) {
 	}
 }
 
-// runOnce keeps a bug that one seat meets from ending all the others.
 func (s *slot) runOnce(ctx context.Context, record *seat.Seat) (err error) {
-	defer func() {
-		if bug := recover(); bug != nil {
-			s.log.Error("internal error", "stack", string(debug.Stack()))
-			err = fmt.Errorf("internal error: %v", bug)
-		}
-	}()
+	defer panics.Recover(func(bug *panics.Error) { err = seat.LogPanic(s.log, bug) })
 	return s.d.site.Run(ctx, record, seat.RunOptions{
 		Log: s.d.Log, Interval: min(s.d.Interval, seat.DefaultInterval), Report: s.setState, Turns: s.d.turns,
 	})

@@ -72,7 +72,7 @@ func ReadStatus(d dirs.Dirs) (Status, error) {
 	if status.MachineID != machine.ID {
 		status = machine.status()
 	}
-	status.Running = statefile.Locked(lockFile(d))
+	status.Running = Running(d)
 	for i := range status.Seats {
 		s := &status.Seats[i]
 		s.Key = cmp.Or(s.Key, s.AgentName)
@@ -82,6 +82,16 @@ func ReadStatus(d dirs.Dirs) (Status, error) {
 	}
 	return status, nil
 }
+
+// Assigns reports whether the server assigned a seat to this machine when the
+// daemon last heard.
+func Assigns(d dirs.Dirs, key string) bool {
+	status, _ := ReadStatus(d) // with no status, nothing is known to be assigned
+	return slices.ContainsFunc(status.Seats, func(s SeatStatus) bool { return s.Key == key && !s.Elsewhere })
+}
+
+// Running reports whether the state directory has a daemon.
+func Running(d dirs.Dirs) bool { return statefile.Locked(lockFile(d)) }
 
 // rememberedRows returns the seats that the last run was assigned.
 func (d *daemon) rememberedRows() []commonly.Row {

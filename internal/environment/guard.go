@@ -47,6 +47,7 @@ const (
 	OtherHost     Reason = "network"
 	OtherProvider Reason = "provider"
 	Shell         Reason = "shell"
+	NoSandbox     Reason = "sandbox"
 )
 
 // A Refusal is one item that keeps a declaration out. Its String is one line,

@@ -55,6 +55,9 @@ func (site Site) Attach(ctx context.Context, a Attachment) (*Seat, []string, err
 	if err != nil {
 		return nil, nil, login.Advise(err)
 	}
+	if e != nil {
+		site.reclaim(s)
+	}
 	if s, err = s.placed(adapter, e, pod); err != nil {
 		return nil, nil, err
 	}
@@ -64,6 +67,13 @@ func (site Site) Attach(ctx context.Context, a Attachment) (*Seat, []string, err
 	}
 	s, err = site.install(ctx, user, s, adapter, cmp.Or(a.Display, a.Name))
 	return s, notes, login.Advise(err)
+}
+
+// reclaim drops what another daemon chose for a seat.
+func (site Site) reclaim(s *Seat) {
+	if s.Notes.TakenOver {
+		s.Environment, s.WorkspacePath, s.Notes.TakenOver = nil, site.workspace(s.Key), false
+	}
 }
 
 func readEnvironment(file string) (*environment.Environment, error) {
@@ -182,7 +192,8 @@ func (site Site) enrol(ctx context.Context, user *commonly.Client, s *Seat, id c
 		if err != nil {
 			return nil, err
 		}
-		moved.Adapter, moved.PodID = s.Adapter, s.PodID
+		site.reclaim(moved)
+		moved.Adapter, moved.PodID, moved.Notes.TakenOver = s.Adapter, s.PodID, s.Notes.TakenOver
 		s = moved.WithEnvironment(s.Environment, s.Derived())
 	}
 	if s.Token, err = user.MintToken(ctx, id, s.PodID); err != nil {

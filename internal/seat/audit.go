@@ -32,14 +32,27 @@ func (site Site) Audit(current, next *Seat, allow settings.Daemon) (environment.
 		return environment.Verdict{}, err
 	}
 	// An approval outlasts a change of adapter or model, which grant nothing.
-	e := environment.Baseline(next.Environment, "", true)
+	e := environment.Baseline(next.Environment, "", !next.Inherited())
 	e.Model, e.Effort = "", ""
+	paths, local := site.paths(next), current.Environment
+	if own := site.workspace(next.Key); next.Notes.TakenOver && paths.Workspace != own {
+		// The other daemon may have had this directory from the server too.
+		e.Workspace.Path = cmp.Or(e.Workspace.Path, paths.Workspace)
+		paths.Workspace = own
+	}
+	if current.Inherited() {
+		local = nil
+	}
 	verdict := environment.Guard{
-		Site: site.paths(next), Instance: next.InstanceURL, Local: current.Environment, Operator: current.Operator(),
+		Site: paths, Instance: next.InstanceURL, Local: local, Operator: current.Operator(),
 		Directories: allow.Directories, Hosts: allow.Hosts, NoShell: allow.NoShell,
 		HasGrants: func(name string) bool { return survey.Exists(gateway.GrantFile(site.Dirs, next.Key, name)) },
 	}.Audit(e)
-	if slices.Contains(approved.Digests, verdict.Digest) {
+	if next.unconfined() {
+		problem := environment.Problem{Field: "sandbox", Message: "it would run unconfined, and another program wrote its record"}
+		verdict.Refusals = append(verdict.Refusals, environment.Refusal{Reason: environment.NoSandbox, Problem: problem})
+	}
+	if verdict.Digest != "" && slices.Contains(approved.Digests, verdict.Digest) {
 		verdict.Refusals = nil
 	}
 	if site.trespasses(next, verdict.Paths.Workspace) {
@@ -60,9 +73,15 @@ func (site Site) trespasses(s *Seat, workspace string) bool {
 }
 
 // Recheck judges a seat's own environment again, as links and settings change.
-// Its MCP entries are the operator's or were admitted, and cannot have changed.
+// The MCP entries of a derived one were admitted, and cannot have changed.
 func (site Site) Recheck(s *Seat, allow settings.Daemon) (environment.Verdict, error) {
+	if !s.Derived() && !s.Inherited() {
+		return environment.Verdict{}, nil
+	}
 	verdict, err := site.Audit(s, s, allow)
+	if s.Inherited() {
+		return verdict, err
+	}
 	verdict.Refusals = slices.DeleteFunc(verdict.Refusals, func(r environment.Refusal) bool { return strings.HasPrefix(r.Field, "mcp[") })
 	return verdict, err
 }

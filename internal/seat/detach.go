@@ -11,41 +11,50 @@ import (
 	"github.com/usher/usher/internal/settings"
 )
 
+// Detached says what Detach did.
+type Detached struct {
+	Key         string
+	Uninstalled bool // from its pod; if not, the server was not changed
+}
+
 // Detach uninstalls a seat from its pod, unless localOnly is set, and deletes
 // its record, sessions, approvals and grants. The workspace stays.
-func (site Site) Detach(ctx context.Context, name string, localOnly bool) (key string, err error) {
-	if key, err = site.findKey(name); err != nil {
-		return "", err
+func (site Site) Detach(ctx context.Context, name string, localOnly bool) (Detached, error) {
+	key, err := site.findKey(name)
+	if err != nil {
+		return Detached{}, err
 	}
 	unlock, err := site.lock(key)
 	if err != nil {
-		return "", err
+		return Detached{}, err
 	}
 	defer unlock()
+	done := Detached{Key: key}
 	if !localOnly {
-		if err := site.uninstall(ctx, key); err != nil {
-			return "", fmt.Errorf("%w; --force removes the seat from this machine alone", err)
+		if done.Uninstalled, err = site.uninstall(ctx, key); err != nil {
+			return Detached{}, fmt.Errorf("%w; --force removes the seat from this machine alone", err)
 		}
 	}
 	if err := site.revokeGrants(key); err != nil {
-		return "", err
+		return Detached{}, err
 	}
-	return key, site.forget(key)
+	return done, site.forget(key)
 }
 
-func (site Site) uninstall(ctx context.Context, key string) error {
+func (site Site) uninstall(ctx context.Context, key string) (done bool, err error) {
 	s, err := site.Load(key)
 	if err != nil || s.PodID == "" {
-		return err
+		return false, err
 	}
 	user, err := login.Client(site.Dirs, site.Env, s.InstanceURL)
 	if err != nil {
-		return err
+		return false, err
 	}
-	if err := user.Uninstall(ctx, s.Identity, s.PodID); commonly.AsError(err).Status != http.StatusNotFound {
-		return login.Advise(err)
+	err = user.Uninstall(ctx, s.Identity, s.PodID)
+	if commonly.AsError(err).Status == http.StatusNotFound {
+		return false, nil
 	}
-	return nil
+	return err == nil, login.Advise(err)
 }
 
 // revokeGrants keeps a later seat of the same name from inheriting them.

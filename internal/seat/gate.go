@@ -14,11 +14,11 @@ var errExposed = errors.New("an unconfined seat may only be in private pods")
 
 const confineHint = `add "sandbox": {"trust": "public"} to its environment`
 
-// unconfined reports whether the operator chose to run the seat with no jail.
+// unconfined reports whether the seat would run with no jail.
 // A declaration that cannot be resolved starts nothing, and so is not.
 func (s *Seat) unconfined() bool {
-	confinement, err := s.Environment.Confinement()
-	return !s.Derived() && err == nil && !confinement.Confined
+	confinement, err := s.effective().Confinement()
+	return err == nil && !confinement.Confined
 }
 
 // admit refuses an unconfined seat in a pod that is not known to be private.

@@ -37,7 +37,13 @@ func (site Site) listing(key string) Listing {
 	if site.Running(key) {
 		l.State = commonly.StateRunning
 	}
-	switch c, err := s.effective().Confinement(); {
+	c, err := s.effective().Confinement()
+	if err == nil {
+		_, err = site.locate(s)
+	}
+	switch {
+	case site.outdated(s):
+		l.Sandbox, l.Error = "unknown", key+": "+outdatedNote
 	case err != nil:
 		l.Sandbox, l.Error = "refused", key+": "+err.Error()
 	case c.Floor:

@@ -48,12 +48,12 @@ func leases(events []commonly.Event) []commonly.Delivery {
 }
 
 // every calls f at intervals until stop is called.
-func every(ctx context.Context, interval time.Duration, f func(context.Context)) (stop func()) {
+func (r *runner) every(ctx context.Context, interval time.Duration, f func(context.Context)) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	running.Go(func() {
 		for backoff.Sleep(ctx, interval) {
-			f(ctx)
+			r.contain(func() { f(ctx) })
 		}
 	})
 	return func() {
@@ -65,7 +65,7 @@ func every(ctx context.Context, interval time.Duration, f func(context.Context))
 // work settles a page of events in order.
 func (r *runner) work(ctx context.Context, events []commonly.Event) {
 	var next atomic.Int64
-	defer every(ctx, renewEvery*r.second, func(ctx context.Context) {
+	defer r.every(ctx, renewEvery*r.second, func(ctx context.Context) {
 		if held := leases(events[next.Load():]); len(held) > 0 {
 			_ = r.client.Renew(ctx, held...) // a lapsed lease comes back as a duplicate
 		}
@@ -138,7 +138,7 @@ func (r *runner) penalty(err error) (delay time.Duration, again bool) {
 // acknowledge notes the event first, so that a lost acknowledgement leads to a
 // duplicate and not to a second turn.
 func (r *runner) acknowledge(ctx context.Context, e commonly.Event, result commonly.Result) {
-	if e.ID == "" {
+	if e.ID == "" || len(e.ID) > longestID {
 		return
 	}
 	r.markSeen(e.ID)

@@ -49,12 +49,13 @@ const formatVersion = 1
 type Notes struct {
 	Version int `json:"version"`
 	// Derived holds the digests of the environments that the daemon wrote:
-	// the last, and the one that it replaced. The notes are saved before the
-	// record, so that a crash in between never lends a server's environment
-	// the operator's authority.
+	// the last, and the one that it replaced, which a crash may leave in the record.
 	Derived []string `json:"derived,omitempty"`
 	// Operator is what the operator wrote, before a server replaced it.
 	Operator *environment.Environment `json:"operator,omitempty"`
+	// TakenOver says that another program's daemon wrote the record first. It
+	// lasts until the operator attaches the seat with an environment.
+	TakenOver bool `json:"takenOver,omitempty"`
 }
 
 // A Seat is a record with its notes.
@@ -70,15 +71,19 @@ func digest(e *environment.Environment) string {
 	return fmt.Sprintf("sha256:%x", sha256.Sum256(e.JSON()))
 }
 
-// Derived reports whether the environment is absent or the daemon's. Any other,
-// an edited one included, is the operator's.
+// Derived reports whether the environment is absent or the daemon's.
 func (s *Seat) Derived() bool {
 	return s.Environment == nil || slices.Contains(s.Notes.Derived, digest(s.Environment))
 }
 
+// Inherited reports whether the environment came with a record that usher took
+// over. A server may have dictated it, and no guard has seen it. One that is
+// neither derived nor inherited is the operator's.
+func (s *Seat) Inherited() bool { return s.Notes.TakenOver && !s.Derived() }
+
 // Operator returns the last environment that the operator wrote, if any.
 func (s *Seat) Operator() *environment.Environment {
-	if s.Derived() {
+	if s.Derived() || s.Inherited() {
 		return s.Notes.Operator
 	}
 	return s.Environment

@@ -70,6 +70,11 @@ func (site Site) Run(ctx context.Context, s *Seat, options RunOptions) error {
 		return err
 	}
 	defer unlock()
+	unlockEdition, err := site.lock(s.edition())
+	if err != nil {
+		return err
+	}
+	defer unlockEdition()
 	options.Interval, options.second = cmp.Or(options.Interval, DefaultInterval), cmp.Or(options.second, time.Second)
 	r := &runner{RunOptions: options, site: site, seat: s, client: client, log: options.Log.With("seat", s.Key), state: s.State(), cascade: cascade{}}
 	if err = r.start(ctx); err == nil {
@@ -89,6 +94,15 @@ func (site Site) lock(key string) (unlock func(), err error) {
 	}
 	return unlock, err
 }
+
+const outdatedNote = "the record has changed since the seat started, and is in force only once the seat restarts"
+
+// edition names a seat together with its confinement. A runner holds a lock of
+// this name, by which other processes can tell what it runs under.
+func (s *Seat) edition() string { return s.Key + " " + s.Adapter + " " + digest(s.effective()) }
+
+// outdated reports whether the seat is running under another record than this.
+func (site Site) outdated(s *Seat) bool { return site.Running(s.Key) && !site.Running(s.edition()) }
 
 func (r *runner) start(ctx context.Context) error {
 	if text := r.site.Env.Get("COMMONLY_AGENT_RUN_TIMEOUT_MS"); text != "" {
@@ -110,7 +124,7 @@ func (r *runner) start(ctx context.Context) error {
 		return err
 	}
 	if r.state.Enforced.Mode == "none" {
-		r.log.Warn("this seat is not confined, because its operator's environment declares no sandbox")
+		r.log.Warn("this seat is not confined, because its environment declares no sandbox")
 	}
 	r.log.Info("started", "adapter", r.seat.Adapter, "backend", r.state.Backend, "trust", r.state.Enforced.Trust, "mode", r.state.Enforced.Mode)
 	r.report(commonly.PhaseIdle, nil)

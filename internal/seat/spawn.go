@@ -52,6 +52,9 @@ func (site Site) Sandbox(ctx context.Context, name string) (sandbox.Options, err
 	if err != nil {
 		return sandbox.Options{}, fmt.Errorf("seat %s cannot start: %w", s.Key, err)
 	}
+	if site.outdated(s) {
+		sp.options.Layers[0].Warn("environment", "%s", outdatedNote)
+	}
 	return sp.options, nil
 }
 
@@ -92,7 +95,7 @@ func (site Site) resolve(s *Seat) (*spawn, error) {
 	if err != nil {
 		return nil, err
 	}
-	layer := e.Layer(paths, s.Derived())
+	layer := e.Layer(paths, s.Derived() || s.Inherited())
 	sp := &spawn{
 		adapter: adapter, confinement: confinement, seed: paths.Seed, origin: layer.Origin,
 		turn: agent.Turn{Model: e.Model, Effort: e.Effort, Public: confinement.Floor},
@@ -126,7 +129,7 @@ func (site Site) resolve(s *Seat) (*spawn, error) {
 func (s *Seat) effective() *environment.Environment {
 	derived := s.Derived()
 	e := *cmp.Or(environment.Baseline(s.Environment, s.Adapter, derived), new(environment.Environment))
-	if derived && !declaresSandbox(&e) {
+	if s.Adapter == Stub && (derived || s.Inherited()) && !declaresSandbox(&e) {
 		e.Sandbox.Mode = environment.ModeWorkspace // the stub has no baseline, yet nothing of its seat runs unconfined
 	}
 	return &e
@@ -139,7 +142,7 @@ func declaresSandbox(e *environment.Environment) bool {
 // locate follows the environment's links, and has the guard judge where they
 // lead now unless the operator wrote it.
 func (site Site) locate(s *Seat) (environment.Paths, error) {
-	if !s.Derived() {
+	if !s.Derived() && !s.Inherited() {
 		return s.Environment.Locate(site.paths(s))
 	}
 	allow, err := site.Allowance()
@@ -148,7 +151,11 @@ func (site Site) locate(s *Seat) (environment.Paths, error) {
 	}
 	verdict, err := site.Recheck(s, allow)
 	if err == nil && len(verdict.Refusals) > 0 {
-		err = fmt.Errorf("the server's declaration is no longer allowed: %s; see `usher daemon approve %s`", verdict.Refusals[0], s.Key)
+		what := "the server's declaration is no longer allowed"
+		if s.Inherited() {
+			what = "the environment in its record needs approval"
+		}
+		err = fmt.Errorf("%s: %s; see `usher daemon approve %s`", what, verdict.Refusals[0], s.Key)
 	}
 	return verdict.Paths, err
 }

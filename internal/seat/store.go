@@ -1,6 +1,8 @@
 package seat
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/environment"
 	"github.com/usher/usher/internal/statefile"
 )
 
@@ -58,7 +61,8 @@ func (site Site) Running(key string) bool { return statefile.NameLocked(site.loc
 // Load reads the seat with that key.
 func (site Site) Load(key string) (*Seat, error) {
 	s, path := &Seat{Key: key}, site.file(recordsDir, key)
-	switch err := statefile.Read(path, &s.Record, &s.fields); {
+	var text json.RawMessage
+	switch err := statefile.Read(path, &s.Record, &s.fields, &text); {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("%w: %q; see `usher agent list`", ErrNotFound, key)
 	case err != nil:
@@ -67,7 +71,25 @@ func (site Site) Load(key string) (*Seat, error) {
 	if err := s.check(); err != nil {
 		return nil, statefile.Corrupt(path, err)
 	}
-	return s, readOwn(site.file(notesDir, key), &s.Notes, &s.Notes.Version)
+	if err := readOwn(site.file(notesDir, key), &s.Notes, &s.Notes.Version); err != nil {
+		return nil, err
+	}
+	// Only a daemon writes machineId, and usher's leaves notes.
+	if hasNotes := s.Notes.Version != 0; s.MachineID != "" && !hasNotes {
+		s.Notes.TakenOver = !s.savedAs(text)
+	}
+	return s, nil
+}
+
+// savedAs reports whether text is exactly what Save makes of the seat, down to
+// the order of keys, which is not Commonly's. Earlier versions of usher left no
+// notes on an operator's record, so those are known only by this.
+func (s *Seat) savedAs(text []byte) bool {
+	record := s.Record
+	record.Environment = environment.Baseline(s.Environment, s.Adapter, false)
+	fields, _ := s.fields.With(record) // it came from JSON
+	saved, _ := json.MarshalIndent(fields, "", "  ")
+	return !s.SavedAt.IsZero() && bytes.Equal(saved, text)
 }
 
 // readOwn reads one of usher's own files, if it exists.
@@ -137,18 +159,26 @@ func (site Site) Open(id commonly.Identity, instanceURL string) (*Seat, error) {
 	return s, err
 }
 
-// Save writes a seat that came from Load or Open.
+// Save writes a seat that came from Load or Open. Its two files are written in
+// the order in which a crash between them lends the operator's authority to
+// no one else's environment.
 func (site Site) Save(s *Seat) error {
-	var err error
-	if notes := site.file(notesDir, s.Key); len(s.Notes.Derived) > 0 {
-		s.Notes.Version = formatVersion
-		err = statefile.Write(notes, s.Notes)
-	} else {
-		err = remove(notes)
+	first, second := site.saveRecord, site.saveNotes
+	if s.Derived() || s.Inherited() {
+		first, second = second, first
 	}
-	if err != nil {
+	if err := first(s); err != nil {
 		return err
 	}
+	return second(s)
+}
+
+func (site Site) saveNotes(s *Seat) error {
+	s.Notes.Version = formatVersion
+	return statefile.Write(site.file(notesDir, s.Key), s.Notes)
+}
+
+func (site Site) saveRecord(s *Seat) error {
 	s.SavedAt = time.Now().UTC().Truncate(time.Millisecond)
 	fields, err := s.fields.With(s.Record)
 	if err != nil {

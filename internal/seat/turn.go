@@ -20,6 +20,8 @@ import (
 const (
 	claimLease   = 90 * time.Second
 	snapshotSize = 10
+	// longestID keeps a server from filling the memory with the ids of events.
+	longestID = 256
 )
 
 // A turn is the work on one event.
@@ -45,7 +47,7 @@ func noAction(reason string) commonly.Result {
 // not be acknowledged.
 func (r *runner) handle(ctx context.Context, e commonly.Event) (commonly.Result, error) {
 	t := &turn{runner: r, event: e, podID: cmp.Or(e.PodID, r.seat.PodID)}
-	if e.Malformed == nil && (e.ID == "" || t.podID == "" || len(e.ID)+len(t.podID) > 256) {
+	if e.Malformed == nil && (e.ID == "" || t.podID == "" || len(e.ID)+len(t.podID) > longestID) {
 		e.Malformed = errors.New("it has no usable id or pod")
 	}
 	switch {
@@ -106,14 +108,15 @@ func (t *turn) run(ctx context.Context) (commonly.Result, error) {
 func (t *turn) gather(ctx context.Context) (release func()) {
 	var reads sync.WaitGroup
 	defer reads.Wait()
-	reads.Go(func() {
+	read := func(f func()) { reads.Go(func() { t.contain(f) }) }
+	read(func() {
 		var err error
 		if t.memory, err = t.client.LongTermMemory(ctx); err != nil {
 			t.note(fmt.Errorf("the turn ran without its memory: %w", err))
 		}
 	})
 	if t.event.Type != commonly.EventAsk {
-		reads.Go(func() { t.before, _ = t.client.Messages(ctx, t.podID, snapshotSize) })
+		read(func() { t.before, _ = t.client.Messages(ctx, t.podID, snapshotSize) })
 	}
 	return t.claim(ctx)
 }
@@ -129,7 +132,7 @@ func (t *turn) claim(ctx context.Context) (release func()) {
 		t.peer = commonly.Line(claim.ClaimedBy)
 		return func() {}
 	}
-	stop := every(ctx, 2*renewEvery*t.second, func(ctx context.Context) {
+	stop := t.every(ctx, 2*renewEvery*t.second, func(ctx context.Context) {
 		if claim, err := t.client.Claim(ctx, t.podID, id, claimLease); err == nil && claim.ClaimedBy != "" && !claim.Claimed {
 			t.lost.Store(true)
 		}

@@ -25,7 +25,9 @@ func start(m *seats.Machine, args ...string) process { return launch(m, m.Comman
 
 func launch(m *seats.Machine, cmd *exec.Cmd) process {
 	m.T.Helper()
-	cmd.Stdout, cmd.Stderr = m.Log, m.Log
+	if cmd.Stderr == nil {
+		cmd.Stdout, cmd.Stderr = m.Log, m.Log
+	}
 	if err := cmd.Start(); err != nil {
 		m.T.Fatal(err)
 	}
