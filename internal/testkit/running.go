@@ -5,7 +5,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -18,12 +17,17 @@ type Transcript struct {
 	mu   sync.Mutex
 	text []byte
 	read int
+	grew chan struct{} // closed by the next write, if a test waits
 }
 
 func (tr *Transcript) Write(p []byte) (int, error) {
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
 	tr.text = append(tr.text, p...)
+	if tr.grew != nil {
+		close(tr.grew)
+		tr.grew = nil
+	}
 	return len(p), nil
 }
 
@@ -36,14 +40,33 @@ func (tr *Transcript) String() string {
 // Await waits for text that follows the last match, and returns what lay between.
 func (tr *Transcript) Await(t testing.TB, text string) string {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
-		if before, _, found := strings.Cut(tr.String()[tr.read:], text); found {
-			tr.read += len(before) + len(text)
+	deadline := time.After(patience)
+	for {
+		before, grew := tr.next(text)
+		if grew == nil {
 			return before
 		}
+		select {
+		case <-grew:
+		case <-deadline:
+			t.Fatalf("timed out waiting for %q in:\n%s", text, tr)
+		}
 	}
-	t.Fatalf("timed out waiting for %q in:\n%s", text, tr)
-	return ""
+}
+
+// next reads past text and returns what lay before it. If text has not come,
+// it returns a channel that the next write closes.
+func (tr *Transcript) next(text string) (before string, grew <-chan struct{}) {
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	if skipped, _, found := bytes.Cut(tr.text[tr.read:], []byte(text)); found {
+		tr.read += len(skipped) + len(text)
+		return string(skipped), nil
+	}
+	if tr.grew == nil {
+		tr.grew = make(chan struct{})
+	}
+	return "", tr.grew
 }
 
 // A Shell is one lasting sh under usher run, for tests of a running sandbox.
@@ -108,25 +131,38 @@ func (s *Shell) End() {
 
 // Descendants returns the processes below one, on Linux.
 func Descendants(pid int) []int {
-	var found []int
-	lists, _ := filepath.Glob("/proc/[0-9]*/stat")
-	for _, list := range lists {
-		if fields := statFields(list); len(fields) > 1 && fields[1] == strconv.Itoa(pid) {
-			child, _ := strconv.Atoi(filepath.Base(filepath.Dir(list)))
-			found = append(append(found, child), Descendants(child)...)
+	children := make(map[int][]int)
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		child, err := strconv.Atoi(entry.Name())
+		if err != nil {
+			continue
 		}
+		if fields := statFields(child); len(fields) > 1 {
+			parent, _ := strconv.Atoi(fields[1])
+			children[parent] = append(children[parent], child)
+		}
+	}
+	return below(pid, children)
+}
+
+// below lists each child before its own descendants.
+func below(pid int, children map[int][]int) []int {
+	var found []int
+	for _, child := range children[pid] {
+		found = append(append(found, child), below(child, children)...)
 	}
 	return found
 }
 
 // Alive reports whether a process still runs, on Linux.
 func Alive(pid int) bool {
-	fields := statFields("/proc/" + strconv.Itoa(pid) + "/stat")
+	fields := statFields(pid)
 	return len(fields) > 0 && fields[0] != "Z"
 }
 
 // statFields returns what follows the name: state, parent and so on.
-func statFields(path string) []string {
-	stat, _ := os.ReadFile(path)
+func statFields(pid int) []string {
+	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
 	return strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
 }

@@ -16,6 +16,9 @@ import (
 	"github.com/gofrs/flock"
 )
 
+// patience bounds a wait for something that should come at once.
+const patience = time.Minute
+
 // Unavailable skips a test that needs something this machine lacks. In CI,
 // where everything is installed, it fails the test.
 func Unavailable(t testing.TB, reason string) {
@@ -29,7 +32,7 @@ func Unavailable(t testing.TB, reason string) {
 // Eventually waits for a condition, and fails the test if it does not come.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("timed out waiting for: %s", what)
 		}

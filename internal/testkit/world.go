@@ -58,23 +58,35 @@ type World struct {
 // NewWorld returns an empty world that belongs to the user.
 func NewWorld(t testing.TB, user User) *World {
 	t.Helper()
-	root, err := os.MkdirTemp(scratch, "usher-")
+	root := TempDir(t, user)
+	w := &World{T: t, User: user, Root: root}
+	w.Home, w.Workspace, w.Outside = w.Mkdir(root, "home"), w.Mkdir(root, "work"), w.Mkdir(root, "outside")
+	return w
+}
+
+// TempDir returns the real path of an empty directory of the user's, which a
+// sandbox can be shown. It is removed after the test.
+func TempDir(t testing.TB, user User) string {
+	t.Helper()
+	dir, err := os.MkdirTemp(scratch, "usher-")
 	if err == nil {
-		t.Cleanup(func() { RemoveAll(root) })
-		root, err = filepath.EvalSymlinks(root)
+		t.Cleanup(func() { RemoveAll(dir) })
+		dir, err = filepath.EvalSymlinks(dir)
+	}
+	if err == nil {
+		err = errors.Join(os.Chmod(dir, 0o755), os.Chown(dir, user.UID, user.GID))
 	}
 	if err != nil {
 		t.Fatal(err)
 	}
-	w := &World{T: t, User: user, Root: root}
-	w.Home, w.Workspace, w.Outside = w.Mkdir(root, "home"), w.Mkdir(root, "work"), w.Mkdir(root, "outside")
-	w.must(os.Chmod(root, 0o755))
-	w.Own(root)
-	return w
+	return dir
 }
 
 // RemoveAll removes a tree, read-only directories included.
 func RemoveAll(root string) {
+	if os.RemoveAll(root) == nil {
+		return
+	}
 	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() {
 			_ = os.Chmod(path, 0o700)
@@ -115,7 +127,7 @@ func (w *World) Mkdir(parts ...string) string {
 	if _, err := os.Stat(path); err != nil {
 		w.Mkdir(filepath.Dir(path))
 		w.must(os.Mkdir(path, 0o755))
-		w.Own(path)
+		w.must(os.Lchown(path, w.User.UID, w.User.GID))
 	}
 	return path
 }
