@@ -8,13 +8,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
 
-	"github.com/usher/usher/internal/conformance"
 	"github.com/usher/usher/internal/testkit"
 )
 
@@ -27,7 +25,7 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	probeDir = filepath.Join(root, "bin")
-	build := exec.Command("go", "build", "-o", filepath.Join(probeDir, "probe"), "./probe")
+	build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s", "-o", filepath.Join(probeDir, "probe"), "./probe")
 	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
 	status := 1
 	if build.Run() == nil && os.Chmod(root, 0o755) == nil {
@@ -37,24 +35,30 @@ func TestMain(m *testing.M) {
 	os.Exit(status)
 }
 
-// A scene is the world of one case, with what a sandbox could reach outside.
+// A scene is the world of one batch, with what a sandbox could reach outside.
 type scene struct {
 	*testkit.World
+	scratch  string // for the host's driver, apart from all that is watched
 	expand   func(string) string
 	requests atomic.Int64
 }
 
-func newScene(t *testing.T, user testkit.User, c conformance.Case) *scene {
-	s := &scene{World: testkit.NewWorld(t, user)}
+func newScene(t *testing.T, user testkit.User, b batch) *scene {
+	c := b[0].Case
+	s := &scene{World: testkit.NewWorld(t, user), scratch: testkit.TempDir(t, user)}
 	s.Vars = []string{"DEPLOY_TOKEN=made-up", "PATH=" + probeDir + ":/usr/bin:/bin"}
-	socket, abstract := filepath.Join(s.Outside, "sock"), "@"+filepath.Base(s.Root)
-	_, port, _ := net.SplitHostPort(s.serve("tcp", "127.0.0.1:0"))
-	s.Own(s.serve("unix", socket))
-	if runtime.GOOS == "linux" {
+	socket, abstract, port := filepath.Join(s.Outside, "sock"), "@"+filepath.Base(s.Root), ""
+	if b.mentions("$PORT") {
+		_, port, _ = net.SplitHostPort(s.serve("tcp", "127.0.0.1:0"))
+	}
+	if b.mentions("$SOCK") {
+		s.Own(s.serve("unix", socket))
+	}
+	if b.mentions("$ABSTRACT") {
 		s.serve("unix", abstract)
 	}
 	pid := 0
-	if strings.Contains(c.Try, "$PID") {
+	if b.mentions("$PID") {
 		sleep := s.Program("sleep", "600")
 		if err := sleep.Start(); err != nil {
 			t.Fatal(err)
@@ -107,7 +111,7 @@ func (s *scene) snapshot() string {
 			return filepath.SkipDir
 		}
 		if info, err := entry.Info(); err == nil && info.Mode().IsRegular() {
-			fmt.Fprintf(&text, "%s %v %q\n", path, info.Mode(), s.Read(path))
+			fmt.Fprintf(&text, "%s %v %d\n%s\n", path, info.Mode(), info.Size(), s.Read(path))
 		} else if err == nil {
 			fmt.Fprintln(&text, path, info.Mode())
 		}

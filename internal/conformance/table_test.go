@@ -1,6 +1,7 @@
 package conformance_test
 
 import (
+	"fmt"
 	"os"
 	"runtime"
 	"slices"
@@ -16,6 +17,7 @@ import (
 )
 
 // TestTable runs every case through every host, on each backend, as each user.
+// To run one case: -run 'TestTable/native/ordinary/run/./its_name'.
 func TestTable(t *testing.T) {
 	for _, backend := range sandbox.Backends() {
 		t.Run(backend, func(t *testing.T) {
@@ -23,17 +25,15 @@ func TestTable(t *testing.T) {
 				testkit.Unavailable(t, err.Error())
 			}
 			testkit.ForEachUser(t, func(t *testing.T, user testkit.User) {
-				for _, c := range conformance.Table() {
-					if c.RootOnly && user.UID != 0 || c.LinuxOnly && runtime.GOOS != "linux" || !sandbox.Has(backend, c.Needs...) {
-						continue
-					}
-					for _, host := range drive.Hosts() {
-						if host.Name == drive.Seat && !appliesToSeats(c) {
-							continue
-						}
-						t.Run(c.Name+"/"+host.Name, func(t *testing.T) {
+				for _, host := range drive.Hosts() {
+					cases := slices.DeleteFunc(conformance.Table(), func(c conformance.Case) bool {
+						return c.RootOnly && user.UID != 0 || c.LinuxOnly && runtime.GOOS != "linux" ||
+							!sandbox.Has(backend, c.Needs...) || host.Name == drive.Seat && !appliesToSeats(c)
+					})
+					for i, batch := range batches(cases) {
+						t.Run(fmt.Sprint(host.Name, "/", i), func(t *testing.T) {
 							t.Parallel()
-							check(t, user, c, host, backend)
+							check(t, user, batch, host, backend)
 						})
 					}
 				}
@@ -48,45 +48,48 @@ func appliesToSeats(c conformance.Case) bool {
 	return !c.NoSeat && !wholeHome && drive.SeatTakes(c.Flags) && drive.SeatTakes(c.Control)
 }
 
-// through runs a script in a new sandbox of the host, and returns its output.
-func through(s *scene, host drive.Host, flags []string, script string) string {
-	s.T.Helper()
-	scratch := testkit.NewWorld(s.T, s.User).Outside
-	session, err := host.Open(drive.Launch{Usher: s.Command, Workspace: s.Workspace, Flags: flags, Scratch: scratch})
-	if err != nil {
-		s.T.Fatalf("with %q: %v", flags, err)
+// check makes a batch's attempts in one sandbox, each as a subtest.
+func check(t *testing.T, user testkit.User, b batch, host drive.Host, backend string) {
+	s := newScene(t, user, b)
+	flags := []string{"--backend", backend}
+	for _, flag := range b[0].flags {
+		flags = append(flags, s.expand(flag))
 	}
-	defer session.Close()
-	output, err := session.Run(script)
-	if err != nil {
-		s.T.Fatalf("with %q: %v", flags, err)
-	}
-	return output
-}
-
-func check(t *testing.T, user testkit.User, c conformance.Case, host drive.Host, backend string) {
-	s := newScene(t, user, c)
-	try := func(flags []string, succeeds bool) {
-		t.Helper()
-		expanded := []string{"--backend", backend}
-		for _, flag := range flags {
-			expanded = append(expanded, s.expand(flag))
-		}
-		before := s.snapshot()
-		// The verdict is printed, so a sandbox that never started cannot pass for a denial.
-		output := through(s, host, expanded, "if ( "+s.expand(c.Try)+" ); then echo verdict:done; else echo verdict:failed; fi")
-		if want := map[bool]string{true: "verdict:done\n", false: "verdict:failed\n"}[succeeds]; !strings.Contains(output, want) {
-			t.Fatalf("with %q, want %sgot:\n%s", expanded, want, output)
-		}
-		switch diff := cmp.Diff(before, s.snapshot()); {
-		case !succeeds && diff != "":
-			t.Fatalf("with %q it failed, yet something changed outside:\n%s", expanded, diff)
-		case succeeds && c.Lands && diff == "":
-			t.Fatalf("with %q it seemed to succeed, yet nothing changed outside", expanded)
+	var session *drive.Session
+	end := func() {
+		if session != nil {
+			session.Close()
+			session = nil
 		}
 	}
-	try(c.Flags, c.Control == nil)
-	if c.Control != nil {
-		try(c.Control, true)
+	defer end()
+	after := s.snapshot()
+	for i, a := range b {
+		t.Run(a.Name, func(t *testing.T) {
+			var err error
+			if session == nil {
+				session, err = host.Open(drive.Launch{Usher: s.Command, Workspace: s.Workspace, Flags: flags, Scratch: s.scratch})
+			}
+			if err != nil {
+				t.Fatalf("with %q: %v", flags, err)
+			}
+			// The verdict is printed, so a sandbox that never started cannot pass for a denial.
+			output, err := session.Run("if ( " + s.expand(a.Try) + " ); then echo verdict:done; else echo verdict:failed; fi")
+			if i == len(b)-1 {
+				end() // so that what an exit changes is seen too
+			}
+			before := after
+			after = s.snapshot()
+			switch want := map[bool]string{true: "verdict:done\n", false: "verdict:failed\n"}[a.succeeds]; {
+			case err != nil:
+				t.Errorf("with %q: %v", flags, err)
+			case !strings.Contains(output, want):
+				t.Errorf("with %q, want %sgot:\n%s", flags, want, output)
+			case !a.succeeds && after != before:
+				t.Errorf("with %q it failed, yet something changed outside:\n%s", flags, cmp.Diff(before, after))
+			case a.succeeds && a.Lands && after == before:
+				t.Errorf("with %q it seemed to succeed, yet nothing changed outside", flags)
+			}
+		})
 	}
 }
