@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 )
 
@@ -30,22 +31,27 @@ var floors = map[string]int{
 	"testkit": 9, "conformance": 9, "bench": 9, "e2e": 9,
 }
 
-// eachSource visits every file that is not a test, for every system.
-func eachSource(t *testing.T, visit func(top, path string, file *ast.File)) {
-	seen := 0
+// sources parses every file that is not a test, for every system.
+var sources = sync.OnceValues(func() (map[string]*ast.File, error) {
+	files := make(map[string]*ast.File)
 	err := filepath.WalkDir("..", func(path string, _ fs.DirEntry, err error) error {
 		if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") || strings.Contains(path, "testdata") {
 			return err
 		}
-		file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.SkipObjectResolution)
-		if err == nil {
-			seen++
-			visit(strings.Split(path, string(filepath.Separator))[1], path[3:], file)
-		}
+		files[strings.TrimPrefix(path, "../")], err = parser.ParseFile(token.NewFileSet(), path, nil, parser.SkipObjectResolution)
 		return err
 	})
-	if err != nil || seen == 0 {
-		t.Fatalf("read %d files: %v", seen, err)
+	return files, err
+})
+
+func eachSource(t *testing.T, visit func(top, path string, file *ast.File)) {
+	files, err := sources()
+	if err != nil || len(files) == 0 {
+		t.Fatalf("read %d files: %v", len(files), err)
+	}
+	for path, file := range files {
+		top, _, _ := strings.Cut(path, "/")
+		visit(top, path, file)
 	}
 }
 

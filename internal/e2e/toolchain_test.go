@@ -82,12 +82,14 @@ func TestGoBuildsTestsAndInstallsWithPrivateCaches(t *testing.T) {
 	w.Write("main.go", "package main\nimport \"dep.example/dep\"\nfunc main() { println(dep.N) }")
 	w.Write("main_test.go", "package main\nimport \"testing\"\nfunc TestMain(m *testing.M) { main() }")
 	w.inside("go mod tidy", "--allow-registry", "go")
-	w.equal(w.inside("go install -gcflags='all=-N -l'; answer 2>&1"), "42")
-	// Compiling package testing from nothing takes too long, so this step borrows a cache.
+	w.contains(w.inside(`go list -export -f '{{.Export}}' dep.example/dep`), w.Home+"/.cache/go-build/")
+	// Compiling the runtime from nothing takes too long, so what needs it borrows a cache.
 	out, err := exec.Command("go", "env", "GOCACHE").Output()
 	must(t, err)
 	cache := strings.TrimSpace(string(out))
-	w.contains(w.inside("go test -vet=off", "--add-dir", cache, "--env", "GOCACHE="+cache), "ok")
+	borrow := []string{"--add-dir", cache, "--env", "GOCACHE=" + cache}
+	w.equal(w.inside("go install; answer 2>&1", borrow...), "42")
+	w.contains(w.inside("go test -vet=off", borrow...), "ok")
 	if w.Exists(w.Home, "go/pkg") || w.Exists(w.Home, "go/bin/answer") || w.Exists(w.Home, ".cache/go-build") {
 		t.Error("the real home was written")
 	}

@@ -87,12 +87,13 @@ func TestADirectoryThatLeadsToTheSupervisorsHandlesIsRefused(t *testing.T) {
 }
 
 func TestPortsCrossOnlyAsDeclared(t *testing.T) {
-	l, err := net.Listen("tcp4", "127.0.0.1:0")
+	// Held on another address, the number cannot be handed out again meanwhile.
+	l, err := net.Listen("tcp4", "127.0.0.2:0")
 	if err != nil {
 		t.Fatal(err)
 	}
+	defer l.Close()
 	port := l.Addr().(*net.TCPAddr).Port
-	l.Close()
 	sb, w := open(t, sandbox.Options{Publish: []int{port}})
 	w.Write("index.html", "from inside")
 	run(t, sb, sandbox.Command{}, "python3 -m http.server --bind 127.0.0.1 "+strconv.Itoa(port)+" &")
