@@ -13,8 +13,9 @@ func explainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "explain [flags] [-- COMMAND...]",
 		Short: "Show the policy, with the source of each rule",
-		Long: `Show the policy that a launch here would enforce, with the source of each rule.
-Given a command, it includes what that command needs.`,
+		Long: `Show the policy of the newest sandbox that runs in this workspace, or of the one
+that --name names, with the source of each rule. With none running, or given a
+policy flag or a command, it shows what a new launch would enforce.`,
 		Example: `  usher explain
   usher explain --json -- claude`,
 		GroupID: groupPolicy,
@@ -31,7 +32,11 @@ Given a command, it includes what that command needs.`,
 		if err != nil {
 			return err
 		}
-		report, err := sandbox.Explain(opts)
+		explain := sandbox.ExplainRunning
+		if len(argv) > 0 || describesLaunch(cmd) {
+			explain = sandbox.Explain
+		}
+		report, err := explain(opts)
 		if err == nil && opts.Seat == "" { // a seat gets none of the user's servers
 			err = gateway.Explain(&report)
 		}

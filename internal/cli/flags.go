@@ -1,9 +1,13 @@
 package cli
 
 import (
+	"errors"
+	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/usher/usher/internal/sandbox"
 )
@@ -36,6 +40,32 @@ func addPolicyFlags(cmd *cobra.Command) *sandbox.Options {
 	f.StringVar(&o.Backend, "backend", "", "confine with `NAME`: native, bwrap or seatbelt (default: the first that works)")
 	f.BoolVar(&o.Unconfined, "unconfined", false, "turn confinement off")
 	return o
+}
+
+// describesLaunch reports whether a flag was given that shapes a policy, as
+// opposed to picking a sandbox or a format.
+func describesLaunch(cmd *cobra.Command) (shaped bool) {
+	cmd.Flags().Visit(func(f *pflag.Flag) {
+		shaped = shaped || !slices.Contains([]string{"workspace", "seat", "name", "json"}, f.Name)
+	})
+	return shaped
+}
+
+// explainFlagError replaces a parser's complaint by what the flag takes.
+func explainFlagError(_ *cobra.Command, err error) error {
+	invalid, ok := errors.AsType[*pflag.InvalidValueError](err)
+	if !ok {
+		return err
+	}
+	flag := invalid.GetFlag()
+	want, known := map[string]string{
+		"int": "a whole number", "int64": "a whole number", "uint": "a whole number, 0 or more", "intSlice": "a port, from 1 to 65535",
+		"bool": "true or false", "duration": "a duration, such as 90s or 2h",
+	}[flag.Value.Type()]
+	if !known {
+		return err
+	}
+	return fmt.Errorf("--%s: %q is not valid; write %s", flag.Name, invalid.GetValue(), want)
 }
 
 // addSeatFlag adds --seat. Once the command line is parsed, the result returns

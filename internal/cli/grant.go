@@ -70,7 +70,7 @@ and is in force in its running sandboxes before the command returns.`,
 }
 
 func (v grantVerb) list(cmd *cobra.Command, opts sandbox.Options, asJSON bool) error {
-	report, err := sandbox.Explain(opts)
+	report, err := sandbox.ExplainRunning(opts)
 	if err != nil {
 		return err
 	}

@@ -22,11 +22,7 @@ func openSandbox(cmd *cobra.Command, flags *sandbox.Options, host string, argv [
 	}
 	stderr := cmd.ErrOrStderr()
 	printWarnings(stderr, sb)
-	sb.Subscribe(func(e sandbox.Event) {
-		if e.Kind == sandbox.Alert {
-			printEvent(stderr, e)
-		}
-	})
+	sb.OnAlert(func(e sandbox.Event) { printEvent(stderr, e) })
 	stopPlugins, err := plugin.Start(cmd.Context(), sb, stderr)
 	if err != nil {
 		sb.Close()

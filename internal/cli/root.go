@@ -46,6 +46,7 @@ kernel enforces, and usher can show it.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.SetFlagErrorFunc(explainFlagError)
 	root.AddGroup(
 		&cobra.Group{ID: groupRun, Title: "Run confined:"},
 		&cobra.Group{ID: groupPolicy, Title: "See and change the policy:"},
@@ -99,6 +100,9 @@ func markStart(cmd *cobra.Command, started *bool) {
 	if run := cmd.RunE; run != nil {
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
 			*started = true
+			if err := refuseInside(cmd); err != nil {
+				return err
+			}
 			return run(cmd, args)
 		}
 	} else if cmd.HasParent() && cmd.Run == nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/gateway"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/sandbox"
 	"github.com/usher/usher/internal/settings"
 	"github.com/usher/usher/internal/survey"
 )
@@ -94,8 +95,17 @@ func trust(cmd *cobra.Command, req settings.Request, yes bool) error {
 	if err := review.Accept(); err != nil {
 		return err
 	}
-	fmt.Fprintln(out, "Trusted. This applies from the next launch.")
-	return nil
+	return applyTrust(out, req, false, "Trusted.")
+}
+
+// applyTrust brings a change of trust to the project's running sandboxes.
+func applyTrust(out io.Writer, req settings.Request, withdrawn bool, headline string) error {
+	outcome, err := sandbox.ApplyTrust(req.Workspace, withdrawn)
+	if len(outcome.Sandboxes) == 0 && err == nil {
+		headline += " This applies from the next launch."
+	}
+	fmt.Fprintln(out, strings.TrimSpace(headline+"\n"+outcome.String()))
+	return err
 }
 
 func printReview(w io.Writer, review *settings.Review) error {
@@ -127,13 +137,13 @@ func printReview(w io.Writer, review *settings.Review) error {
 
 func distrust(out io.Writer, req settings.Request) error {
 	was, err := settings.Distrust(req.Dirs, req.Workspace)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case was:
-		fmt.Fprintf(out, "%s is no longer trusted. This applies from the next launch.\n", printable(req.Workspace))
-	default:
-		fmt.Fprintf(out, "%s was not trusted.\n", printable(req.Workspace))
 	}
-	return nil
+	if was {
+		return applyTrust(out, req, true, printable(req.Workspace)+" is no longer trusted.")
+	}
+	fmt.Fprintf(out, "%s was not trusted.\n", printable(req.Workspace))
+	_, err = sandbox.ApplyTrust(req.Workspace, true) // one may keep what an earlier revoke could not take
+	return err
 }

@@ -2,10 +2,11 @@ package cli
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/sandbox"
 )
 
@@ -17,7 +18,10 @@ func whyCommand() *cobra.Command {
 		Short: "Say whether one access is allowed, by which rule, and how to change that",
 		Long: `Say whether one access is allowed, by which rule, and how to change that. The
 exit status is 0 if it is allowed and 1 if not. A relative path starts at the
-workspace, and a host with no port means port 443.`,
+workspace, and a host with no port means port 443.
+
+It asks the sandboxes that run in this workspace, or the one that --name names.
+With none running, or with a policy flag, it answers for a new launch.`,
 		Example: `  usher why write ../docs
   usher why net example.com`,
 		GroupID:   groupPolicy,
@@ -32,15 +36,14 @@ workspace, and a host with no port means port 443.`,
 		if err != nil {
 			return err
 		}
-		var verdict policy.Decision
-		switch args[0] {
-		case "read", "write":
-			verdict, err = sandbox.WhyPath(opts, args[0] == "write", args[1])
-		case "net":
-			verdict, err = sandbox.WhyNet(opts, args[1])
-		default:
-			err = usagef("%q is not an access; write read, write or net", args[0])
+		if !slices.Contains(cmd.ValidArgs, args[0]) {
+			return usagef("%q is not an access; write read, write or net", args[0])
 		}
+		why := sandbox.WhyRunning
+		if describesLaunch(cmd) {
+			why = sandbox.Why
+		}
+		verdict, err := why(opts, sandbox.Question{Access: args[0], Target: args[1]})
 		if err != nil {
 			return err
 		}
@@ -49,10 +52,17 @@ workspace, and a host with no port means port 443.`,
 		if !verdict.Allowed {
 			word, status = paint(out, red, "denied"), statusFailed
 		}
+		lines := []string{word + ": " + printable(verdict.Reason), printable(verdict.Hint)}
+		if verdict.Sandbox != "" {
+			lines = append(lines, "This is the answer of the running sandbox "+verdict.Sandbox+".")
+		}
+		for _, note := range verdict.Notes {
+			lines = append(lines, printable(note))
+		}
 		if *asJSON {
 			err = printJSON(out, verdict)
-		} else if _, err = fmt.Fprintf(out, "%s: %s\n", word, printable(verdict.Reason)); verdict.Hint != "" {
-			fmt.Fprintln(out, printable(verdict.Hint))
+		} else {
+			_, err = fmt.Fprintln(out, strings.Join(slices.DeleteFunc(lines, func(line string) bool { return line == "" }), "\n"))
 		}
 		if err != nil {
 			return err

@@ -12,8 +12,10 @@ import (
 )
 
 // report tells of the denied paths that appeared or were replaced between two
-// resolutions. Once nothing runs, only those that appeared matter.
-func (w *watcher) report(old, r *resolution, running bool) {
+// resolutions. Unless the jail has taken the newer, nothing is covered again,
+// and only those that appeared matter.
+func (w *watcher) report(old, r *resolution, failure error) {
+	running := failure == nil
 	type key struct{ source, path string }
 	before := make(map[key]policy.Rule)
 	for _, rule := range old.Active(policy.Hide, policy.Protect) {

@@ -1,14 +1,17 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
 	"github.com/usher/usher/internal/locate"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/settings"
 )
 
@@ -37,13 +40,27 @@ func Apply(ctx context.Context, opts Options, c Change) (Outcome, error) {
 	if c.User { // it needs no workspace, so it can be made from anywhere
 		s.workspace = ""
 	}
-	d, err := declare(ctx, s, "")
-	if err != nil && !c.Remove {
-		return Outcome{}, err
-	} else if err != nil { // a broken file must not stand in the way of a revoke
-		d = &declaration{site: s}
+	d := &declaration{site: s}
+	if !c.Remove {
+		if d, err = declare(ctx, s, ""); err != nil {
+			return Outcome{}, err
+		}
+	} else if loaded, err := s.loadSettings(); err == nil { // a broken file must not stand in the way of a revoke
+		d.layers = append([]policy.Layer{s.workspaceLayer()}, loaded.Layers...)
 	}
 	return d.change(c, base, nil)
+}
+
+// ApplyTrust brings the user's trust in a project, just given or withdrawn, to
+// the sandboxes that run there. It fails if one keeps what was withdrawn.
+func ApplyTrust(workspace string, withdrawn bool) (Outcome, error) {
+	s, err := findSite(Options{Workspace: workspace})
+	if err != nil {
+		return Outcome{}, err
+	}
+	out := Outcome{Remove: withdrawn}
+	err = (&declaration{site: s}).send(Change{}, edit{Trust: true, Remove: withdrawn}, nil, &out)
+	return out, errors.Join(err, out.shortfall())
 }
 
 // Change is Apply for this sandbox's workspace, where relative paths start.
@@ -58,32 +75,37 @@ func (d *declaration) change(c Change, base string, self *Sandbox) (Outcome, err
 	if e.Targets, err = d.readTargets(c, base); err != nil {
 		return out, err
 	}
-	if d.unconfinedBy != "" && !c.Remove {
+	if c.Remove {
+		// Saving can wait or fail, so the running sandboxes come first. Those that
+		// start meanwhile are told below.
+		err = d.send(c, e, self, &out)
+	} else if d.unconfinedBy != "" {
 		out.Notes = []string{"Nothing is confined (" + d.unconfinedBy + "), so there is nothing to grant, and nothing was saved."}
 		return out, nil
-	}
-	if !c.Remove {
-		next, _ := e.applyTo(d)
-		r, err := next.resolve()
-		if err == nil {
-			err = e.objection(r)
-		}
-		if err != nil {
-			return out, err
-		}
-	}
-	if !c.NoSave && !c.Only {
-		if out.File, out.Targets, err = d.save(c, e.Targets); err != nil {
-			return out, err
-		}
-		if out.File != "" {
-			e.Source = out.File
-		}
-	}
-	if out.Sandboxes, err = d.send(c, e, self); err != nil {
+	} else if err := d.checkGrant(e); err != nil {
 		return out, err
 	}
-	return out, d.conclude(&out, c, e)
+	if !c.NoSave && !c.Only {
+		var unsaved error
+		out.File, out.Targets, unsaved = d.save(c, e.Targets)
+		if unsaved != nil && !c.Remove {
+			return out, unsaved
+		} else if unsaved != nil {
+			err = errors.Join(err, fmt.Errorf("later sandboxes get it again if it was saved: %w", unsaved))
+		}
+		e.Source = cmp.Or(out.File, e.Source)
+	}
+	err = errors.Join(err, d.send(c, e, self, &out))
+	return out, d.conclude(&out, c, e, err)
+}
+
+func (d *declaration) checkGrant(e edit) error {
+	next, _ := e.applyTo(d)
+	r, err := next.resolve(locate.New())
+	if err != nil {
+		return err
+	}
+	return e.objection(r)
 }
 
 // readTargets returns the real directories or normalised hosts, each once.
@@ -114,21 +136,22 @@ func (d *declaration) readTargets(c Change, base string) ([]string, error) {
 
 func (d *declaration) readDir(typed, base string, remove bool) (string, error) {
 	at := d.dirs.Abs(typed, base)
+	shown := printable.Quote(at)
 	switch place := locate.New().Find(at); {
 	case typed == "" || strings.ContainsRune(typed, 0):
 		return "", fmt.Errorf("%q is not a path", typed)
 	case remove && place.Path == d.workspace:
-		return "", fmt.Errorf("%s is the workspace, which cannot be removed; start with --read-only instead", at)
+		return "", fmt.Errorf("%s is the workspace, which cannot be removed; start with --read-only instead", shown)
 	case remove && d.grantOf(policy.Write, at) != nil:
 		return at, nil // as it was saved, wherever that leads now
 	case remove:
 		return place.Path, nil
 	case place.Locked != "":
-		return "", fmt.Errorf("%s cannot be reached: you have no permission to enter %s", at, place.Locked)
+		return "", fmt.Errorf("%s cannot be reached: you have no permission to enter %s", shown, printable.Quote(place.Locked))
 	case place.Info == nil:
-		return "", fmt.Errorf("%s does not exist; create it first, or check the spelling", at)
+		return "", fmt.Errorf("%s does not exist; create it first, or check the spelling", shown)
 	case !place.Info.IsDir():
-		return "", fmt.Errorf("%s is a file, not a directory; name the directory that holds it", at)
+		return "", fmt.Errorf("%s is a file, not a directory; name the directory that holds it", shown)
 	case place.Path == "/":
 		return "", errors.New("/ is too wide to add; name the directories that the agent needs")
 	default:
@@ -165,40 +188,59 @@ func (d *declaration) save(c Change, targets []string) (file string, changed []s
 	return file, changed, err
 }
 
-// send applies an edit to each running sandbox that it is for.
-func (d *declaration) send(c Change, e edit, self *Sandbox) ([]Reach, error) {
+// send applies an edit to each running sandbox that it is for and that the
+// outcome does not list yet.
+func (d *declaration) send(c Change, e edit, self *Sandbox, out *Outcome) error {
+	told := func(name string) bool {
+		return slices.ContainsFunc(out.Sandboxes, func(r Reach) bool { return r.Name == name })
+	}
+	if self != nil && !told(self.name) {
+		out.add(self.beginEdit(e)())
+	}
 	if self != nil && (c.Only || self.opts.Bare) {
-		return []Reach{self.applyEdit(e)}, nil
+		return nil
 	}
 	all, err := addresses(d.dirs)
 	all = slices.DeleteFunc(all, func(a address) bool {
 		if c.User {
-			return strings.HasPrefix(a.scope, "s") // seats inherit no grants
+			return told(a.name) || strings.HasPrefix(a.scope, "s") // seats inherit no grants
 		}
-		return a.scope != d.scope()
+		return told(a.name) || a.scope != d.scope()
 	})
-	reached := askAll(all, controlRequest{Edit: &e}, func(a address, reply controlReply, err error) Reach {
+	out.add(askAll(all, controlRequest{Edit: &e}, func(a address, reply controlReply, err error) Reach {
 		if errors.Is(err, errSuspended) {
 			return Reach{Name: a.name, Effect: OnResume, Changed: e.Targets}
 		} else if err != nil {
 			return Reach{Name: a.name, Effect: Failed, Error: err.Error()}
 		}
 		return reply.Reach
-	})
-	return slices.DeleteFunc(reached, func(r Reach) bool { return r.Effect == ended }), err
+	})...)
+	return err
+}
+
+// runningAbove names a sandbox whose workspace holds this one, as a command
+// that is typed in a subdirectory was most likely meant for it.
+func (d *declaration) runningAbove() []string {
+	all, _ := addresses(d.dirs) // send has reported the error
+	for above := d.site; d.opts.Seat == "" && len(above.workspace) > 1; {
+		above.workspace = path.Dir(above.workspace)
+		if i := slices.IndexFunc(all, func(a address) bool { return a.scope == above.scope() }); i >= 0 {
+			return []string{"Sandbox " + all[i].name + " runs in a directory above, and was not changed; to reach it, add -C " + policy.Quote(above.workspace)}
+		}
+	}
+	return nil
 }
 
 // conclude accounts for each target, and fails unless something changed and
 // every sandbox has it.
-func (d *declaration) conclude(out *Outcome, c Change, e edit) error {
-	changed := out.Targets
-	var errs []error
+func (d *declaration) conclude(out *Outcome, c Change, e edit, err error) error {
+	changed := slices.Clone(out.Targets)
 	for _, reach := range out.Sandboxes {
-		if changed = append(changed, reach.Changed...); reach.Effect == Failed {
-			errs = append(errs, fmt.Errorf("sandbox %s was not changed: %s", reach.Name, reach.Error))
-		} else if reach.Effect == OnResume && c.Remove {
-			errs = append(errs, fmt.Errorf("sandbox %s keeps its access until you resume or end it", reach.Name))
-		}
+		changed = append(changed, reach.Changed...)
+	}
+	err = errors.Join(out.shortfall(), err)
+	if len(out.Sandboxes) == 0 {
+		out.Notes = d.runningAbove()
 	}
 	out.Targets = slices.DeleteFunc(slices.Clone(e.Targets), func(t string) bool { return !slices.Contains(changed, t) })
 	var unchanged []string
@@ -206,21 +248,21 @@ func (d *declaration) conclude(out *Outcome, c Change, e edit) error {
 		before := d.grantOf(c.Kind, target)
 		switch {
 		case !slices.Contains(changed, target):
-			unchanged = append(unchanged, whyUnchanged(c, target, before, len(out.Sandboxes) > 0))
+			unchanged = append(unchanged, whyUnchanged(c, printable.Quote(target), before, len(out.Sandboxes) > 0))
 		case c.Remove && !c.NoSave && !c.Only:
 			out.Notes = append(out.Notes, d.stillGranted(c.Kind, target)...)
 		case target == d.home:
 			out.Notes = append(out.Notes, "Your real home replaces the private one; known credential stores in it stay hidden.")
 		}
 	}
-	if len(out.Targets) == 0 && len(errs) == 0 {
+	if len(out.Targets) == 0 && err == nil {
 		out.Sandboxes = []Reach{}
 		return errors.New(strings.Join(unchanged, "; "))
 	}
-	if len(errs) == 0 {
+	if err == nil {
 		out.Notes = append(out.Notes, unchanged...)
 	}
-	return errors.Join(errs...)
+	return err
 }
 
 func whyUnchanged(c Change, target string, before *policy.Rule, running bool) string {
@@ -245,7 +287,7 @@ func (d *declaration) stillGranted(kind policy.Kind, target string) []string {
 		return []string{"The settings cannot be read: " + err.Error()}
 	}
 	if r := (&declaration{layers: loaded.Layers}).grantOf(kind, target); r != nil {
-		return []string{"New sandboxes still get " + target + " from " + r.Source + "; remove it there."}
+		return []string{"New sandboxes still get " + printable.Quote(target) + " from " + r.Source + "; remove it there."}
 	}
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/usher/usher/internal/jail"
+	"github.com/usher/usher/internal/panics"
 )
 
 // A Launcher starts commands in a sandbox, of this process or of another.
@@ -21,6 +22,7 @@ type Launcher struct {
 	dir      string
 	environ  func() []string
 	refusals func(since time.Time) []Event
+	report   func(*panics.Error)
 }
 
 // A Command is a program to run in a sandbox.
@@ -93,6 +95,10 @@ func (l *Launcher) Start(ctx context.Context, cmd Command) (*Process, error) {
 			exit.TimedOut = errors.Is(context.Cause(ctx), errTimedOut)
 		}
 		streams.finish()
+		if bug := streams.bug.Load(); bug != nil {
+			l.report(bug)
+			err = errors.Join(err, bug)
+		}
 		return exit, err
 	})}, nil
 }

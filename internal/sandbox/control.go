@@ -14,7 +14,7 @@ import (
 
 // controlVersion changes with any field of a control message or of the
 // supervisor's, as they travel by position.
-const controlVersion = 1
+const controlVersion = 2
 
 // controlTimeout bounds the wait for a sandbox's answer.
 const controlTimeout = 30 * time.Second
@@ -29,14 +29,16 @@ type controlRequest struct {
 	Attach   bool
 	Refusals time.Time
 	Edit     *edit
+	Inspect  *Question // an empty one asks for the report
 }
 
 type controlReply struct {
-	Err      string
-	Info     Info
-	Env      []string
-	Refusals []Event
-	Reach    Reach
+	Err        string
+	Info       Info
+	Env        []string
+	Refusals   []Event
+	Reach      Reach
+	Inspection inspection
 }
 
 // Info describes a running sandbox.
@@ -53,8 +55,8 @@ type Info struct {
 	Problem   string    `json:"problem,omitempty"` // why it did not answer
 }
 
-// serveControl answers one request at a time, so that changes which queued up
-// while usher was suspended are made in their order.
+// serveControl takes requests in their order, so that changes which queued up
+// while usher was suspended are made in it. No request waits for another's answer.
 func (s *Sandbox) serveControl(socket *controlSocket) {
 	for {
 		conn, err := socket.AcceptUnix()
@@ -64,14 +66,20 @@ func (s *Sandbox) serveControl(socket *controlSocket) {
 		case err != nil: // out of descriptors, for now
 			time.Sleep(time.Second)
 		default:
-			s.answer(conn)
+			taken := make(chan struct{})
+			go s.answer(conn, sync.OnceFunc(func() { close(taken) }))
+			select {
+			case <-taken:
+			case <-time.After(time.Second): // its sender is stuck
+			}
 		}
 	}
 }
 
-func (s *Sandbox) answer(socket *net.UnixConn) {
+func (s *Sandbox) answer(socket *net.UnixConn, taken func()) {
 	conn := wire.New(socket)
 	defer conn.Close()
+	defer taken()
 	_ = socket.SetReadDeadline(time.Now().Add(controlTimeout / 2))
 	var req controlRequest
 	files, err := conn.Receive(&req)
@@ -83,26 +91,46 @@ func (s *Sandbox) answer(socket *net.UnixConn) {
 		Name: s.name, PID: os.Getpid(), Host: s.opts.Host, Seat: s.opts.Seat, Backend: s.backend.Name(),
 		Workspace: s.startDir(), Command: s.opts.Command, Started: s.started,
 	}}
-	files = nil
+	if files = nil; err != nil || req.Version != controlVersion {
+		err = errors.New("another version of usher runs it; restart it")
+	} else {
+		err = s.catch(func() (err error) {
+			files, err = s.perform(req, &reply, taken)
+			return err
+		})
+	}
+	defer wire.CloseAll(files)
+	if err != nil {
+		reply.Err = err.Error()
+	}
+	_ = socket.SetWriteDeadline(time.Now().Add(controlTimeout / 2))
+	_ = conn.Send(reply, files...) // the asker has gone
+}
+
+func (s *Sandbox) perform(req controlRequest, reply *controlReply, taken func()) (_ []*os.File, err error) {
+	if req.Edit != nil {
+		finish := s.beginEdit(*req.Edit)
+		taken()
+		reply.Reach = finish()
+		return nil, nil
+	}
+	taken()
 	switch {
-	case err != nil || req.Version != controlVersion:
-		reply.Err = "another version of usher runs it; restart it"
 	case req.Attach:
-		if f, err := s.jail.Attach(); err != nil {
-			reply.Err = err.Error()
-		} else {
-			defer f.Close()
-			files, reply.Env = []*os.File{f}, s.environ()
+		f, err := s.jail.Attach()
+		if err != nil {
+			return nil, err
 		}
-	case req.Edit != nil:
-		reply.Reach = s.applyEdit(*req.Edit)
+		reply.Env = s.environ()
+		return []*os.File{f}, nil
+	case req.Inspect != nil:
+		reply.Inspection, err = s.inspect(*req.Inspect)
 	case !req.Refusals.IsZero():
 		reply.Refusals = s.events.refusals(req.Refusals)
 	default:
 		reply.Info.Digest = s.Policy().Digest()
 	}
-	_ = socket.SetWriteDeadline(time.Now().Add(controlTimeout / 2))
-	_ = conn.Send(reply, files...) // the asker has gone
+	return nil, err
 }
 
 func (a address) ask(req controlRequest) (controlReply, []*os.File, error) {

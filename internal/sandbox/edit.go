@@ -1,15 +1,13 @@
 package sandbox
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 	"strings"
 
-	"github.com/usher/usher/internal/jail"
-	"github.com/usher/usher/internal/jail/remote"
 	"github.com/usher/usher/internal/locate"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/printable"
 )
 
 // An edit is a Change that has been checked, on its way to a running sandbox.
@@ -18,16 +16,39 @@ type edit struct {
 	Remove  bool
 	Targets []string // real paths, or normalised hosts
 	Source  string
+	// Trust stands for all of the project's grants, in place of Kind and Targets.
+	Trust bool
+}
+
+// removes reports whether the edit takes a rule away.
+func (e edit) removes(r policy.Rule, d *declaration, files *locate.Locator) bool {
+	if e.Trust {
+		return r.Active() && slices.Contains(d.trusted, r.Source)
+	}
+	return r.Kind == e.Kind && r.Source != workspaceSource && slices.Contains(e.Targets, canonical(r, files))
+}
+
+// undoes reports whether the edit takes back a part of an earlier grant.
+func (e edit) undoes(grant edit) bool {
+	shared := slices.ContainsFunc(e.Targets, func(target string) bool { return slices.Contains(grant.Targets, target) })
+	return e.Remove && (shared || e.Trust && grant.Trust)
+}
+
+func (e edit) describe(changed []string) string {
+	if e.Remove {
+		return "removed " + strings.Join(changed, ", ")
+	}
+	return "granted " + strings.Join(changed, ", ")
 }
 
 // fold returns copies of the layers with the edit made.
-func (e edit) fold(layers []policy.Layer) []policy.Layer {
+func (e edit) fold(d *declaration, layers []policy.Layer) []policy.Layer {
 	layers = slices.Clone(layers)
 	if e.Remove {
 		files := locate.New()
 		for i, layer := range layers {
 			layers[i].Rules = slices.DeleteFunc(slices.Clone(layer.Rules), func(r policy.Rule) bool {
-				return r.Kind == e.Kind && r.Source != workspaceSource && slices.Contains(e.Targets, canonical(r, files))
+				return e.removes(r, d, files) && !needsLaunch(r)
 			})
 		}
 		return layers
@@ -47,13 +68,40 @@ func (e edit) fold(layers []policy.Layer) []policy.Layer {
 // applyTo returns the declaration after the edit, and the targets for which
 // that made a difference.
 func (e edit) applyTo(d *declaration) (*declaration, []string) {
+	if e.Trust {
+		return e.distrust(d)
+	}
 	changed := slices.DeleteFunc(slices.Clone(e.Targets), func(target string) bool { return (d.grantOf(e.Kind, target) != nil) != e.Remove })
 	if len(changed) == 0 && (e.Remove || e.Source == unsavedSource) {
 		return d, nil
 	}
 	next := *d
-	next.layers = e.fold(d.layers)
+	next.layers = e.fold(d, d.layers)
 	return &next, changed
+}
+
+func (e edit) distrust(d *declaration) (_ *declaration, changed []string) {
+	next := *d
+	next.layers, next.fixedAtLaunch = e.fold(d, d.layers), nil
+	for _, layer := range d.layers {
+		for _, r := range layer.Rules {
+			if e.removes(r, d, nil) && needsLaunch(r) {
+				next.fixedAtLaunch = append(next.fixedAtLaunch, string(r.Kind)+" "+r.Target)
+			} else if e.removes(r, d, nil) {
+				changed = append(changed, r.Target)
+			}
+		}
+	}
+	return &next, changed
+}
+
+// reresolve makes the edit in a resolution. It looks at no file, so nothing
+// that a sandbox writes can make it fail.
+func (e edit) reresolve(d *declaration, old *resolution) (_ *resolution, err error) {
+	r := *old
+	r.layers, r.located = e.fold(d, r.layers), e.fold(d, r.located)
+	r.Policy, err = policy.Resolve(r.Frame(), r.located...)
+	return &r, err
 }
 
 // canonical returns a rule's target in the form that an edit names it by.
@@ -85,112 +133,8 @@ func (d *declaration) grantOf(kind policy.Kind, target string) *policy.Rule {
 func (e edit) objection(r *resolution) error {
 	for _, rule := range r.Rules(e.Kind, policy.Read) {
 		if !e.Remove && !rule.Active() && rule.Source == e.Source && slices.Contains(e.Targets, rule.Target) {
-			return errors.New(rule.Target + " cannot be granted: " + rule.Reason)
+			return errors.New(printable.Quote(rule.Target) + " cannot be granted: " + rule.Reason)
 		}
 	}
-	return nil
-}
-
-func (s *Sandbox) applyEdit(e edit) Reach {
-	reach := Reach{Name: s.name, Effect: Now}
-	if !s.Confined() {
-		reach.Effect = NotConfined
-		return reach
-	}
-	s.changing.Lock()
-	d, changed := e.applyTo(s.declared.Load())
-	var err error
-	if e.Kind == policy.Write {
-		err = s.editDirs(e, d)
-	} else if d != s.declared.Load() {
-		err = s.editHosts(e, d)
-	}
-	r := s.resolved.Load()
-	s.changing.Unlock()
-	if err != nil {
-		if reach.Effect, reach.Error = Failed, err.Error(); errors.Is(err, remote.ErrGone) {
-			reach.Effect = ended
-		}
-		return reach
-	}
-	if reach.Changed = changed; len(changed) == 0 {
-		return reach
-	}
-	if e.Kind == policy.Write {
-		s.describeDirs(e, r, &reach)
-	}
-	verb := "granted "
-	if e.Remove {
-		verb = "removed "
-	}
-	s.events.emit(Event{Kind: Changed, Message: verb + strings.Join(changed, ", ")})
-	return reach
-}
-
-func (s *Sandbox) editDirs(e edit, d *declaration) error {
-	r, err := d.resolve()
-	if err == nil && !e.Remove { // nothing may hold up a revoke
-		if err = cmp.Or(e.objection(r), s.backend.Check(r.Policy)); err == nil {
-			err = s.markWritten(r)
-		}
-	}
-	if err != nil {
-		return err
-	}
-	if err = s.enforce(r); err == nil {
-		s.declared.Store(d)
-	} else if !e.Remove {
-		_ = s.enforce(s.resolved.Load()) // take back whatever part of the grant was made
-	}
-	return err
-}
-
-// editHosts looks at no file, so nothing that a sandbox writes can make it fail.
-func (s *Sandbox) editHosts(e edit, d *declaration) (err error) {
-	r := *s.resolved.Load()
-	r.layers, r.located = e.fold(r.layers), e.fold(r.located)
-	if r.Policy, err = policy.Resolve(r.Frame(), r.located...); err == nil {
-		err = e.objection(&r)
-	}
-	if err == nil {
-		s.declared.Store(d)
-		s.resolved.Store(&r)
-		s.proxy.Recheck()
-	}
-	return err
-}
-
-func (s *Sandbox) describeDirs(e edit, r *resolution, reach *Reach) {
-	if !s.jail.Live() {
-		reach.Effect = NextCommand
-	}
-	for _, dir := range reach.Changed {
-		switch verdict := r.CanWrite(dir, dir); {
-		case e.Remove && verdict.Allowed:
-			reach.Notes = append(reach.Notes, dir+" can still be written, as "+verdict.Reason)
-		case e.Remove:
-			reach.Holders = append(reach.Holders, s.holders(dir, r)...)
-		case !verdict.Allowed:
-			reach.Notes = append(reach.Notes, dir+" can only be read: "+verdict.Reason)
-		}
-	}
-}
-
-// A Holder is a process that still has a file open, or a directory as its own.
-type Holder = jail.Holder
-
-// holders returns one entry for each process that holds something in dir that
-// it could no longer open for writing.
-func (s *Sandbox) holders(dir string, r *resolution) []Holder {
-	found := slices.DeleteFunc(s.jail.Holders(dir), func(h Holder) bool { return r.CanWrite(h.Path, dir).Allowed })
-	return slices.CompactFunc(found, func(a, b Holder) bool { return a.PID == b.PID })
-}
-
-// enforce puts a resolution in force. The caller holds s.changing.
-func (s *Sandbox) enforce(r *resolution) error {
-	if err := s.jail.Apply(s.plan(r)); err != nil {
-		return err
-	}
-	s.watcher.follow(s.resolved.Swap(r), r)
 	return nil
 }

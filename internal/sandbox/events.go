@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/usher/usher/internal/dirs"
@@ -48,6 +49,8 @@ func (e Event) Text() string {
 
 const (
 	maxRefusals = 20
+	maxQueued   = 256             // alerts that wait for a reader
+	lastAlerts  = 5 * time.Second // for it to take them, at the end
 	// maxLogged bounds the distinct events of each kind that are logged under one
 	// policy, so that a flood can push out neither other sandboxes nor an alert.
 	maxLogged = 1000
@@ -68,8 +71,8 @@ func newEvents(d dirs.Dirs, name string) *events {
 }
 
 // Subscribe calls f, maybe concurrently, for each event until it is cancelled.
-// f must not change the sandbox. What caused the event waits for it, be that a
-// connection or the reply to a grant.
+// What caused the event waits for f, be that a connection, the watcher or the
+// reply to a grant. So f must not wait on output or change the sandbox.
 func (s *Sandbox) Subscribe(f func(Event)) (cancel func()) {
 	e := s.events
 	e.mu.Lock()
@@ -80,6 +83,54 @@ func (s *Sandbox) Subscribe(f func(Event)) (cancel func()) {
 		defer e.mu.Unlock()
 		delete(e.listeners, &f)
 	}
+}
+
+// OnAlert calls f for each alert, in order, until the sandbox closes. Nothing
+// that enforces waits for it: alerts that it cannot take are only in the log.
+func (s *Sandbox) OnAlert(f func(Event)) {
+	queue, closing, done := make(chan Event, maxQueued), make(chan struct{}), make(chan struct{})
+	var dropped atomic.Int64
+	s.Subscribe(func(e Event) {
+		if e.Kind != Alert {
+			return
+		}
+		select {
+		case queue <- e:
+		default:
+			dropped.Add(1)
+		}
+	})
+	go func() {
+		defer close(done)
+		for open := true; open || len(queue) > 0; {
+			select {
+			case e := <-queue:
+				f(e)
+			case <-closing:
+				open = false
+			}
+			if len(queue) == 0 && dropped.Load() > 0 {
+				f(Event{Kind: Alert, Message: fmt.Sprintf("%d more alerts were not shown", dropped.Swap(0)), Hint: "see usher log"})
+			}
+		}
+	}()
+	s.onClose(func() error {
+		close(closing)
+		select {
+		case <-done:
+		case <-time.After(lastAlerts):
+		}
+		return nil
+	})
+}
+
+// catch runs f, and reports a panic in it besides returning it.
+func (s *Sandbox) catch(f func() error) (err error) {
+	defer panics.Recover(func(bug *panics.Error) {
+		s.ReportPanic(bug)
+		err = bug
+	})
+	return f()
 }
 
 // ReportPanic logs a bug that was met while serving the sandbox, and alerts the user.

@@ -28,6 +28,10 @@ type declaration struct {
 	readOnly bool
 	// unconfinedBy says what turned confinement off, if anything did.
 	unconfinedBy string
+	// trusted holds the source of each grant that rests on trust in the project.
+	trusted []string
+	// fixedAtLaunch names what the last change of trust could not change.
+	fixedAtLaunch []string
 }
 
 // declare reads the flags and the settings. Package tools get their settings
@@ -42,7 +46,7 @@ func declare(ctx context.Context, s site, privateHome string) (*declaration, err
 	if err != nil {
 		return nil, err
 	}
-	d := &declaration{site: s, files: loaded.Files, backend: loaded.Backend, readOnly: opts.ReadOnly || loaded.ReadOnly}
+	d := &declaration{site: s, files: loaded.Files, trusted: projectSources(loaded), backend: loaded.Backend, readOnly: opts.ReadOnly || loaded.ReadOnly}
 	if opts.Backend != "" {
 		d.backend = opts.Backend
 	}
@@ -75,18 +79,22 @@ func declare(ctx context.Context, s site, privateHome string) (*declaration, err
 	return d, d.surveyAgent()
 }
 
-func (s *site) loadSettings() (*settings.Loaded, error) {
+func (s *site) settingsRequest() settings.Request {
 	req := settings.Request{Dirs: s.dirs, Env: s.env, Workspace: s.workspace, NoImport: s.opts.NoImport, Seat: s.opts.Seat}
 	for _, file := range s.opts.Settings {
 		req.Named = append(req.Named, s.dirs.Abs(file, s.cwd))
 	}
-	if !s.opts.Bare {
-		return settings.Load(req)
+	if s.opts.Bare {
+		req.Workspace, req.Seat = "", ""
 	}
-	req.Workspace, req.Seat = "", ""
+	return req
+}
+
+func (s *site) loadSettings() (*settings.Loaded, error) {
+	req := s.settingsRequest()
 	loaded, err := settings.Load(req)
-	if err != nil {
-		return nil, err
+	if err != nil || !s.opts.Bare {
+		return loaded, err
 	}
 	for i, file := range loaded.Files {
 		if !slices.Contains(req.Named, file) {
@@ -109,8 +117,7 @@ type resolution struct {
 }
 
 // resolve adds the built-in rules, which depend on what is writable.
-func (d *declaration) resolve() (*resolution, error) {
-	files := locate.New()
+func (d *declaration) resolve(files *locate.Locator) (*resolution, error) {
 	roots := files.Roots(d.layers...)
 	git := gitdir.Survey(d.gitRequest(roots))
 	own := slices.Clone(d.files)
@@ -146,7 +153,7 @@ func (d *declaration) locate(files *locate.Locator, layers []policy.Layer, roots
 	if err != nil {
 		return nil, err
 	}
-	p, err := policy.Resolve(policy.Frame{Workspace: d.startDir(), Home: d.home, ReadOnly: d.readOnly}, located...)
+	p, err := policy.Resolve(policy.Frame{Workspace: d.startDir(), Home: d.home, ReadOnly: d.readOnly, GrantFlags: d.grantFlags()}, located...)
 	if err != nil {
 		return nil, err
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/egress"
+	"github.com/usher/usher/internal/panics"
 	"github.com/usher/usher/internal/policy"
 )
 
@@ -80,10 +81,23 @@ func (s *Sandbox) Serve(handler http.Handler) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute, MaxHeaderBytes: 64 << 10, ErrorLog: log.New(io.Discard, "", 0)}
+	server := &http.Server{Handler: s.guard(handler), ReadHeaderTimeout: time.Minute, MaxHeaderBytes: 64 << 10, ErrorLog: log.New(io.Discard, "", 0)}
 	go server.Serve(netutil.LimitListener(l, maxServed)) //nolint:errcheck // it ends when the server is closed
 	s.closeWith(server)
 	return "http://" + l.Addr().String(), nil
+}
+
+// guard logs a panic, which the server would recover from in silence.
+func (s *Sandbox) guard(handler http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		defer panics.Recover(func(bug *panics.Error) {
+			if bug.Value != http.ErrAbortHandler.Error() {
+				s.ReportPanic(bug)
+			}
+			panic(http.ErrAbortHandler)
+		})
+		handler.ServeHTTP(w, r)
+	})
 }
 
 // maxServed bounds the connections to each handler.

@@ -1,10 +1,13 @@
 package sandbox
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/printable"
 )
 
 // An Outcome says what a Change did.
@@ -36,8 +39,31 @@ type Reach struct {
 	Effect  Effect   `json:"effect"`
 	Changed []string `json:"changed,omitempty"`
 	Error   string   `json:"error,omitempty"`
+	Kept    []string `json:"kept,omitempty"` // what was removed, and running commands still have
 	Holders []Holder `json:"holders,omitempty"`
 	Notes   []string `json:"notes,omitempty"`
+}
+
+func (o *Outcome) add(reached ...Reach) {
+	o.Sandboxes = append(o.Sandboxes, slices.DeleteFunc(reached, func(r Reach) bool { return r.Effect == ended })...)
+}
+
+// shortfall returns an error for each sandbox that lacks a grant through a
+// failure, or that keeps what was removed.
+func (o Outcome) shortfall() error {
+	var errs []error
+	for _, reach := range o.Sandboxes {
+		switch {
+		case reach.Effect == Failed:
+			errs = append(errs, fmt.Errorf("sandbox %s was not changed: %s", reach.Name, reach.Error))
+		case reach.Effect == OnResume && o.Remove:
+			errs = append(errs, fmt.Errorf("sandbox %s keeps its access until you resume or end it", reach.Name))
+		case len(reach.Kept) > 0:
+			errs = append(errs, fmt.Errorf("commands that are running in sandbox %s keep %s; end or restart them",
+				reach.Name, printable.Quote(strings.Join(reach.Kept, ", "))))
+		}
+	}
+	return errors.Join(errs...)
 }
 
 // String returns the reply for a person, with no final newline. It is "" when
@@ -52,11 +78,11 @@ func (o Outcome) String() string {
 		verb = "Allowed"
 	}
 	for _, target := range o.Targets {
-		add("%s %s", verb, target)
+		add("%s %s", verb, printable.Quote(target))
 	}
 	if len(o.Targets) > 0 {
 		if o.File != "" {
-			add("Saved in %s", o.File)
+			add("Saved in %s", printable.Quote(o.File))
 		} else {
 			add("Nothing was saved.")
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/jail/remote"
+	"github.com/usher/usher/internal/panics"
 )
 
 // List returns the user's running sandboxes.
@@ -45,6 +46,9 @@ func Dial(d dirs.Dirs, name string) (*Remote, error) {
 		} else if err != nil {
 			return nil, fmt.Errorf("sandbox %s: %w", name, err)
 		}
+		if len(files) != 1 {
+			return nil, fmt.Errorf("sandbox %s sent no connection; is this process out of descriptors?", name)
+		}
 		client, err := remote.Connect(files[0])
 		if err != nil {
 			return nil, err
@@ -52,6 +56,7 @@ func Dial(d dirs.Dirs, name string) (*Remote, error) {
 		return &Remote{Closer: client, Confined: reply.Info.Backend != remote.Unconfined{}.Name(), Launcher: Launcher{
 			starter: client, dir: reply.Info.Workspace,
 			environ: func() []string { return reply.Env },
+			report:  func(*panics.Error) {}, // Wait returns it
 			refusals: func(since time.Time) []Event {
 				reply, _, _ := a.ask(controlRequest{Refusals: since}) // they are in the log too
 				return reply.Refusals

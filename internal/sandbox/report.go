@@ -4,13 +4,15 @@ import (
 	"context"
 	"slices"
 
+	"github.com/usher/usher/internal/locate"
 	"github.com/usher/usher/internal/policy"
 )
 
 // A Report is a policy as usher shows it.
 type Report struct {
 	Version   int    `json:"version"`
-	Backend   string `json:"backend"` // "none" when nothing is confined
+	Sandbox   string `json:"sandbox,omitempty"` // if it is of one that runs
+	Backend   string `json:"backend"`           // "none" when nothing is confined
 	Digest    string `json:"digest"`
 	Workspace string `json:"workspace"`
 	Confined  bool   `json:"confined"`
@@ -19,8 +21,8 @@ type Report struct {
 	Private []string      `json:"private"`
 	Rules   []policy.Rule `json:"rules"`
 	Notes   []policy.Note `json:"notes"`
-
-	home string
+	// Home is shown as ~ in the text.
+	Home string `json:"-"`
 }
 
 // preview resolves the policy that Open would enforce.
@@ -33,7 +35,7 @@ func preview(opts Options) (*declaration, *resolution, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	r, err := d.resolve()
+	r, err := d.resolve(locate.New())
 	return d, r, err
 }
 
@@ -52,7 +54,34 @@ func Explain(opts Options) (Report, error) {
 
 // Report returns the policy in force.
 func (s *Sandbox) Report() Report {
-	return s.declared.Load().report(s.resolved.Load(), s.backend.Name())
+	r := s.resolved.Load()
+	report := s.declared.Load().report(r, s.backend.Name())
+	report.Sandbox = s.name
+	doubts, outdated := s.doubts(), plans(s.jail.Outdated())
+	for i, rule := range report.Rules {
+		denies := rule.Kind == policy.Hide || rule.Kind == policy.Protect
+		if denies && rule.Status == policy.Enforced && r.Exposes(rule.Kind, rule.Target) && outdated.allow(rule.Target, rule.Kind == policy.Protect) {
+			report.Rules[i].Status, report.Rules[i].Reason = policy.Watched, "commands that were already running can still reach it; restart them"
+		}
+	}
+	if len(outdated) > 0 {
+		doubts = append(doubts, "some commands still run under an earlier policy; restart them")
+	}
+	for _, doubt := range doubts {
+		report.Notes = append(report.Notes, policy.Note{Level: policy.Warning, Source: "running", Message: doubt})
+	}
+	return report
+}
+
+// doubts says why the policy may not be all that was declared, if so.
+func (s *Sandbox) doubts() (doubts []string) {
+	if err := s.unenforced.Load(); err != nil && *err != nil {
+		doubts = append(doubts, "not every rule is in force: "+(*err).Error())
+	}
+	if s.watcher != nil {
+		doubts = append(doubts, s.watcher.failures()...)
+	}
+	return doubts
 }
 
 // Warnings returns what a launch should tell the user.
@@ -71,7 +100,7 @@ func (d *declaration) unconfinedNote() []policy.Note {
 func (d *declaration) report(r *resolution, backend string) Report {
 	report := Report{
 		Version: 1, Backend: backend, Digest: r.Digest(), Workspace: d.startDir(), Confined: d.unconfinedBy == "",
-		Private: []string{}, Notes: append(d.unconfinedNote(), r.Notes()...), home: d.home,
+		Private: []string{}, Notes: append(d.unconfinedNote(), r.Notes()...), Home: d.home,
 	}
 	if d.agent != nil {
 		report.Agent = d.agent.Adapter.Name

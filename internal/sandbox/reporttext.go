@@ -5,13 +5,12 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 	"text/tabwriter"
-	"unicode"
 
 	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/printable"
 )
 
 var sections = []struct {
@@ -35,6 +34,9 @@ var sections = []struct {
 // WriteText writes the report for a person.
 func (r Report) WriteText(out io.Writer) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	if r.Sandbox != "" {
+		fmt.Fprintf(w, "Sandbox\t%s (running)\n", r.Sandbox)
+	}
 	fmt.Fprintf(w, "Workspace\t%s\nBackend\t%s\nDigest\t%s\n", r.show(r.Workspace), r.Backend, r.Digest)
 	if len(r.Private) > 0 {
 		fmt.Fprintf(w, "Private\t%s (the sandbox has its own)\n", r.show(r.Private...))
@@ -130,12 +132,10 @@ func writeList(w io.Writer, line string, items []string) {
 func (r Report) show(texts ...string) string {
 	shown := make([]string, len(texts))
 	for i, text := range texts {
-		if shown[i] = text; r.home != "" {
-			shown[i] = dirs.Dirs{Home: r.home}.Short(text)
+		if shown[i] = text; r.Home != "" {
+			shown[i] = dirs.Dirs{Home: r.Home}.Short(text)
 		}
-		if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
-			shown[i] = strconv.Quote(shown[i])
-		}
+		shown[i] = printable.Quote(shown[i])
 	}
 	return strings.Join(shown, ", ")
 }

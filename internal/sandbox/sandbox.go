@@ -4,7 +4,6 @@
 package sandbox
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -17,6 +16,7 @@ import (
 	"github.com/usher/usher/internal/gitdir"
 	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/jail/backend"
+	"github.com/usher/usher/internal/locate"
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/reexec"
 )
@@ -39,9 +39,13 @@ type Sandbox struct {
 	// setEnv holds the variables that usher itself sets for every command.
 	setEnv []string
 
-	changing sync.Mutex // held while the policy changes
-	declared atomic.Pointer[declaration]
-	resolved atomic.Pointer[resolution]
+	scanning   sync.Mutex // lets one update run at a time
+	changing   sync.Mutex // held while the policy changes, and never during a scan
+	revision   int        // counts the changes that an update must not undo
+	granting   []*pendingGrant
+	declared   atomic.Pointer[declaration]
+	resolved   atomic.Pointer[resolution]
+	unenforced atomic.Pointer[error] // why the jail does not match resolved
 
 	closing sync.Mutex
 	closers []func() error // run last to first
@@ -102,7 +106,7 @@ func (s *Sandbox) start(ctx context.Context, ahead *headStart) error {
 			d.layers[0].Warn("git", "your git settings are not available inside: %v", err)
 		}
 	}
-	r, err := d.resolve()
+	r, err := d.resolve(locate.New())
 	if err != nil {
 		return err
 	}
@@ -111,24 +115,27 @@ func (s *Sandbox) start(ctx context.Context, ahead *headStart) error {
 	s.resolved.Store(r)
 	plan := s.plan(r)
 	var meanwhile sync.WaitGroup
-	var unmarked error
 	if d.unconfinedBy == "" {
-		meanwhile.Go(func() { s.watcher, unmarked = s.newWatcher(r), s.markWritten(r) })
+		meanwhile.Go(func() { s.watcher = s.newWatcher(r) })
 	}
 	s.backend, s.jail, err = d.confine(ahead, r.Policy, plan)
-	if meanwhile.Wait(); err != nil || unmarked != nil {
-		return cmp.Or(err, unmarked)
+	if meanwhile.Wait(); err != nil {
+		return err
 	}
-	s.Launcher = Launcher{starter: s.jail, dir: s.startDir(), environ: s.environ, refusals: s.events.refusals}
+	s.Launcher = Launcher{starter: s.jail, dir: s.startDir(), environ: s.environ, refusals: s.events.refusals, report: s.ReportPanic}
 	if err := s.openNetwork(); err != nil {
 		return err
 	}
 	if err := s.openAgent(); err != nil {
 		return err
 	}
-	if s.Confined() {
-		s.watcher.start()
+	if !s.Confined() {
+		return nil
 	}
+	if err := s.markWritten(r); err != nil {
+		return err
+	}
+	s.watcher.start()
 	return nil
 }
 

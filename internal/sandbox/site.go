@@ -90,6 +90,19 @@ func (s *site) owner() string {
 	return s.workspace
 }
 
+// grantFlags returns what a grant command needs to reach this sandbox, when it
+// is typed where usher was started.
+func (s *site) grantFlags() string {
+	switch {
+	case s.opts.Seat != "":
+		return " --seat " + policy.Quote(s.opts.Seat)
+	case s.workspace != "" && s.workspace != s.cwd:
+		return " -C " + policy.Quote(s.workspace)
+	default:
+		return ""
+	}
+}
+
 // makeOwnDirs creates usher's directories, since a missing one could not be
 // hidden and a sandbox with a wide grant could then write its own settings.
 func (s *site) makeOwnDirs() error {

@@ -7,18 +7,22 @@ import (
 	"os"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"golang.org/x/term"
+
+	"github.com/usher/usher/internal/panics"
 )
 
 // streams joins a command's standard streams to the caller's.
 type streams struct {
 	inside [3]*os.File
-	made   []*os.File // those of inside that are ours to close
-	feed   func()     // starts the input
-	ends   []func()   // each runs after the command has exited
+	made   []*os.File                   // those of inside that are ours to close
+	feed   func()                       // starts the input
+	ends   []func()                     // each runs after the command has exited
+	bug    atomic.Pointer[panics.Error] // in the caller's reader or writer
 }
 
 func connectStreams(cmd Command) (*streams, error) {
@@ -76,7 +80,11 @@ func (s *streams) input(from io.Reader, terminal bool) error {
 	feeding := false
 	s.feed = func() {
 		feeding = true
-		go func() { fed <- feed(w, from) }()
+		go func() {
+			defer close(fed)
+			defer panics.Recover(s.bug.Store)
+			fed <- feed(w, from)
+		}()
 	}
 	s.ends = append(s.ends, func() {
 		defer r.Close()
@@ -121,7 +129,7 @@ func (s *streams) output(to io.Writer, terminal bool) (*os.File, error) {
 	copied := make(chan struct{})
 	go func() {
 		defer r.Close()
-		lingering := copyOutput(to, r)
+		lingering := s.copyOutput(to, r)
 		close(copied)
 		if lingering { // a closed pipe would kill a server left in the background
 			_, _ = io.Copy(io.Discard, r)
@@ -138,7 +146,8 @@ var buffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
 
 // copyOutput copies until the end of the pipe, or until its deadline and then
 // what is still in it. It reports whether a writer remains.
-func copyOutput(to io.Writer, r *os.File) (lingering bool) {
+func (s *streams) copyOutput(to io.Writer, r *os.File) (lingering bool) {
+	defer panics.Recover(s.bug.Store)
 	buffer := buffers.Get().(*[32 << 10]byte)
 	defer buffers.Put(buffer)
 	_, err := io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{r}, buffer[:])

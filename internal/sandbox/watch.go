@@ -1,10 +1,10 @@
 package sandbox
 
 import (
-	"errors"
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -12,6 +12,7 @@ import (
 	"github.com/usher/usher/internal/gitdir"
 	"github.com/usher/usher/internal/jail/remote"
 	"github.com/usher/usher/internal/locate"
+	"github.com/usher/usher/internal/panics"
 	"github.com/usher/usher/internal/policy"
 )
 
@@ -23,14 +24,18 @@ type watcher struct {
 	poked    chan struct{}
 	stop     chan struct{}
 	stopped  sync.WaitGroup
-	failure  string // why the last mend failed, if it did
 
 	mu       sync.Mutex
 	seen     map[string]fs.FileInfo // the paths at stake
 	patterns bool
+	settings map[string]fs.FileInfo // each file that may hold rules, when last read
+	unread   string                 // why the settings could not be taken, if so
+	unlooked string                 // why the last look failed, if it did
+	alerted  map[string]bool        // the troubles that the user knows of
 }
 
-// pollEvery is the fallback for patterns, and for when the kernel sends no notice.
+// pollEvery paces the looks at the settings and at patterns. It is also the fallback
+// for when the kernel sends no notice.
 const pollEvery = time.Second
 
 // newWatcher begins to take note of changes. It needs no jail until start.
@@ -87,6 +92,7 @@ func (w *watcher) arm(r *resolution) {
 
 // notice takes word from the kernel that a directory entry came or went.
 func (w *watcher) notice(at string, deleted bool) {
+	defer panics.Recover(w.s.ReportPanic)
 	if file, lock := strings.CutSuffix(at, ".lock"); lock && deleted {
 		if hint := gitdir.Hint(w.s.Policy(), file); hint != "" {
 			w.s.events.emit(Event{Kind: Denied, Path: file, Message: "git could not change " + file, Hint: hint})
@@ -108,18 +114,22 @@ func (w *watcher) poke() {
 }
 
 func (w *watcher) loop() {
-	for pause := pollEvery; ; {
+	ticker := time.NewTicker(pollEvery)
+	defer ticker.Stop()
+	for due := time.Now(); ; {
 		select {
 		case <-w.stop:
 			return
 		case <-w.poked:
 			w.mend()
-		case <-time.After(pause):
-			began := time.Now()
-			if w.stale() {
-				w.mend()
+		case began := <-ticker.C:
+			if w.settingsChanged() {
+				w.catchUp(false)
 			}
-			pause = max(pollEvery, 50*time.Since(began)) // so that looking takes at most 2% of a core
+			if began.After(due) && w.stale() {
+				w.mend()
+				due = began.Add(50 * time.Since(began)) // so that looking takes at most 2% of a core
+			}
 		}
 	}
 }
@@ -129,7 +139,15 @@ func (w *watcher) stale() bool {
 	w.mu.Lock()
 	seen, patterns := w.seen, w.patterns
 	w.mu.Unlock()
-	return patterns || differs(seen)
+	return patterns || w.failing() || differs(seen)
+}
+
+// failing reports whether the last look, or the mounts after it, failed.
+func (w *watcher) failing() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	err := w.s.unenforced.Load()
+	return w.unlooked != "" || err != nil && *err != nil
 }
 
 func differs(seen map[string]fs.FileInfo) bool {
@@ -149,36 +167,17 @@ func same(a, b fs.FileInfo) bool {
 	return os.SameFile(a, b) && (a.IsDir() || a.ModTime().Equal(b.ModTime()))
 }
 
-// look resolves the same rules against the files as they are now.
-func (w *watcher) look() (*resolution, error) {
-	old := w.s.resolved.Load()
+// look resolves the same rules, and any new denies, against the files as they are now.
+func (w *watcher) look(d *declaration, old *resolution, denies []policy.Layer) (*resolution, error) {
 	w.disarmRedirects(old)
-	return w.s.declared.Load().locate(locate.New(), relaxed(old.layers), old.roots)
-}
-
-func (w *watcher) mend() {
-	w.s.changing.Lock()
-	defer w.s.changing.Unlock()
-	var err error
-	for range 3 { // files can change again between the look and the mount
-		var r *resolution
-		if r, err = w.look(); err == nil {
-			err = w.s.enforce(r)
-		}
-		if err == nil {
-			w.failure = ""
-			return
-		}
-	}
-	if err.Error() != w.failure && !w.s.ending.Load() && !errors.Is(err, remote.ErrGone) {
-		w.s.events.emit(Event{Kind: Alert, Message: "a rule no longer holds: " + err.Error(), Hint: "restart the sandbox"})
-	}
-	w.failure = err.Error()
+	files := locate.New()
+	files.Earlier = old.files
+	return d.locate(files, slices.Concat(relaxed(old.layers), denies), old.roots)
 }
 
 // follow reports what changed on disk between two resolutions, and watches the newer.
-func (w *watcher) follow(old, r *resolution) {
-	w.report(old, r, true)
+func (w *watcher) follow(old, r *resolution, failure error) {
+	w.report(old, r, failure)
 	w.arm(r)
 	w.mu.Lock()
 	seen := w.seen
@@ -190,17 +189,28 @@ func (w *watcher) follow(old, r *resolution) {
 
 // close takes a last look, once no process is left to change anything.
 func (w *watcher) close() {
+	w.s.locked(func() {}) // a change that began before the end may still add watches
 	w.notifier.close()
 	close(w.stop)
 	w.stopped.Wait()
-	w.s.changing.Lock()
-	defer w.s.changing.Unlock()
-	if quiet := w.notifier.complete() && len(w.poked) == 0 && !w.patterns && w.failure == ""; quiet || !w.stale() {
+	w.s.scanning.Lock()
+	defer w.s.scanning.Unlock()
+	w.mu.Lock()
+	quiet := w.notifier.complete() && len(w.poked) == 0 && !w.patterns
+	w.mu.Unlock()
+	if quiet && !w.failing() || !w.stale() {
 		return
 	}
-	if r, err := w.look(); err == nil {
-		w.report(w.s.resolved.Load(), r, false)
-	} else {
+	old := w.s.resolved.Load()
+	err := w.s.catch(func() error {
+		r, err := w.look(w.s.declared.Load(), old, nil)
+		if err == nil {
+			w.s.locked(func() { w.report(old, r, remote.ErrGone) })
+			w.alertOnce(w.troubles(r))
+		}
+		return err
+	})
+	if err != nil {
 		w.s.events.emit(Event{Kind: Alert, Message: "the watched paths could not be checked: " + err.Error()})
 	}
 }

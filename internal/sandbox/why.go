@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/url"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/usher/usher/internal/egress"
@@ -11,33 +12,32 @@ import (
 	"github.com/usher/usher/internal/policy"
 )
 
-// WhyPath decides one access to a path under the policy that Open would
-// enforce. A relative path starts at the workspace.
-func WhyPath(opts Options, write bool, typed string) (policy.Decision, error) {
-	d, r, err := preview(opts)
-	if err != nil {
-		return policy.Decision{}, err
-	}
-	return d.whyPath(r, write, typed), nil
-}
-
-// WhyNet decides one connection under the policy that Open would enforce.
-func WhyNet(opts Options, host string) (policy.Decision, error) {
-	d, r, err := preview(opts)
-	if err != nil {
-		return policy.Decision{}, err
-	}
-	return d.whyNet(r, host)
-}
-
-// WhyPath decides one access to a path under the policy in force.
+// WhyPath decides one access to a path under the policy in force. A relative
+// path starts at the workspace.
 func (s *Sandbox) WhyPath(write bool, typed string) policy.Decision {
-	return s.declared.Load().whyPath(s.resolved.Load(), write, typed)
+	verdict := s.declared.Load().whyPath(s.resolved.Load(), write, typed)
+	at := locate.New().Find(s.dirs.Abs(typed, s.startDir())).Path
+	if !verdict.Allowed && plans(s.jail.Outdated()).allow(at, write) {
+		return policy.Decision{
+			Allowed: true, Rule: verdict.Rule, Hint: "to deny it, restart them",
+			Reason: "commands that were already running keep the access they had; for later ones, " + verdict.Reason,
+		}
+	}
+	return s.qualify(verdict)
+}
+
+// qualify adds to a verdict whatever puts it in doubt.
+func (s *Sandbox) qualify(verdict policy.Decision) policy.Decision {
+	for _, doubt := range s.doubts() {
+		verdict.Reason += "; but " + doubt
+	}
+	return verdict
 }
 
 // WhyNet decides one connection under the policy in force.
 func (s *Sandbox) WhyNet(host string) (policy.Decision, error) {
-	return s.declared.Load().whyNet(s.resolved.Load(), host)
+	verdict, err := s.declared.Load().whyNet(s.resolved.Load(), host)
+	return s.qualify(verdict), err
 }
 
 func (d *declaration) unconfined() policy.Decision {
@@ -70,7 +70,12 @@ func (d *declaration) whyPath(r *resolution, write bool, typed string) policy.De
 		verdict.Reason += "; as it does not exist yet, that is only watched"
 	}
 	for _, rule := range r.Active(policy.Hide, policy.Protect) {
-		if verdict.Allowed && rule.Glob && (write || rule.Kind == policy.Hide) && files.Info(at) == nil && locate.Covers(rule, at) {
+		if !verdict.Allowed || !rule.Glob || !write && rule.Kind != policy.Hide || !locate.Covers(rule, at) {
+			continue
+		}
+		if slices.ContainsFunc(r.files.Lapsed(), func(lapsed policy.Rule) bool { return lapsed.Source == rule.Source && lapsed.Target == rule.Target }) {
+			verdict.Reason += fmt.Sprintf("; it matches %s (%s), but %s", rule.Target, rule.Source, rule.Reason)
+		} else if files.Info(at) == nil {
 			return policy.Decision{
 				Rule: &rule, Hint: "to allow it, remove the rule at " + rule.Source,
 				Reason: fmt.Sprintf("it matches %s (%s); as it does not exist yet, that is only watched", rule.Target, rule.Source),

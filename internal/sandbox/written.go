@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/policy"
 )
 
 // A link that one sandbox leaves behind could lead the grant of another
@@ -15,13 +16,14 @@ import (
 // usher's state: a file that is named for it, and holds its path.
 const writtenDir = "written/v1"
 
-// markWritten comes before a command can write in the resolution's roots.
+// markWritten comes before a command can write in what the resolution grants.
 func (s *site) markWritten(r *resolution) error {
-	if r.Frame().ReadOnly {
-		return nil
-	}
 	dir := filepath.Join(s.dirs.Live(), writtenDir)
-	for _, root := range r.roots {
+	var roots []string
+	for rule := range r.Each(policy.Write) {
+		roots = append(roots, rule.Paths()...)
+	}
+	for _, root := range roots {
 		err := mark(dir, root)
 		if errors.Is(err, fs.ErrNotExist) && os.MkdirAll(dir, 0o700) == nil {
 			err = mark(dir, root)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/sandbox"
 )
 
@@ -125,7 +126,7 @@ func list(sb *sandbox.Sandbox, kind policy.Kind) string {
 	}
 	var lines strings.Builder
 	for _, r := range sb.Report().Grants(kind) {
-		fmt.Fprintf(&lines, "%s  (%s)\n", r.Target, r.Source)
+		fmt.Fprintf(&lines, "%s  (%s)\n", printable.Quote(r.Target), printable.Quote(r.Source))
 	}
 	return cmp.Or(lines.String(), none)
 }
@@ -157,7 +158,7 @@ func why(_ context.Context, c Command, sb *sandbox.Sandbox, args []string) (stri
 	if d.Allowed {
 		verdict = "allowed"
 	}
-	return verdict + ": " + d.Reason + "\n" + d.Hint, nil
+	return verdict + ": " + printable.Quote(d.Reason) + "\n" + printable.Quote(d.Hint), nil
 }
 
 // words splits as a shell does at spaces, quotes and backslashes. It expands
