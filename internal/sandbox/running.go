@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -131,18 +130,12 @@ func WhyRunning(opts Options, q Question) (Answer, error) {
 	return Answer{first.Decision, first.name, notes}, nil
 }
 
-// Why decides one access under the policy that Open would enforce. A relative
-// path starts at the workspace.
+// Why decides one access under the policy that Open would enforce.
 func Why(opts Options, q Question) (answer Answer, err error) {
-	d, r, err := preview(opts)
-	switch {
-	case err != nil:
-	case q.Access == "net":
-		answer.Decision, err = d.whyNet(r, q.Target)
-	case q.Access == "read" || q.Access == "write":
-		answer.Decision = d.whyPath(r, q.Access == "write", q.Target)
-	default:
-		err = errors.New("an access is read, write or net")
+	if q.Access == "net" {
+		answer.Decision, err = WhyNet(opts, q.Target)
+	} else {
+		answer.Decision, err = WhyPath(opts, q.Access == "write", q.Target)
 	}
 	return answer, err
 }

@@ -12,6 +12,25 @@ import (
 	"github.com/usher/usher/internal/policy"
 )
 
+// WhyPath decides one access to a path under the policy that Open would
+// enforce. A relative path starts at the workspace.
+func WhyPath(opts Options, write bool, typed string) (policy.Decision, error) {
+	d, r, err := preview(opts)
+	if err != nil {
+		return policy.Decision{}, err
+	}
+	return d.whyPath(r, write, typed), nil
+}
+
+// WhyNet decides one connection under the policy that Open would enforce.
+func WhyNet(opts Options, host string) (policy.Decision, error) {
+	d, r, err := preview(opts)
+	if err != nil {
+		return policy.Decision{}, err
+	}
+	return d.whyNet(r, host)
+}
+
 // WhyPath decides one access to a path under the policy in force. A relative
 // path starts at the workspace.
 func (s *Sandbox) WhyPath(write bool, typed string) policy.Decision {
