@@ -91,9 +91,9 @@ func (w *watcher) tighten(loaded *settings.Loaded) error {
 
 // mend makes the jail match the files as they are now.
 func (w *watcher) mend() {
-	var unlooked error
+	var err, unlooked error
 	for range attempts {
-		err := w.s.catch(func() error {
+		err = w.s.catch(func() error {
 			return w.s.update(func(d *declaration, old *resolution) (_ *declaration, r *resolution, _ error) {
 				r, unlooked = w.look(d, old, nil)
 				return d, r, unlooked
@@ -104,7 +104,8 @@ func (w *watcher) mend() {
 		}
 	}
 	w.mu.Lock()
-	if w.unlooked = ""; unlooked != nil {
+	w.behind, w.unlooked = err != nil, ""
+	if unlooked != nil {
 		w.unlooked = "paths that appear or are replaced are no longer covered: " + unlooked.Error()
 	}
 	w.mu.Unlock()

@@ -31,6 +31,7 @@ type watcher struct {
 	settings map[string]fs.FileInfo // each file that may hold rules, when last read
 	unread   string                 // why the settings could not be taken, if so
 	unlooked string                 // why the last look failed, if it did
+	behind   bool                   // the last mend did not finish
 	alerted  map[string]bool        // the troubles that the user knows of
 }
 
@@ -147,7 +148,7 @@ func (w *watcher) failing() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	err := w.s.unenforced.Load()
-	return w.unlooked != "" || err != nil && *err != nil
+	return w.behind || err != nil && *err != nil
 }
 
 func differs(seen map[string]fs.FileInfo) bool {
