@@ -14,6 +14,7 @@ import (
 )
 
 func TestWhatRowsMakeOfARecord(t *testing.T) {
+	t.Parallel()
 	const (
 		own      = `"mcp":[` + foreign + `,` + shipped + `]`
 		provider = `"provider":{"id":"own","baseURL":"https://models.example.com","keyFile":"/keys/own"}`

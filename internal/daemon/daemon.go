@@ -42,6 +42,8 @@ type Config struct {
 	Env      dirs.Environ
 	Log      *slog.Logger
 	Interval time.Duration // zero means DefaultInterval
+	// Second, if set, scales the other waits, so that tests need not sit through them.
+	Second time.Duration
 }
 
 type daemon struct {
@@ -79,6 +81,7 @@ func open(cfg Config) (d *daemon, finish func(), err error) {
 	log, flush := seat.QueueLog(cfg.Log)
 	cfg.Log = log
 	cfg.Interval = cmp.Or(cfg.Interval, DefaultInterval)
+	cfg.Second = cmp.Or(cfg.Second, time.Second)
 	return &daemon{
 		Config: cfg, site: seat.Site{Dirs: cfg.Dirs, Env: cfg.Env}, machine: machine, client: client,
 		turns: make(chan struct{}, maxTurns), changed: make(chan struct{}, 1), slots: map[string]*slot{},
@@ -127,7 +130,7 @@ func Run(ctx context.Context, cfg Config) error {
 		s.stop()
 	}
 
-	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
+	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*d.Second)
 	defer cancel()
 	reports.report(last)
 	d.Log.Info("daemon stopped")
@@ -140,7 +143,7 @@ func Run(ctx context.Context, cfg Config) error {
 // follow reconciles each new list, and the last one again after an approval or
 // when a passing fault held a seat back.
 func (d *daemon) follow(ctx context.Context, lists <-chan []commonly.Row) {
-	tick := time.NewTicker(time.Second)
+	tick := time.NewTicker(d.Second)
 	defer tick.Stop()
 	var rows []commonly.Row
 	approvals := d.site.ApprovalStamp()
@@ -173,7 +176,7 @@ func (d *daemon) watch(ctx context.Context, lists chan []commonly.Row, remembere
 	// A server that fails or stalls at the start must not keep known seats down.
 	var first sync.Once
 	restore := func() { first.Do(func() { offer(remembered) }) }
-	stalled := time.AfterFunc(5*time.Second, restore)
+	stalled := time.AfterFunc(5*d.Second, restore)
 	defer stalled.Stop()
 	revision, failures := "", 0
 	for ctx.Err() == nil {

@@ -68,6 +68,7 @@ func (h panicky) WithAttrs(attrs []slog.Attr) slog.Handler {
 }
 
 func TestAPanicCostsOneSeatAndIsLogged(t *testing.T) {
+	t.Parallel()
 	for name, trigger := range map[string]func(m machine){
 		"in a row": func(m machine) { m.Server.Assign("beta", `{"state":"odd"}`) },
 		"in a runner": func(m machine) {

@@ -27,6 +27,7 @@ func (m machine) approve() {
 }
 
 func TestARefusedRowMintsNothingAndKeepsTheSeat(t *testing.T) {
+	t.Parallel()
 	entry := func(fields string) string {
 		return declares(`"model":"new","mcp":[` + broker + `,{"name":"x",` + fields + `}]`)
 	}

@@ -44,7 +44,7 @@ func newMachine(t *testing.T, era instance.Era) machine {
 func (m machine) site() seat.Site { return seat.Site{Dirs: m.Dirs, Env: m.Env()} }
 
 func (m machine) config(interval time.Duration) daemon.Config {
-	return daemon.Config{Dirs: m.Dirs, Env: m.Env(), Log: m.Logger(), Interval: interval}
+	return daemon.Config{Dirs: m.Dirs, Env: m.Env(), Log: m.Logger(), Interval: interval, Second: 100 * time.Millisecond}
 }
 
 // apply gives alpha a row, reconciles once, and returns alpha's status.

@@ -73,7 +73,7 @@ func (r *reporter) run(ctx context.Context) {
 func (r *reporter) gap() time.Duration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return max(250, time.Duration(len(r.slots))) * time.Millisecond
+	return max(250, time.Duration(len(r.slots))) * r.Second / 1000
 }
 
 // report is the last word of a daemon that is stopping.

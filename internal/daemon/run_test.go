@@ -96,6 +96,7 @@ func TestTheHubHearsOfMoreSeatsThanOneHeartbeatHolds(t *testing.T) {
 }
 
 func TestASeatStopsWhenItLeavesTheListOrIsBoundElsewhere(t *testing.T) {
+	t.Parallel()
 	for name, leave := range map[string]func(*instance.Instance, string){"unassigned": (*instance.Instance).Unassign, "elsewhere": (*instance.Instance).BindElsewhere} {
 		t.Run(name, func(t *testing.T) {
 			m := newMachine(t, instance.Hub)
@@ -146,7 +147,9 @@ func TestThereIsOneDaemonAndOneRunnerForASeat(t *testing.T) {
 	byHand, s := make(chan error), m.load()
 	go func() { byHand <- m.site().Run(ctx, s, seat.RunOptions{Log: m.Logger()}) }()
 	m.answers("alpha", "by hand")
-	m.start(quick)
+	unhurried := m.config(quick)
+	unhurried.Second = 0 // so that the seat is seen retrying before it counts as failed
+	m.startWith(unhurried)
 	wantText(t, m.Reports("alpha", commonly.PhaseRetrying).LastError, "another process")
 	if err := daemon.Run(t.Context(), m.config(quick)); !errors.Is(err, daemon.ErrRunning) {
 		t.Errorf("a second daemon: %v", err)
@@ -174,6 +177,7 @@ func faults() map[string]http.HandlerFunc {
 }
 
 func TestSeatsServeAndAreRestoredWhileTheDaemonsOwnRoutesFail(t *testing.T) {
+	t.Parallel()
 	for name, fault := range faults() {
 		t.Run(name, func(t *testing.T) {
 			m := newMachine(t, instance.New)
@@ -199,6 +203,7 @@ func TestSeatsServeAndAreRestoredWhileTheDaemonsOwnRoutesFail(t *testing.T) {
 }
 
 func TestEverythingResumesAfterAnOutage(t *testing.T) {
+	t.Parallel()
 	for _, name := range []string{"down", "429", "garbage"} {
 		t.Run(name, func(t *testing.T) {
 			m := newMachine(t, instance.New)

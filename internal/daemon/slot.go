@@ -175,7 +175,7 @@ func (s *slot) supervise(ctx context.Context, record *seat.Seat) {
 			s.log.Error("the seat cannot run", "error", lastError)
 		}
 		s.setState(state)
-		if !backoff.Sleep(ctx, backoff.Delay(failures, time.Second, time.Minute)) {
+		if !backoff.Sleep(ctx, backoff.Delay(failures, s.d.Second, 60*s.d.Second)) {
 			return
 		}
 		s.countRestart()
@@ -185,6 +185,6 @@ func (s *slot) supervise(ctx context.Context, record *seat.Seat) {
 func (s *slot) runOnce(ctx context.Context, record *seat.Seat) (err error) {
 	defer panics.Recover(func(bug *panics.Error) { err = seat.LogPanic(s.log, bug) })
 	return s.d.site.Run(ctx, record, seat.RunOptions{
-		Log: s.d.Log, Interval: min(s.d.Interval, seat.DefaultInterval), Report: s.setState, Turns: s.d.turns,
+		Log: s.d.Log, Interval: min(s.d.Interval, seat.DefaultInterval), Report: s.setState, Turns: s.d.turns, Second: s.d.Second,
 	})
 }

@@ -25,6 +25,7 @@ func (m machine) launchError() string {
 }
 
 func TestAnotherDaemonsRecordGetsNothingUnaskedAndStaysAsItIs(t *testing.T) {
+	t.Parallel()
 	for refused, keys := range map[string]string{
 		"unconfined":     `"environment": {` + tools + `}`,
 		"write-outside":  `"environment": {"sandbox":{"mode":"workspace","filesystem":{"write-outside":["OUTSIDE"]}}}`,

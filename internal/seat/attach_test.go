@@ -42,6 +42,7 @@ func (m *machine) wantNothingAttached() {
 }
 
 func TestAttachAndBootstrapGiveToolsAndAJailThatSuitsThePod(t *testing.T) {
+	t.Parallel()
 	for want, isPublic := range map[string]bool{public: true, jailed: false} {
 		t.Run("attach", func(t *testing.T) {
 			m := newMachine(t, instance.Old)

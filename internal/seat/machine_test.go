@@ -56,7 +56,7 @@ func (m *machine) load(key string) *Seat {
 }
 
 func (m *machine) run(ctx context.Context, s *Seat) error {
-	return m.site().Run(ctx, s, RunOptions{Log: m.Logger(), Interval: 10 * time.Millisecond, second: 5 * time.Millisecond, Report: func(state commonly.SeatState) {
+	return m.site().Run(ctx, s, RunOptions{Log: m.Logger(), Interval: 10 * time.Millisecond, Second: 5 * time.Millisecond, Report: func(state commonly.SeatState) {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		m.states = append(m.states, state)

@@ -65,7 +65,7 @@ func (r *runner) every(ctx context.Context, interval time.Duration, f func(conte
 // work settles a page of events in order.
 func (r *runner) work(ctx context.Context, events []commonly.Event) {
 	var next atomic.Int64
-	defer r.every(ctx, renewEvery*r.second, func(ctx context.Context) {
+	defer r.every(ctx, renewEvery*r.Second, func(ctx context.Context) {
 		if held := leases(events[next.Load():]); len(held) > 0 {
 			_ = r.client.Renew(ctx, held...) // a lapsed lease comes back as a duplicate
 		}
@@ -82,7 +82,7 @@ func (r *runner) work(ctx context.Context, events []commonly.Event) {
 	}
 	r.clearInbox()
 	if !news { // a server that only repeats itself must not make the seat spin
-		backoff.Sleep(ctx, r.second)
+		backoff.Sleep(ctx, r.Second)
 	}
 }
 
@@ -121,17 +121,17 @@ func (r *runner) penalty(err error) (delay time.Duration, again bool) {
 	if failure, ok := errors.AsType[*agent.TurnError](err); ok {
 		kind = failure.Kind
 	}
-	longest := 15 * 60 * r.second
+	longest := 15 * 60 * r.Second
 	switch {
 	case kind == agent.Misconfigured:
-		return backoff.Delay(r.failures, 60*r.second, longest), false
+		return backoff.Delay(r.failures, 60*r.Second, longest), false
 	case kind == agent.RateLimited:
-		return backoff.Delay(r.failures, 60*r.second, longest), r.failures < patience
+		return backoff.Delay(r.failures, 60*r.Second, longest), r.failures < patience
 	case r.failures < patience:
 		// A second try would only hang, or be turned away, once more.
-		return backoff.Delay(r.failures, 2*r.second, longest), kind != agent.TimedOut && !errors.Is(err, errUndelivered)
+		return backoff.Delay(r.failures, 2*r.Second, longest), kind != agent.TimedOut && !errors.Is(err, errUndelivered)
 	default:
-		return backoff.Delay(r.failures-patience+1, 15*r.second, longest), false
+		return backoff.Delay(r.failures-patience+1, 15*r.Second, longest), false
 	}
 }
 
@@ -164,7 +164,7 @@ func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
 func (r *runner) persist(ctx context.Context, tries int, request func() error) error {
 	for try := 1; ; try++ {
 		err := request()
-		delay := max(commonly.AsError(err).RetryAfter, backoff.Delay(try, r.second, 30*r.second))
+		delay := max(commonly.AsError(err).RetryAfter, backoff.Delay(try, r.Second, 30*r.Second))
 		if !commonly.Temporary(err) || try == tries || !backoff.Sleep(ctx, delay) {
 			return err
 		}

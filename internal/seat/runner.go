@@ -39,8 +39,8 @@ type RunOptions struct {
 	Report func(commonly.SeatState)
 	// Turns, if set, bounds by its capacity the turns that seats take at once.
 	Turns chan struct{}
-	// second scales every wait, so that tests need not sit through them.
-	second time.Duration
+	// Second, if set, scales every wait, so that tests need not sit through them.
+	Second time.Duration
 }
 
 type runner struct {
@@ -75,7 +75,7 @@ func (site Site) Run(ctx context.Context, s *Seat, options RunOptions) error {
 		return err
 	}
 	defer unlockEdition()
-	options.Interval, options.second = cmp.Or(options.Interval, DefaultInterval), cmp.Or(options.second, time.Second)
+	options.Interval, options.Second = cmp.Or(options.Interval, DefaultInterval), cmp.Or(options.Second, time.Second)
 	r := &runner{RunOptions: options, site: site, seat: s, client: client, log: options.Log.With("seat", s.Key), state: s.State(), cascade: cascade{}}
 	if err = r.start(ctx); err == nil {
 		r.resume(ctx)
@@ -198,7 +198,7 @@ func (r *runner) poll(ctx context.Context) error {
 				r.log.Warn("cannot poll; trying again", "error", err)
 			}
 			r.report(commonly.PhaseRetrying, err)
-			backoff.Sleep(ctx, max(refusal.RetryAfter, backoff.Delay(failures, r.second, 30*r.second)))
+			backoff.Sleep(ctx, max(refusal.RetryAfter, backoff.Delay(failures, r.Second, 30*r.Second)))
 			continue
 		}
 		if failures > 0 {

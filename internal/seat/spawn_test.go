@@ -44,6 +44,7 @@ func (m *machine) derive(declaration string) {
 }
 
 func TestEachDeclarationGetsItsJailAndItsTools(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		environment               string
 		workspace, outside, floor bool
@@ -86,6 +87,7 @@ func TestASeatTakesOnlyDeniesFromTheOperatorsSettings(t *testing.T) {
 }
 
 func TestADeclarationThatCannotBeEnforcedStartsNothing(t *testing.T) {
+	t.Parallel()
 	for declaration, fix := range map[string]string{
 		`{"sandbox":{"mode":"firejail"}}`:                    "set sandbox.mode",
 		`{"sandbox":{"trust":"public","mode":"none"}}`:       "remove the mode",
@@ -180,6 +182,7 @@ func TestALinkIsJudgedAgainAtEachTurn(t *testing.T) {
 }
 
 func TestAnUnconfinedSeatTakesNoTurnOnceAnyOfItsPodsIsPublic(t *testing.T) {
+	t.Parallel()
 	for _, era := range []instance.Era{instance.Old, instance.New} {
 		t.Run(string(era), func(t *testing.T) {
 			m := serving(t, era, "claude", unconfined)

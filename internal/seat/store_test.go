@@ -103,6 +103,7 @@ func TestARewriteIsPrivateAndKeepsUnknownFields(t *testing.T) {
 }
 
 func TestACrashBetweenNotesAndRecordChangesNoAuthorship(t *testing.T) {
+	t.Parallel()
 	for _, before := range []string{"", unconfined} {
 		t.Run(before, func(t *testing.T) {
 			m := newMachine(t, instance.New)

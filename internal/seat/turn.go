@@ -132,7 +132,7 @@ func (t *turn) claim(ctx context.Context) (release func()) {
 		t.peer = commonly.Line(claim.ClaimedBy)
 		return func() {}
 	}
-	stop := t.every(ctx, 2*renewEvery*t.second, func(ctx context.Context) {
+	stop := t.every(ctx, 2*renewEvery*t.Second, func(ctx context.Context) {
 		if claim, err := t.client.Claim(ctx, t.podID, id, claimLease); err == nil && claim.ClaimedBy != "" && !claim.Claimed {
 			t.lost.Store(true)
 		}

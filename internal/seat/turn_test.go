@@ -16,6 +16,7 @@ import (
 )
 
 func TestAMentionIsAnsweredOnEveryKindOfServer(t *testing.T) {
+	t.Parallel()
 	for _, era := range []instance.Era{instance.Old, instance.New, instance.Hub} {
 		t.Run(string(era), func(t *testing.T) {
 			m := serving(t, era, "stub", "")
@@ -28,6 +29,7 @@ func TestAMentionIsAnsweredOnEveryKindOfServer(t *testing.T) {
 }
 
 func TestAStubTakesItsTurnsInAJailOnlyIfItDeclaresOne(t *testing.T) {
+	t.Parallel()
 	for environment, jails := range map[string]int{"": 1, public: 2} { // one is built at the start
 		t.Run(fmt.Sprint(jails), func(t *testing.T) {
 			m := serving(t, instance.New, "stub", environment)
@@ -113,6 +115,7 @@ func TestAnEventIsAcknowledgedOnlyAfterItsOneAnswerIsDelivered(t *testing.T) {
 }
 
 func TestNothingIsPostedAfterTheAgentPostedByItself(t *testing.T) {
+	t.Parallel()
 	for author, want := range map[string][]string{"alpha": {"by tool"}, "peer": {"answer"}} {
 		t.Run(author, func(t *testing.T) {
 			m := serving(t, instance.New, "claude", jailed)
@@ -141,6 +144,7 @@ func TestAMessageThatAPeerHoldsIsAnsweredOnlyWhenAddressed(t *testing.T) {
 }
 
 func TestClaimsAndLeasesAreRenewedDuringATurnAndALostClaimSilencesIt(t *testing.T) {
+	t.Parallel()
 	for _, lose := range []bool{false, true} {
 		t.Run(fmt.Sprint("lost=", lose), func(t *testing.T) {
 			m := serving(t, instance.New, "claude", jailed)
@@ -267,6 +271,7 @@ func TestATurnHasADeadline(t *testing.T) {
 }
 
 func TestAnEventCutOffByAStopIsAnsweredByTheNextRun(t *testing.T) {
+	t.Parallel()
 	for _, era := range []instance.Era{instance.Old, instance.New} {
 		t.Run(string(era), func(t *testing.T) {
 			m := newMachine(t, era)

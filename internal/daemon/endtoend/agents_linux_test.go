@@ -18,6 +18,7 @@ import (
 const modelKey = "made-up-model-key-0123456789"
 
 func forEachAgent(t *testing.T, test func(t *testing.T, adapter string, m *seats.Machine, api *model.Server)) {
+	t.Parallel()
 	if !agents.Isolate(t) {
 		return
 	}

@@ -31,6 +31,7 @@ func fails(t *testing.T, result testkit.Result, phrases ...string) {
 }
 
 func TestASeatByHandOnAnOldInstance(t *testing.T) {
+	t.Parallel()
 	testkit.ForEachUser(t, func(t *testing.T, user testkit.User) {
 		m := fresh(t, user, instance.Old)
 		attach := []string{"agent", "attach", "claude", "--pod", "Demo", "--name", "alpha"}

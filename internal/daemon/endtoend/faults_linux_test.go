@@ -33,8 +33,10 @@ func noneLeft(m *seats.Machine) {
 }
 
 func TestADaemonEndedInATurnLeavesNoProcessAndTheNextAnswers(t *testing.T) {
+	t.Parallel()
 	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGTERM} {
 		t.Run(signal.String(), func(t *testing.T) {
+			t.Parallel()
 			testkit.ForEachUser(t, func(t *testing.T, user testkit.User) {
 				t.Parallel()
 				m := seats.New(t, user, instance.New)

@@ -51,17 +51,26 @@ func (p process) end(signal syscall.Signal) int {
 // the machine's directory in its mounts or variables.
 func processes(m *seats.Machine) []string {
 	var found []string
+	home := []byte(m.Home)
 	entries, _ := filepath.Glob("/proc/[0-9]*")
 	for _, dir := range entries {
 		read := func(name string) []byte {
 			data, _ := os.ReadFile(filepath.Join(dir, name))
 			return data
 		}
-		if about := append(read("cmdline"), read("environ")...); bytes.Contains(append(read("mountinfo"), about...), []byte(m.Home)) {
+		about := append(read("cmdline"), read("environ")...)
+		if bytes.Contains(about, home) || hasOtherMounts(dir) && bytes.Contains(read("mountinfo"), home) {
 			found = append(found, strings.ReplaceAll(string(about), "\x00", " "))
 		}
 	}
 	return found
+}
+
+// hasOtherMounts saves reading the mount tables of most processes.
+func hasOtherMounts(procDir string) bool {
+	own, _ := os.Readlink("/proc/self/ns/mnt")
+	theirs, _ := os.Readlink(procDir + "/ns/mnt")
+	return theirs != own
 }
 
 func wantText(t *testing.T, text string, phrases ...string) {

@@ -13,6 +13,7 @@ import (
 )
 
 func TestAnotherDaemonsSeatRunsUnconfinedOnlyOnceApproved(t *testing.T) {
+	t.Parallel()
 	testkit.ForEachUser(t, func(t *testing.T, user testkit.User) {
 		t.Parallel()
 		m := seats.New(t, user, instance.New)
