@@ -27,7 +27,8 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-go@v5
         with:
-          go-version-file: go.mod
+          go-version: 1.26.x
+          check-latest: true
       - name: Install bubblewrap, and allow user namespaces on this runner
         if: runner.os == 'Linux'
         run: |
@@ -50,7 +51,8 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-go@v5
         with:
-          go-version-file: go.mod
+          go-version: 1.26.x
+          check-latest: true
       - name: Install usher where user namespaces are restricted
         run: |
           CGO_ENABLED=0 go build -o "$RUNNER_TEMP/usher" ./cmd/usher
@@ -76,7 +78,8 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-go@v5
         with:
-          go-version-file: go.mod
+          go-version: 1.26.x
+          check-latest: true
       - uses: actions/setup-node@v4
         with:
           node-version: 24
