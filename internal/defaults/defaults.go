@@ -5,6 +5,7 @@ package defaults
 import (
 	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/policy"
+	"runtime"
 )
 
 // A Request describes the sandbox that the rules are for.
@@ -20,7 +21,7 @@ type Request struct {
 // Layer returns the built-in rules.
 func Layer(req Request) policy.Layer {
 	layer := policy.Layer{Origin: policy.Builtin, Rules: make([]policy.Rule, 0, 128+len(req.Roots)*len(runOutside))}
-	layer.Add(policy.Read, "built-in: system", systemDirs()...)
+	layer.Add(policy.Read, "built-in: system", systemDirs(runtime.GOOS)...)
 	layer.Add(policy.Env, "built-in: variables", variables...)
 	hideSecrets(&layer, req.Dirs)
 	protect(&layer, req)

@@ -13,6 +13,7 @@ const (
 	PrivateLoopback  Feature = "private-loopback"  // commands can serve, and a port can be published
 	PrivateProcesses Feature = "private-processes" // only its own processes exist, and all end with it
 	PrivatePaths     Feature = "private-paths"     // the private home and /tmp are at their usual paths
+	ProxyOnly        Feature = "proxy-only"        // no system service makes connections for a command
 	Limits           Feature = "limits"            // processes and memory can be bounded
 )
 

@@ -14,6 +14,7 @@ type Plan struct {
 	Mounts    []Mount  // "/" first, and each after its parent
 	Links     []Link   // to create where no real directory shows them
 	Pins      []string // directories and links that cannot be renamed or removed
+	Online    bool     // the policy allows at least one host
 }
 
 // SelfPath is where a jail with a root of its own shows usher's program. /dev

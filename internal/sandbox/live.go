@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/jail/remote"
 	"github.com/usher/usher/internal/locate"
 	"github.com/usher/usher/internal/policy"
@@ -156,6 +157,9 @@ func (s *Sandbox) editHosts(e edit, d *declaration) error {
 		s.declared.Store(d)
 		s.resolved.Store(r)
 		s.proxy.Recheck()
+	}
+	if err == nil && !Has(s.backend.Name(), jail.ProxyOnly) {
+		err = s.enforce(d, r) // its profile depends on whether any host is allowed
 	}
 	return err
 }

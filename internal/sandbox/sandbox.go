@@ -16,6 +16,7 @@ import (
 	"github.com/usher/usher/internal/gitdir"
 	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/jail/backend"
+	"github.com/usher/usher/internal/jail/seatbelt"
 	"github.com/usher/usher/internal/locate"
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/reexec"
@@ -148,8 +149,8 @@ func (s *Sandbox) environ() []string {
 	if !s.Confined() {
 		return slices.Concat(s.env, s.setEnv)
 	}
-	base := []string{"PATH=/usr/local/bin:/usr/bin:/bin", "HOME=" + s.jail.Locate(s.dirs.Home), "TMPDIR=" + s.jail.Locate(policy.TempDir)}
-	return slices.Concat(base, s.Policy().Environ(s.env), s.setEnv, []string{"USHER_SANDBOX=" + s.name})
+	base := []string{"PATH=/usr/local/bin:/usr/bin:/bin", "HOME=" + s.jail.Locate(s.dirs.Home)}
+	return slices.Concat(base, seatbelt.TempEnviron(s.jail.Locate(policy.TempDir)), s.Policy().Environ(s.env), s.setEnv, []string{"USHER_SANDBOX=" + s.name})
 }
 
 // Name returns what ps and exec know the sandbox by.

@@ -54,6 +54,7 @@ func Build(p *policy.Policy, files Files, home string, reachable ...string) jail
 		Workspace: p.Frame().Workspace,
 		Mounts:    sortedValues(b.mounts),
 		Links:     sortedValues(b.links),
+		Online:    len(p.Active(policy.Host)) > 0,
 		Pins:      slices.Sorted(maps.Keys(b.pins)),
 	}
 }

@@ -33,6 +33,10 @@ const (
 	writing = "file-write* file-link"
 )
 
+// Go programs and pip verify TLS through certificateService. It runs outside and
+// fetches addresses that a certificate names, so a sandbox with no hosts lacks it.
+const certificateService = "com.apple.trustd.agent"
+
 // maxString is the most that the profile language takes in one string.
 const maxString = 1024
 
@@ -69,6 +73,9 @@ func (p profile) render() (string, error) {
 	}
 	for _, port := range p.ports {
 		w.rule("(allow network-outbound (remote tcp %s))", fmt.Sprint("localhost:", port))
+	}
+	if p.plan.Online {
+		w.rule("(allow mach-lookup (global-name %s))", certificateService)
 	}
 	return w.text.String() + deviceRules, w.err
 }

@@ -31,6 +31,7 @@ func (Backend) Gaps() []jail.Gap {
 		{Feature: jail.PrivatePaths, Instead: "HOME and TMPDIR name the private directories, and /tmp itself is closed"},
 		{Feature: jail.PrivateLoopback, Instead: "commands cannot listen on a port, publishing one is refused, and other local users can reach the proxy"},
 		{Feature: jail.PrivateProcesses, Instead: "a command can signal only what it started, and what it leaves in the background may outlive the sandbox, still confined"},
+		{Feature: jail.ProxyOnly, Instead: "a command that starts while any host is allowed can use the system's certificate service, which fetches the addresses in a certificate without the proxy"},
 		{Feature: jail.Limits, Instead: "a limit on processes or memory is refused"},
 	}
 }
@@ -43,4 +44,21 @@ func (Backend) Check(p *policy.Policy) error {
 		}
 	}
 	return nil
+}
+
+// TempEnviron returns the variables that lead programs to the private temporary
+// directory. Where that cannot be mounted at /tmp, TMPDIR is not enough.
+func TempEnviron(dir string) []string {
+	if dir == policy.TempDir {
+		return []string{"TMPDIR=" + dir}
+	}
+	return []string{
+		"TMPDIR=" + dir,
+		"CLAUDE_CODE_TMPDIR=" + dir,
+		"TMPPREFIX=" + dir + "/zsh", // for here-documents
+		// Xcode's tools keep these in the user's part of /var/folders. They run
+		// what the caches say, also outside, so the real ones stay closed.
+		"xcrun_db=" + dir + "/xcrun_db",
+		"CLANG_MODULE_CACHE_PATH=" + dir + "/clang-modules",
+	}
 }

@@ -188,7 +188,7 @@ func (c *commands) reap() {
 			c.changed.Broadcast()
 		}
 		cmd := c.byPID[pid]
-		if cmd != nil && !status.Stopped() {
+		if cmd != nil && !stopped(status) {
 			delete(c.byPID, pid)
 			delete(cmd.client.running, cmd.id)
 		}
@@ -197,7 +197,7 @@ func (c *commands) reap() {
 			continue
 		}
 		r := Reply{ID: cmd.id, Event: Exited, Status: exitStatus(status)}
-		if status.Stopped() {
+		if stopped(status) {
 			r.Event = Stopped
 		}
 		_ = cmd.client.conn.Send(r) // the read loop notices a client that has gone

@@ -55,7 +55,7 @@ func leadSession(args []string) int {
 		case errors.Is(err, syscall.EINTR):
 		case err != nil:
 			return 1
-		case status.Stopped():
+		case stopped(status):
 			// The supervisor sees this and tells usher, whose SIGCONT we pass on.
 			_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
 		default:
@@ -63,3 +63,13 @@ func leadSession(args []string) int {
 		}
 	}
 }
+
+type waitStatus interface {
+	Exited() bool
+	Signaled() bool
+}
+
+// stopped stands in for WaitStatus.Stopped, which on macOS is false after
+// SIGSTOP. No wait here asks about continued processes, so what has not ended
+// has stopped.
+func stopped(status waitStatus) bool { return !status.Exited() && !status.Signaled() }
