@@ -79,13 +79,17 @@ func (a *attempt) spent() bool { return a.settled() && (a.err != nil || a.sessio
 func (b *backend) run(ctx context.Context, a *attempt) {
 	b.stderr.reset()
 	late := time.AfterFunc(startTimeout, func() { a.stop(fmt.Errorf("it gave no answer in %v", startTimeout)) })
-	l, err := b.dial(ctx, a.stop)
-	if err == nil {
-		a.session = newSession(ctx, l, b.unsolicited)
-		if err = a.session.initialize(ctx); err != nil {
-			a.session.end(err)
-			<-a.session.gone
+	err := b.g.catch(func() error {
+		l, err := b.dial(ctx, a.stop)
+		if err != nil {
+			return err
 		}
+		a.session = b.g.newSession(ctx, l, b.unsolicited)
+		return a.session.initialize(ctx)
+	})
+	if err != nil && a.session != nil {
+		a.session.end(err)
+		<-a.session.gone
 	}
 	late.Stop()
 	if err != nil {

@@ -100,10 +100,10 @@ func (b *backend) exchange(w http.ResponseWriter, r *http.Request, call *jsonrpc
 	for {
 		select {
 		case event := <-s.events:
-			out.message(event, false)
+			out.message(s.taken(event), false)
 		case response := <-answer:
 			for range len(s.events) {
-				out.message(<-s.events, false)
+				out.message(s.taken(<-s.events), false)
 			}
 			out.message(response, true)
 			return
@@ -122,7 +122,11 @@ func (b *backend) exchange(w http.ResponseWriter, r *http.Request, call *jsonrpc
 var urlPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)(https?://[^/\s"]*)[^\s"]*`) })
 
 func (b *backend) answer(ctx context.Context, call *jsonrpc.Request) *jsonrpc.Response {
-	result, err := b.result(ctx, call)
+	var result json.RawMessage
+	err := b.g.catch(func() (err error) {
+		result, err = b.result(ctx, call)
+		return err
+	})
 	if _, fromServer := err.(*jsonrpc.Error); err != nil && !fromServer { //nolint:errorlint // a wrapped one may quote the URL
 		message := fmt.Sprintf("usher: MCP server %s: %s", b.entry.Name, b.entry.diagnostic(err.Error()))
 		if f, ok := errors.AsType[Failure](err); ok {

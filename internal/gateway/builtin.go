@@ -43,6 +43,7 @@ func (b *builtin) has(param, id string) bool {
 func (b *builtin) handler() http.Handler {
 	server := mcp.NewServer(&mcp.Implementation{Name: environment.ShippedName, Version: version.String()},
 		&mcp.ServerOptions{Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}}})
+	server.AddReceivingMiddleware(RecoverMCP(b.agent.ReportPanic))
 	for _, t := range tools() {
 		if t.notOnHub && b.seat.Client.IsHub() {
 			continue

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 )
@@ -19,6 +20,7 @@ type stream struct {
 	call   jsonrpc.ID // not valid for a client that only listens
 	cancel context.CancelFunc
 	events chan *jsonrpc.Request
+	queued atomic.Int64 // bytes in events
 }
 
 // clients are the open streams of one server, oldest first.
@@ -34,7 +36,7 @@ func (c *clients) open(client string, call jsonrpc.ID, cancel context.CancelFunc
 	if len(c.streams) >= maxStreams {
 		return nil
 	}
-	s := &stream{client, call, cancel, make(chan *jsonrpc.Request, maxBacklog)}
+	s := &stream{client: client, call: call, cancel: cancel, events: make(chan *jsonrpc.Request, maxBacklog)}
 	c.streams = append(c.streams, s)
 	return s
 }
@@ -85,10 +87,25 @@ func (c *clients) ask(request *jsonrpc.Request) bool {
 }
 
 func (s *stream) offer(message *jsonrpc.Request) bool {
+	if s.queued.Load() >= maxMessage {
+		return false
+	}
 	select {
 	case s.events <- message:
+		s.queued.Add(size(message))
 		return true
 	default:
 		return false
 	}
+}
+
+// taken makes room for more, once a message has been received from events.
+func (s *stream) taken(message *jsonrpc.Request) *jsonrpc.Request {
+	s.queued.Add(-size(message))
+	return message
+}
+
+func size(message *jsonrpc.Request) int64 {
+	id, _ := message.ID.Raw().(string)
+	return int64(len(id) + len(message.Method) + len(message.Params))
 }

@@ -169,7 +169,7 @@ func (g *Gateway) serve(ctx context.Context, entries []*entry, enough <-chan tim
 		if a := attempts[i]; a != nil && a.failed() {
 			continue
 		}
-		address, err := g.config.Agent.Serve(handlers[i])
+		address, err := g.publish(handlers[i])
 		if err != nil {
 			return fmt.Errorf("serve MCP server %s: %w", e.Name, err)
 		}

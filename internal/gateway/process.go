@@ -85,14 +85,16 @@ func (g *Gateway) startProcess(ctx context.Context, e *entry, stderr io.Writer, 
 		}
 		stdout.CloseWithError(err)
 	}()
-	go p.read(stderr)
+	go func() {
+		defer close(p.out)
+		p.readErr = g.catch(func() error { return p.read(stderr) })
+	}()
 	go p.write()
 	return p, nil
 }
 
 // read treats what is not a message, such as a banner, as a diagnostic.
-func (p *process) read(stderr io.Writer) {
-	defer close(p.out)
+func (p *process) read(stderr io.Writer) error {
 	lines := bufio.NewScanner(p.stdout)
 	lines.Buffer(nil, maxMessage)
 	for lines.Scan() {
@@ -108,9 +110,10 @@ func (p *process) read(stderr io.Writer) {
 		case <-p.closing:
 		}
 	}
-	if p.readErr = lines.Err(); errors.Is(p.readErr, bufio.ErrTooLong) {
-		p.readErr = errors.New("it wrote a line longer than the limit of 16 MiB")
+	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+		return errors.New("it wrote a line longer than the limit of 16 MiB")
 	}
+	return lines.Err()
 }
 
 // write runs apart from its callers, as a server may stop reading.

@@ -43,29 +43,32 @@ type session struct {
 
 // newSession reads from the link until ctx or the link ends, and then closes
 // it. The server's own requests and notifications go to unsolicited.
-func newSession(ctx context.Context, l link, unsolicited func(*session, *jsonrpc.Request)) *session {
+func (g *Gateway) newSession(ctx context.Context, l link, unsolicited func(*session, *jsonrpc.Request)) *session {
 	s := &session{link: l, gone: make(chan struct{}), pending: make(map[jsonrpc.ID]chan *jsonrpc.Response)}
 	s.ended, s.end = context.WithCancelCause(ctx)
 	go func() {
 		defer close(s.gone)
 		defer l.Close()
-		for {
-			message, err := l.Read(s.ended)
-			if err != nil {
-				s.end(err)
-				return
-			}
-			switch message := message.(type) {
-			case *jsonrpc.Request:
-				unsolicited(s, message)
-			case *jsonrpc.Response:
-				if reply := s.take(message.ID); reply != nil {
-					reply <- message
-				}
-			}
-		}
+		s.end(g.catch(func() error { return s.read(unsolicited) }))
 	}()
 	return s
+}
+
+func (s *session) read(unsolicited func(*session, *jsonrpc.Request)) error {
+	for {
+		message, err := s.link.Read(s.ended)
+		if err != nil {
+			return err
+		}
+		switch message := message.(type) {
+		case *jsonrpc.Request:
+			unsolicited(s, message)
+		case *jsonrpc.Response:
+			if reply := s.take(message.ID); reply != nil {
+				reply <- message
+			}
+		}
+	}
 }
 
 func (s *session) take(id jsonrpc.ID) chan *jsonrpc.Response {
