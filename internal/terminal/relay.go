@@ -64,6 +64,9 @@ func New(master *os.File, stdio [3]*os.File) (*Relay, error) {
 	if err == nil {
 		r.wakeR, r.wakeW, err = os.Pipe()
 	}
+	if err == nil && max(r.wakeR.Fd(), master.Fd(), r.outer.Fd()) > maxDescriptor {
+		err = errors.New("usher has too many open files to relay a terminal; start it with fewer")
+	}
 	r.Resize()
 	return r, err
 }
@@ -147,16 +150,11 @@ func (r *Relay) adjust() (reading, raw bool) {
 
 // await reports whether f has something to read, or has ended, within a wait.
 func (r *Relay) await(f *os.File, wait time.Duration) bool {
-	// select, since poll does not work on terminals on macOS.
-	var set unix.FdSet
-	wake, fd := int(r.wakeR.Fd()), 0
-	if set.Set(wake); f != nil {
+	fd := -1
+	if f != nil {
 		fd = int(f.Fd())
-		set.Set(fd)
 	}
-	timeout := unix.NsecToTimeval(wait.Nanoseconds())
-	_, err := unix.Select(max(wake, fd)+1, &set, nil, nil, &timeout)
-	return err == nil && f != nil && set.IsSet(fd)
+	return readable(fd, int(r.wakeR.Fd()), wait)
 }
 
 func (r *Relay) copyInput() {

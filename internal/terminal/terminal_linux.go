@@ -1,7 +1,9 @@
 package terminal
 
 import (
+	"math"
 	"runtime"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -11,7 +13,17 @@ import (
 const (
 	getModes = unix.TCGETS
 	setModes = unix.TCSETS
+
+	maxDescriptor = math.MaxInt32
 )
+
+// readable waits for input on fd or on wake, and reports whether fd has some
+// or has ended. An fd of -1 never has.
+func readable(fd, wake int, wait time.Duration) bool {
+	fds := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}, {Fd: int32(wake), Events: unix.POLLIN}}
+	_, err := unix.Poll(fds, int(wait.Milliseconds()))
+	return err == nil && fds[0].Revents != 0
+}
 
 // Suspend stops this process as Ctrl-Z would, with the rest of its job if
 // group is set, and returns once it is continued. Go keeps its handler for
