@@ -54,11 +54,16 @@ func Serve(ctx context.Context, sb *sandbox.Sandbox, argv []string, in io.Reader
 	if err != nil {
 		return err
 	}
+	// The agent can fill stderr, so usher's own lines must not wait for it.
+	logged := rpc.NewOutbox(stderr)
+	defer logged.Flush()
 	p := &proxy{
-		sb: sb, log: log.New(stderr, "usher: ", 0), editor: rpc.NewConn(in, out), agent: agent,
+		sb: sb, log: log.New(logged, "usher: ", 0), editor: rpc.NewConn(in, out), agent: agent,
 		calls: rpc.NewCalls(agent.Conn), version: 1, sessions: make(map[string]session),
 	}
+	p.editor.OnPanic = sb.ReportPanic
 	defer p.editor.Close()
+	defer p.editor.Flush()
 	agentGone, editorGone := make(chan struct{}), make(chan error, 1)
 	go func() {
 		defer close(agentGone)
@@ -69,14 +74,7 @@ func Serve(ctx context.Context, sb *sandbox.Sandbox, argv []string, in io.Reader
 	agentFirst := false
 	select {
 	case err = <-editorGone:
-		for _, m := range p.agentAsked.close() {
-			agent.Fail(m.ID, errors.New("the editor has gone"))
-		}
-		select {
-		case <-p.editorAsked.settled():
-		case <-agentGone:
-		case <-time.After(lastAnswers):
-		}
+		p.awaitLastAnswers(agentGone)
 	case <-agentGone:
 		agentFirst = ctx.Err() == nil
 	}
@@ -85,12 +83,33 @@ func Serve(ctx context.Context, sb *sandbox.Sandbox, argv []string, in io.Reader
 	ended := fmt.Errorf("the agent %s ended with status %d", argv[0], status)
 	unanswered := p.editorAsked.close()
 	for _, m := range unanswered {
-		p.editor.Fail(m.ID, rpc.AsError(ended, codeInternal))
+		p.editor.Fail(m.ID, rpc.AsError(ended, rpc.CodeInternal))
 	}
 	if status != 0 && ctx.Err() == nil && (agentFirst || len(unanswered) > 0) {
 		return ended
 	}
 	return err
+}
+
+// awaitLastAnswers lets the agent read and answer what the editor sent last.
+func (p *proxy) awaitLastAnswers(agentGone <-chan struct{}) {
+	for _, m := range p.agentAsked.close() {
+		p.agent.Queued.Fail(m.ID, errors.New("the editor has gone"))
+	}
+	delivered := make(chan struct{})
+	go func() {
+		defer close(delivered)
+		p.agent.Flush()
+	}()
+	timeout := time.After(lastAnswers)
+	for _, step := range []<-chan struct{}{delivered, p.editorAsked.settled()} {
+		select {
+		case <-step:
+		case <-agentGone:
+		case <-timeout:
+			return
+		}
+	}
 }
 
 func pump(ctx context.Context, from *rpc.Conn, handle func(context.Context, rpc.Message)) error {
@@ -99,16 +118,13 @@ func pump(ctx context.Context, from *rpc.Conn, handle func(context.Context, rpc.
 		if err != nil {
 			return rpc.Failure(err)
 		}
-		handle(ctx, m)
+		from.Handle(m, func() { handle(ctx, m) })
 	}
 }
 
-// The protocol gives JSON-RPC's usual code for a failure the meaning "log in
-// first", so failures use these.
-const (
-	codeInternal = -32603
-	codeNotFound = -32002
-)
+// In this protocol rpc.CodeFailed means "log in first", so a failure has this
+// code or rpc.CodeInternal.
+const codeNotFound = -32002
 
 // maxQuestions is how many requests may await the other side's answer.
 const maxQuestions = 1024
@@ -146,7 +162,7 @@ func (q *questions) ask(asked question) error {
 	_, used := q.open[idKey(asked.ID)]
 	switch {
 	case q.closed:
-		return rpc.Errorf(codeInternal, "the other side has gone")
+		return rpc.Errorf(rpc.CodeInternal, "the other side has gone")
 	case used:
 		return rpc.Errorf(rpc.CodeInvalidRequest, "id %s belongs to a request that has no answer yet", asked.ID)
 	case len(q.open) >= maxQuestions:

@@ -54,7 +54,7 @@ func protocolError(err error) error {
 	if failed := new(filetool.Error); errors.As(err, &failed) && failed.Missing && !failed.Denied() {
 		return rpc.AsError(err, codeNotFound)
 	}
-	return rpc.AsError(err, codeInternal)
+	return rpc.AsError(err, rpc.CodeInternal)
 }
 
 func (p *proxy) passAnswer(m rpc.Message) {
@@ -85,7 +85,7 @@ func (p *proxy) passAnswer(m rpc.Message) {
 	}
 	p.editor.Send(m)
 	if announce != "" {
-		p.notify(announce, update{Kind: commandsUpdate, Commands: p.withCommands(nil)})
+		notify(p.editor.Sender, announce, update{Kind: commandsUpdate, Commands: p.withCommands(nil)})
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/usher/usher/internal/host/rpc"
 	"github.com/usher/usher/internal/host/slash"
 	"github.com/usher/usher/internal/policy"
 )
@@ -34,8 +35,8 @@ type update struct {
 	StopReason string          `json:"stopReason,omitempty"`
 }
 
-func (p *proxy) notify(sessionID string, u update) {
-	p.editor.Notify("session/update", object{"sessionId": encode(sessionID), "update": encode(u)})
+func notify(editor rpc.Sender, sessionID string, u update) {
+	editor.Notify("session/update", object{"sessionId": encode(sessionID), "update": encode(u)})
 }
 
 // state returns the protocol's version and a session, after any change to it.
@@ -145,21 +146,21 @@ func (p *proxy) runCommand(ctx context.Context, id json.RawMessage, params objec
 	said := update{Kind: "agent_message_chunk", Content: encode(preformatted(reply))}
 	version, s := p.state(sessionID, nil)
 	if version < 2 {
-		p.notify(sessionID, said)
-		p.editor.Reply(id, object{"stopReason": encode("end_turn")}, nil)
+		notify(p.editor.Queued, sessionID, said)
+		p.editor.Queued.Reply(id, object{"stopReason": encode("end_turn")}, nil)
 		return true
 	}
 	// Here the answer only acknowledges, and updates carry the turn. One that
 	// the agent has under way is not ours to end.
 	asked := update{Kind: "user_message", MessageID: "usher-" + rand.Text(), Content: params["prompt"]}
 	said.MessageID = asked.MessageID + "-reply"
-	p.editor.Reply(id, object{"messageId": encode(asked.MessageID)}, nil)
+	p.editor.Queued.Reply(id, object{"messageId": encode(asked.MessageID)}, nil)
 	updates := []update{asked, said}
 	if !s.busy {
 		updates = []update{asked, {Kind: "state_update", State: "running"}, said, {Kind: "state_update", State: "idle", StopReason: "end_turn"}}
 	}
 	for _, u := range updates {
-		p.notify(sessionID, u)
+		notify(p.editor.Queued, sessionID, u)
 	}
 	return true
 }

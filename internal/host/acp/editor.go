@@ -13,11 +13,12 @@ import (
 	"github.com/usher/usher/internal/sandbox"
 )
 
+// fromEditor waits for neither side to read, as the next message may be a revoke.
 func (p *proxy) fromEditor(ctx context.Context, m rpc.Message) {
 	if m.Method == "" {
 		if asked, found := p.agentAsked.answer(m.ID); found {
 			m.ID = asked.ID
-			p.agent.Send(m)
+			p.agent.Queued.Send(m)
 		}
 		return
 	}
@@ -37,10 +38,10 @@ func (p *proxy) fromEditor(ctx context.Context, m rpc.Message) {
 		err = p.editorAsked.ask(question{m.ID, m.Method, params.text("sessionId")})
 	}
 	if err != nil {
-		p.editor.Fail(m.ID, rpc.AsError(err, rpc.CodeInvalidParams))
+		p.editor.Queued.Fail(m.ID, rpc.AsError(err, rpc.CodeInvalidParams))
 		return
 	}
-	p.agent.Send(m)
+	p.agent.Queued.Send(m)
 }
 
 func opensSession(method string) bool {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/usher/usher/internal/host/job"
 	"github.com/usher/usher/internal/host/rpc"
+	"github.com/usher/usher/internal/panics"
 	"github.com/usher/usher/internal/sandbox"
 )
 
@@ -134,12 +135,13 @@ func (p *proxy) showTerminal(sessionID, toolCallID string, item object) {
 	}
 	t.shown.Do(func() {
 		go func() {
+			defer panics.Recover(p.sb.ReportPanic)
 			<-t.Done()
 			// Not before the update that is being passed on, which it replaces.
 			p.passing.Lock()
 			defer p.passing.Unlock()
 			text, _ := t.Output(false)
-			p.notify(sessionID, update{Kind: "tool_call_update", ToolCallID: toolCallID, Content: encode([]object{fillContent(object{}, text)})})
+			notify(p.editor.Sender, sessionID, update{Kind: "tool_call_update", ToolCallID: toolCallID, Content: encode([]object{fillContent(object{}, text)})})
 		}()
 	})
 }

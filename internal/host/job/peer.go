@@ -41,6 +41,7 @@ func StartPeer(ctx context.Context, sb *sandbox.Sandbox, cmd sandbox.Command) (*
 		return nil, err
 	}
 	p := &Peer{Conn: rpc.NewConn(out, lenient{in}), process: process, in: in, out: out, done: make(chan struct{})}
+	p.OnPanic = sb.ReportPanic
 	go func() {
 		defer close(p.done)
 		p.exit, _ = process.Wait() // a failure to wait shows in the status

@@ -21,12 +21,13 @@ type executeParams struct {
 }
 
 func (s *server) open() error {
-	if s.sb != nil {
+	if s.sb.Load() != nil {
 		return nil
 	}
 	sb, done, err := s.Open(s.Settings.Workspace)
 	if err == nil {
-		s.sb, s.done = sb, done
+		s.sb.Store(sb)
+		s.done = done
 	}
 	return err
 }
@@ -55,19 +56,19 @@ func (s *server) execute(ctx context.Context, m rpc.Message) error {
 		if err := prepare(&params); err != nil {
 			return err
 		}
-		s.calls.Go(ctx, m, func(ctx context.Context) (any, error) { return serve.Run(ctx, s.sb, params) })
+		s.calls.Go(ctx, m, func(ctx context.Context) (any, error) { return serve.Run(ctx, s.sb.Load(), params) })
 	case addDirCommand:
 		var params serve.DirParams
 		if err := prepare(&params); err != nil {
 			return err
 		}
-		result, err := serve.AddDir(ctx, s.sb, params)
-		s.conn.Reply(m.ID, result, err)
+		result, err := serve.AddDir(ctx, s.sb.Load(), params)
+		s.conn.Queued.Reply(m.ID, result, err)
 	case explainCommand:
 		if err := prepare(&struct{}{}); err != nil {
 			return err
 		}
-		s.conn.Reply(m.ID, s.sb.Report(), nil)
+		s.conn.Queued.Reply(m.ID, s.sb.Load().Report(), nil)
 	default:
 		return rpc.Errorf(rpc.CodeInvalidParams, "unknown command %.100q; the commands are %s, %s and %s", p.Command, runCommand, addDirCommand, explainCommand)
 	}

@@ -19,7 +19,7 @@ const maxSkipped = 16 * rpc.MaxMessage
 func newConn(in io.Reader, out io.Writer) *rpc.Conn {
 	lines := &unframer{in: bufio.NewReader(in)}
 	conn := rpc.NewConn(lines, framer{out})
-	lines.refuse = func(problem string) { conn.Fail(rpc.NoID(), rpc.Errorf(rpc.CodeInvalidRequest, "%s", problem)) }
+	lines.refuse = func(problem string) { conn.Queued.Fail(rpc.NoID(), rpc.Errorf(rpc.CodeInvalidRequest, "%s", problem)) }
 	return conn
 }
 

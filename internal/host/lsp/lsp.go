@@ -7,8 +7,10 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"sync/atomic"
 
 	"github.com/usher/usher/internal/host/rpc"
+	"github.com/usher/usher/internal/panics"
 	"github.com/usher/usher/internal/sandbox"
 	"github.com/usher/usher/internal/settings"
 	"github.com/usher/usher/internal/version"
@@ -33,7 +35,7 @@ type server struct {
 
 	initialized, shutDown bool
 
-	sb   *sandbox.Sandbox // nil until the settings let it open
+	sb   atomic.Pointer[sandbox.Sandbox] // nil until the settings let it open
 	done func()
 }
 
@@ -41,7 +43,9 @@ type server struct {
 func Serve(ctx context.Context, config Config, in io.Reader, out io.Writer) error {
 	conn := newConn(in, out)
 	defer conn.Close()
+	defer conn.Flush()
 	s := &server{Config: config, conn: conn, calls: rpc.NewCalls(conn), done: func() {}}
+	conn.OnPanic = s.reportPanic
 	defer func() { s.done() }()
 	defer s.calls.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -59,20 +63,28 @@ func Serve(ctx context.Context, config Config, in io.Reader, out io.Writer) erro
 		case m.Method == "exit":
 			return nil
 		case m.Method == "":
-			conn.Fail(rpc.NoID(), rpc.Errorf(rpc.CodeInvalidRequest, "got a response, but the server makes no requests"))
-		case m.ID == nil:
-			if err := s.notified(m); err != nil {
-				conn.Fail(rpc.NoID(), err)
-			}
+			conn.Queued.Fail(rpc.NoID(), rpc.Errorf(rpc.CodeInvalidRequest, "got a response, but the server makes no requests"))
 		default:
-			s.request(ctx, m)
+			conn.Handle(m, func() { s.request(ctx, m) })
 		}
+	}
+}
+
+// reportPanic uses the editor's log, as there may be no sandbox with its own.
+func (s *server) reportPanic(bug *panics.Error) {
+	s.conn.Queued.Notify("window/logMessage", logMessage{logError, bug.Error() + "\n" + bug.Stack})
+	if sb := s.sb.Load(); sb != nil {
+		sb.ReportPanic(bug)
 	}
 }
 
 func (s *server) request(ctx context.Context, m rpc.Message) {
 	var err error
 	switch {
+	case m.ID == nil:
+		if err := s.notified(m); err != nil {
+			s.conn.Queued.Fail(rpc.NoID(), err)
+		}
 	case s.shutDown:
 		err = rpc.Errorf(rpc.CodeInvalidRequest, "the server has been shut down")
 	case m.Method == "initialize":
@@ -81,14 +93,14 @@ func (s *server) request(ctx context.Context, m rpc.Message) {
 		err = rpc.Errorf(codeNotInitialized, "send initialize first")
 	case m.Method == "shutdown":
 		s.shutDown = true
-		s.conn.Reply(m.ID, nil, nil)
+		s.conn.Queued.Reply(m.ID, nil, nil)
 	case m.Method == "workspace/executeCommand":
 		err = s.execute(ctx, m)
 	default:
 		err = rpc.UnknownMethod(m.Method)
 	}
 	if err != nil {
-		s.conn.Fail(m.ID, err)
+		s.conn.Queued.Fail(m.ID, err)
 	}
 }
 
@@ -133,12 +145,18 @@ func (s *server) initialize(m rpc.Message) error {
 	s.initialized = true
 	// Open now, so that `usher ps` and `usher add-dir` find the sandbox.
 	err := s.open()
-	s.conn.Reply(m.ID, initializeResult{json.RawMessage(capabilities), serverInfo{"usher", version.String()}}, nil)
+	s.conn.Queued.Reply(m.ID, initializeResult{json.RawMessage(capabilities), serverInfo{"usher", version.String()}}, nil)
 	if err != nil {
-		s.conn.Notify("window/logMessage", logMessage{2, "commands cannot run yet: " + err.Error()})
+		s.conn.Queued.Notify("window/logMessage", logMessage{logWarning, "commands cannot run yet: " + err.Error()})
 	}
 	return nil
 }
+
+// The types of a logMessage.
+const (
+	logError   = 1
+	logWarning = 2
+)
 
 type logMessage struct {
 	Type    int    `json:"type"`
@@ -191,6 +209,6 @@ func (s *server) notified(m rpc.Message) error {
 	if m.Method != "textDocument/didClose" {
 		diagnostics = diagnose(s.Settings, path, doc.Text)
 	}
-	s.conn.Notify("textDocument/publishDiagnostics", publication{doc.URI, doc.Version, diagnostics})
+	s.conn.Queued.Notify("textDocument/publishDiagnostics", publication{doc.URI, doc.Version, diagnostics})
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/usher/usher/internal/filetool"
+	"github.com/usher/usher/internal/gateway"
 	"github.com/usher/usher/internal/host/job"
 	"github.com/usher/usher/internal/host/rpc"
 	"github.com/usher/usher/internal/sandbox"
@@ -45,6 +46,7 @@ func Serve(ctx context.Context, sb *sandbox.Sandbox, in io.Reader, out io.Writer
 		Instructions: where,
 		Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}},
 	})
+	srv.AddReceivingMiddleware(gateway.RecoverMCP(sb.ReportPanic))
 	add(s, srv, changes("Bash", "Run a shell command in the sandbox. Each starts in the workspace with no input; files persist between commands, variables do not."), text(s.bash))
 	add(s, srv, reads("BashOutput", "Get the new output of a background command, and whether it has ended."), text(s.bashOutput))
 	add(s, srv, changes("KillShell", "End a background command and everything that it started."), text(s.killShell))
@@ -58,7 +60,10 @@ func Serve(ctx context.Context, sb *sandbox.Sandbox, in io.Reader, out io.Writer
 		return filetool.Grep(ctx, sb, args)
 	}))
 	add(s, srv, reads("Permissions", "Show the directories and hosts that the sandbox allows, and where each rule comes from."), text(s.permissions))
-	return rpc.Failure(srv.Run(ctx, &transport{conn: rpc.NewConn(in, out)}))
+	conn := rpc.NewConn(in, out)
+	conn.OnPanic = sb.ReportPanic
+	defer conn.Flush()
+	return rpc.Failure(srv.Run(ctx, &transport{conn: conn}))
 }
 
 func reads(name, description string) *sdk.Tool {

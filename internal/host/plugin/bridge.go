@@ -58,22 +58,7 @@ func (b *bridge) serve(ctx context.Context) {
 		if err != nil {
 			break
 		}
-		if m.Method == "" {
-			continue // a response, though the bridge asks nothing
-		}
-		var p params
-		err = rpc.Decode(m.Params, &p)
-		switch {
-		case subtle.ConstantTimeCompare([]byte(p.Token), []byte(b.token)) != 1:
-			b.peer.Fail(m.ID, rpc.Errorf(codeBadToken, "params.token must be the value of DEEPCODE_PLUGIN_TOKEN"))
-		case err != nil:
-			b.peer.Fail(m.ID, err)
-		case m.Method == "log":
-			_, err = b.log.Write([]byte(p.Msg))
-			b.peer.Reply(m.ID, done{true}, err)
-		default:
-			calls.Go(ctx, m, func(ctx context.Context) (any, error) { return b.call(ctx, m.Method, p) })
-		}
+		b.peer.Handle(m, func() { b.dispatch(ctx, calls, m) })
 	}
 	calls.Wait()
 	// A plugin that only closed its output runs on.
@@ -83,6 +68,23 @@ func (b *bridge) serve(ctx context.Context) {
 	}
 	if code := b.peer.Stop(0); code != 0 && ctx.Err() == nil {
 		b.log.Print("ended with status ", code)
+	}
+}
+
+func (b *bridge) dispatch(ctx context.Context, calls *rpc.Calls, m rpc.Message) {
+	var p params
+	err := rpc.Decode(m.Params, &p)
+	switch {
+	case m.Method == "": // a response, though the bridge asks nothing
+	case subtle.ConstantTimeCompare([]byte(p.Token), []byte(b.token)) != 1:
+		b.peer.Fail(m.ID, rpc.Errorf(codeBadToken, "params.token must be the value of DEEPCODE_PLUGIN_TOKEN"))
+	case err != nil:
+		b.peer.Fail(m.ID, err)
+	case m.Method == "log":
+		_, err = b.log.Write([]byte(p.Msg))
+		b.peer.Reply(m.ID, done{true}, err)
+	default:
+		calls.Go(ctx, m, func(ctx context.Context) (any, error) { return b.call(ctx, m.Method, p) })
 	}
 }
 

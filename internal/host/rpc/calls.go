@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"sync"
+
+	"github.com/usher/usher/internal/panics"
 )
 
 const (
@@ -83,13 +85,13 @@ func NewCalls(conn *Conn) *Calls { return &Calls{conn: conn, slots: make(chan st
 // counted or cancelled, so a notification is refused.
 func (c *Calls) Go(ctx context.Context, m Message, run func(context.Context) (any, error)) {
 	if m.ID == nil {
-		c.conn.Fail(NoID(), Errorf(CodeInvalidRequest, "%s is a request, and needs an id", m.Method))
+		c.conn.Queued.Fail(NoID(), Errorf(CodeInvalidRequest, "%s is a request, and needs an id", m.Method))
 		return
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	if err := c.backlog.Add(m, cancel); err != nil {
 		cancel()
-		c.conn.Fail(m.ID, err)
+		c.conn.Queued.Fail(m.ID, err)
 		return
 	}
 	c.running.Go(func() {
@@ -100,13 +102,21 @@ func (c *Calls) Go(ctx context.Context, m Message, run func(context.Context) (an
 		case c.slots <- struct{}{}:
 			// Held until the answer is out, so unread answers are bounded too.
 			defer func() { <-c.slots }()
-			result, err = run(ctx)
+			result, err = c.run(ctx, run)
 		case <-ctx.Done():
 			err = ctx.Err()
 		}
 		c.backlog.Remove(m.ID)
 		c.conn.Reply(m.ID, result, err)
 	})
+}
+
+func (c *Calls) run(ctx context.Context, run func(context.Context) (any, error)) (result any, err error) {
+	defer panics.Recover(func(bug *panics.Error) {
+		c.conn.OnPanic(bug)
+		err = AsError(bug, CodeInternal)
+	})
+	return run(ctx)
 }
 
 // Cancel ends a request's context, and reports whether it was unanswered.

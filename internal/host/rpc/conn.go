@@ -7,17 +7,24 @@ import (
 	"errors"
 	"io"
 	"sync"
+
+	"github.com/usher/usher/internal/panics"
 )
 
-// A Conn exchanges messages with one peer. Any number of goroutines may send.
+// A Conn exchanges messages with one peer. Its own Sender waits for the peer to
+// read, so that nothing piles up.
 type Conn struct {
+	Sender
+	// Queued does not wait. It is for the goroutine that reads requests.
+	Queued Sender
+	// OnPanic logs a panic that was met while serving the peer. Set it before
+	// the first Receive.
+	OnPanic func(*panics.Error)
+
 	in       *LineReader
 	start    sync.Once
 	received chan Message
 	readErr  error // set before received is closed
-
-	mu  sync.Mutex
-	out io.Writer
 
 	closed context.Context
 	close  context.CancelCauseFunc
@@ -25,8 +32,13 @@ type Conn struct {
 
 // NewConn returns a connection that reads from in and writes to out.
 func NewConn(in io.Reader, out io.Writer) *Conn {
-	c := &Conn{in: NewLineReader(in), out: out, received: make(chan Message)}
+	outbox := NewOutbox(out)
+	c := &Conn{
+		Sender: Sender{outbox: outbox, wait: true}, Queued: Sender{outbox: outbox}, OnPanic: func(*panics.Error) {},
+		in: NewLineReader(in), received: make(chan Message),
+	}
 	c.closed, c.close = context.WithCancelCause(context.Background())
+	outbox.onFail = c.close
 	return c
 }
 
@@ -51,8 +63,25 @@ func (c *Conn) Receive(ctx context.Context) (Message, error) {
 	}
 }
 
+// Handle runs the code that serves one message. If that panics, the message
+// is answered with an error and the connection goes on.
+func (c *Conn) Handle(m Message, serve func()) {
+	defer panics.Recover(func(bug *panics.Error) {
+		c.OnPanic(bug)
+		if m.Method != "" {
+			c.Queued.Fail(m.ID, AsError(bug, CodeInternal))
+		}
+	})
+	serve()
+}
+
 func (c *Conn) read() {
 	defer close(c.received)
+	defer panics.Recover(func(bug *panics.Error) {
+		c.OnPanic(bug)
+		c.Queued.Fail(NoID(), AsError(bug, CodeInternal))
+		c.readErr = bug
+	})
 	for c.readErr == nil {
 		var line []byte
 		line, c.readErr = c.in.Next()
@@ -65,7 +94,7 @@ func (c *Conn) read() {
 			continue
 		}
 		if m, bad := parse(line); bad != nil {
-			c.Fail(orNull(m.ID), bad)
+			c.Queued.Fail(orNull(m.ID), bad)
 		} else {
 			c.deliver(m)
 		}
@@ -85,7 +114,7 @@ func (c *Conn) refuseLong(m Message) {
 		c.deliver(Message{ID: m.ID, Error: tooLong})
 		m.ID = nil
 	}
-	c.Fail(orNull(m.ID), tooLong)
+	c.Queued.Fail(orNull(m.ID), tooLong)
 }
 
 // NoID is the ID of an error that answers no known request.
@@ -96,61 +125,6 @@ func orNull(id json.RawMessage) json.RawMessage {
 		return NoID()
 	}
 	return id
-}
-
-// Send writes a message. A failure closes the connection, and Receive
-// reports it.
-func (c *Conn) Send(m Message) {
-	m.Version = "2.0"
-	line, err := encode(m)
-	if err == nil {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		_, err = c.out.Write(line)
-	}
-	if err != nil {
-		c.close(err)
-	}
-}
-
-// Reply answers a request with err if there is one, or else with result.
-// A notification, whose ID is nil, gets no answer.
-func (c *Conn) Reply(id json.RawMessage, result any, err error) {
-	var encoded []byte
-	if err == nil {
-		encoded, err = encode(result)
-	}
-	if err != nil {
-		c.Fail(id, err)
-	} else if id != nil {
-		c.Send(Message{ID: id, Result: encoded})
-	}
-}
-
-// Fail answers a request with an error.
-func (c *Conn) Fail(id json.RawMessage, err error) {
-	if id != nil {
-		c.Send(Message{ID: id, Error: AsError(err, CodeFailed)})
-	}
-}
-
-// Notify sends a notification.
-func (c *Conn) Notify(method string, params any) {
-	encoded, err := encode(params)
-	if err != nil {
-		c.close(err)
-		return
-	}
-	c.Send(Message{Method: method, Params: encoded})
-}
-
-// encode returns one line of JSON.
-func encode(value any) ([]byte, error) {
-	var line bytes.Buffer
-	enc := json.NewEncoder(&line)
-	enc.SetEscapeHTML(false)
-	err := enc.Encode(value)
-	return line.Bytes(), err
 }
 
 // Failure returns an error from Receive, unless it is an orderly end.

@@ -18,6 +18,7 @@ const (
 	CodeInvalidRequest = -32600
 	CodeUnknownMethod  = -32601
 	CodeInvalidParams  = -32602
+	CodeInternal       = -32603
 	CodeFailed         = -32000
 	CodeBusy           = -32005
 	CodeCancelled      = -32800

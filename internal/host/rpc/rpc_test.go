@@ -119,6 +119,7 @@ func FuzzConn(f *testing.F) {
 			}
 			conn.Send(m)
 		}
+		conn.Flush()
 		for line := range bytes.Lines(out.Bytes()) {
 			if !json.Valid(line) {
 				t.Errorf("sent %q", line)

@@ -98,7 +98,7 @@ func (s *server) fileError(err error) error {
 		return err
 	}
 	if failed.Denied() {
-		s.conn.Notify("policy/denied", notice{Message: failed.Error(), Hint: failed.Hint, Path: failed.Path})
+		s.conn.Queued.Notify("policy/denied", notice{Message: failed.Error(), Hint: failed.Hint, Path: failed.Path})
 	}
 	data, _ := json.Marshal(failed) // strings cannot fail
 	return &rpc.Error{Code: rpc.CodeFailed, Message: failed.Error(), Data: data}

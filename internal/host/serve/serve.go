@@ -25,37 +25,43 @@ type server struct {
 	calls     *rpc.Calls
 	streams   job.Table[*stream]
 	streaming sync.WaitGroup
+	writing   sync.WaitGroup
+	lookahead lookahead
 }
 
 // Serve answers one client until its input or the context ends.
 func Serve(ctx context.Context, sb *sandbox.Sandbox, in io.Reader, out io.Writer) error {
 	conn := rpc.NewConn(in, out)
+	conn.OnPanic = sb.ReportPanic
 	defer conn.Close()
+	defer conn.Flush()
 	s := &server{sb: sb, conn: conn, calls: rpc.NewCalls(conn)}
 	defer s.relayEvents()()
 	defer s.streaming.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	for {
-		m, err := conn.Receive(ctx)
+		m, err := s.lookahead.receive(ctx, conn)
 		if err == nil {
-			s.dispatch(ctx, m)
+			conn.Handle(m, func() { s.dispatch(ctx, m) })
 			continue
 		}
 		if !errors.Is(err, io.EOF) {
 			cancel()
 		}
 		s.calls.Wait()
+		s.writing.Wait()
 		return rpc.Failure(err)
 	}
 }
 
-// dispatch does all but command/run and fs/read before the next message is
-// read, so that changes take effect in the order in which they were sent.
+// dispatch finishes all but command/run and fs/read before it returns, so that
+// changes take effect in the order in which they were sent. It never waits for
+// the client to read.
 func (s *server) dispatch(ctx context.Context, m rpc.Message) {
 	switch m.Method {
 	case "":
-		s.conn.Fail(rpc.NoID(), rpc.Errorf(rpc.CodeInvalidRequest, "got a response, but the server makes no requests"))
+		s.conn.Queued.Fail(rpc.NoID(), rpc.Errorf(rpc.CodeInvalidRequest, "got a response, but the server makes no requests"))
 	case "command/run":
 		s.calls.Go(ctx, m, func(ctx context.Context) (any, error) {
 			return with(m, func(p RunParams) (any, error) { return Run(ctx, s.sb, p) })
@@ -66,10 +72,22 @@ func (s *server) dispatch(ctx context.Context, m rpc.Message) {
 		})
 	case "command/start":
 		s.startStream(ctx, m)
+	case "fs/write":
+		// It runs in the sandbox, where a command could hold it up.
+		running, done := context.WithCancel(ctx)
+		s.writing.Go(func() {
+			defer done()
+			s.conn.Handle(m, func() { s.answer(ctx, m) })
+		})
+		s.lookahead.await(running, s.conn)
 	default:
-		result, err := s.call(ctx, m)
-		s.conn.Reply(m.ID, result, err)
+		s.answer(ctx, m)
 	}
+}
+
+func (s *server) answer(ctx context.Context, m rpc.Message) {
+	result, err := s.call(ctx, m)
+	s.conn.Queued.Reply(m.ID, result, err)
 }
 
 func (s *server) call(ctx context.Context, m rpc.Message) (any, error) {

@@ -48,7 +48,7 @@ func (s *server) startStream(ctx context.Context, m rpc.Message) {
 		id, err := s.streams.Add(func(id string) (*stream, error) { return s.launch(ctx, p, processRef{id}, announced) })
 		return processRef{id}, err
 	})
-	s.conn.Reply(m.ID, result, err)
+	s.conn.Queued.Reply(m.ID, result, err)
 }
 
 func (s *server) launch(ctx context.Context, p CommandParams, ref processRef, announced <-chan struct{}) (*stream, error) {

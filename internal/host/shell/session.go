@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 
 	"github.com/usher/usher/internal/host/job"
+	"github.com/usher/usher/internal/panics"
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/sandbox"
 )
@@ -131,9 +132,21 @@ func (s *session) relay(from io.Reader, show func([]byte), marked func(mark)) {
 			case <-s.stopped:
 			}
 		}}
-		_, _ = io.Copy(split, from) // a terminal ends with an error
+		for s.copyOutput(split, from) != nil {
+			split.held = nil
+		}
 		show(split.held)
 	})
+}
+
+// copyOutput returns an error only for a panic, which costs one piece of output.
+func (s *session) copyOutput(to io.Writer, from io.Reader) (err error) {
+	defer panics.Recover(func(bug *panics.Error) {
+		s.sb.ReportPanic(bug)
+		err = bug
+	})
+	_, _ = io.Copy(to, from) // a terminal ends with an error
+	return nil
 }
 
 // send does not wait, as the shell may first have a mark to deliver.

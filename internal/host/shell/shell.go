@@ -66,6 +66,13 @@ func loop(ctx context.Context, sb *sandbox.Sandbox, c console) (status int, err 
 	notices := watch(sb)
 	defer notices.stop()
 	changed := dirsWatcher(sb)
+	catchUp := func() error {
+		if !changed() {
+			return nil
+		}
+		c.warn("usher: this backend needs a new shell for the change; variables carry over, and jobs end")
+		return c.renew(ctx, c)
+	}
 	for {
 		notices.flush(c)
 		text, err := readCommand(ctx, sb, c)
@@ -81,12 +88,13 @@ func loop(ctx context.Context, sb *sandbox.Sandbox, c console) (status int, err 
 			return status, err
 		case isSlash:
 			status = runSlash(ctx, sb, c, name, rest)
+			// Now, or background jobs would keep what was just removed.
+			if err := catchUp(); err != nil {
+				return status, err
+			}
 		default:
-			if changed() {
-				c.warn("usher: this backend needs a new shell for the change; variables carry over, and jobs end")
-				if err := c.renew(ctx, c); err != nil {
-					return status, err
-				}
+			if err := catchUp(); err != nil {
+				return status, err
 			}
 			if status, err = c.run(ctx, text); err != nil {
 				notices.flush(c)

@@ -12,6 +12,7 @@ import (
 	"unicode"
 
 	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/panics"
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/sandbox"
@@ -58,7 +59,11 @@ func Find(name string) (Command, bool) {
 
 // Run carries the command out and returns the reply. With an error, the reply
 // says what part was done.
-func (c Command) Run(ctx context.Context, sb *sandbox.Sandbox, rest string) (string, error) {
+func (c Command) Run(ctx context.Context, sb *sandbox.Sandbox, rest string) (_ string, err error) {
+	defer panics.Recover(func(bug *panics.Error) {
+		sb.ReportPanic(bug)
+		err = bug
+	})
 	args, err := words(rest)
 	if err != nil {
 		return "", err
