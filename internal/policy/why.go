@@ -81,17 +81,22 @@ func (p *Policy) remedy(rule *Rule, at, grant string) string {
 	return "to allow it, " + grant
 }
 
-// Quote returns s as one word of a shell command.
+// Quote returns s as one word of a command that a person is shown.
 func Quote(s string) string {
+	if printable.Is(s) {
+		return ShellWord(s)
+	}
+	escaped := strconv.Quote(s)
+	return "$'" + strings.ReplaceAll(escaped[1:len(escaped)-1], "'", `\'`) + "'"
+}
+
+// ShellWord returns s as one word for any sh to run. It keeps control characters.
+func ShellWord(s string) string {
 	plain := func(r rune) bool {
 		return r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' || strings.ContainsRune("/._-:@%+=,", r)
 	}
 	if s != "" && !strings.ContainsFunc(s, func(r rune) bool { return !plain(r) }) {
 		return s
-	}
-	if !printable.Is(s) {
-		escaped := strconv.Quote(s)
-		return "$'" + strings.ReplaceAll(escaped[1:len(escaped)-1], "'", `\'`) + "'"
 	}
 	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
 }

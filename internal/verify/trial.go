@@ -108,7 +108,7 @@ func (t *trial) try(probes ...probe) ([]bool, error) {
 	}
 	// A host that fails to confine has only the program outside.
 	out, err := t.session.Run(fmt.Sprintf(`u=%s; [ -x "$u" ] || u=%s; "$u" %s %s`,
-		policy.Quote(t.preview.Self), policy.Quote(t.program), helper.Arg(), policy.Quote(string(encoded))))
+		policy.ShellWord(t.preview.Self), policy.ShellWord(t.program), helper.Arg(), policy.ShellWord(string(encoded))))
 	if err != nil {
 		return nil, err
 	}

@@ -122,7 +122,7 @@ func typed(prompt []block) string {
 		if b.Type == "text" {
 			line.WriteString(b.Text)
 		} else if u, err := url.Parse(b.URI); i > 0 && b.Type == "resource_link" && err == nil && u.Scheme == "file" {
-			line.WriteString(" " + policy.Quote(u.Path) + " ")
+			line.WriteString(" " + policy.ShellWord(u.Path) + " ")
 		} else {
 			break
 		}

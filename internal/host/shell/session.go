@@ -151,7 +151,7 @@ func (s *session) copyOutput(to io.Writer, from io.Reader) (err error) {
 
 // send does not wait, as the shell may first have a mark to deliver.
 func (s *session) send(command string) {
-	go fmt.Fprintf(s.commands, s.wrap, policy.Quote(command))
+	go fmt.Fprintf(s.commands, s.wrap, policy.ShellWord(command))
 }
 
 // stop ends the session. Its readers end when the streams are closed.

@@ -39,7 +39,7 @@ func FuzzWords(f *testing.F) {
 	f.Add(`a 'b`, `"c\`)
 	f.Fuzz(func(t *testing.T, a, b string) {
 		_, _ = words(a)
-		got, err := words(policy.Quote(a) + " " + policy.Quote(b))
+		got, err := words(policy.ShellWord(a) + " " + policy.ShellWord(b))
 		if utf8.ValidString(a) && utf8.ValidString(b) && !slices.Equal(got, []string{a, b}) {
 			t.Errorf("got %q, %v", got, err)
 		}

@@ -42,7 +42,7 @@ func (h *lineHost) send(line string) (string, error) {
 
 func (h *lineHost) session() *Session {
 	return &Session{Close: h.close, Run: func(script string) (string, error) {
-		return h.send("sh -c " + policy.Quote(script) + " </dev/null 2>&1")
+		return h.send("sh -c " + policy.ShellWord(script) + " </dev/null 2>&1")
 	}}
 }
 
@@ -93,4 +93,4 @@ func openShell(l Launch) (*Session, error) {
 	return s, nil
 }
 
-func slashLine(verb, dir string) string { return "/" + verb + " --no-save " + policy.Quote(dir) }
+func slashLine(verb, dir string) string { return "/" + verb + " --no-save " + policy.ShellWord(dir) }

@@ -38,7 +38,7 @@ func openMCP(l Launch) (*Session, error) {
 		Close:  c.close,
 		Change: l.change,
 		Run: func(script string) (string, error) {
-			return use("Bash", texts{"command": "sh -c " + policy.Quote(script) + "; :"})
+			return use("Bash", texts{"command": "sh -c " + policy.ShellWord(script) + "; :"})
 		},
 		ReadFile: func(path string) (string, error) { return use("Read", texts{"file_path": path}) },
 		WriteFile: func(path, content string) error {

@@ -54,7 +54,7 @@ func openPlugin(l Launch) (*Session, error) {
 		Change: l.change,
 		Run: func(script string) (string, error) {
 			var result streams
-			err := c.call("bash", texts{"token": token, "command": "sh -c " + policy.Quote(script)}, &result)
+			err := c.call("bash", texts{"token": token, "command": "sh -c " + policy.ShellWord(script)}, &result)
 			return result.String(), err
 		},
 		ReadFile: func(path string) (text string, err error) {
