@@ -15,6 +15,9 @@ type Plan struct {
 	Links     []Link   // to create where no real directory shows them
 	Pins      []string // directories and links that cannot be renamed or removed
 	Online    bool     // the policy allows at least one host
+	// Usual are the mounts that the next launch is likely to have too, so
+	// their mount points in the private home are left for it.
+	Usual []string
 }
 
 // SelfPath is where a jail with a root of its own shows usher's program. /dev
@@ -88,6 +91,40 @@ func (p Plan) KindAt(at string) MountKind {
 		}
 	}
 	return kind
+}
+
+// A Fate is what has become of a file since it was planned.
+type Fate int
+
+// The fates. When in doubt, a file is Unchanged, and mounting it fails.
+const (
+	Unchanged Fate = iota
+	Gone           // or replaced by a link
+	OtherKind      // a file for a directory, or the reverse
+)
+
+// Existing returns the plan without the mounts whose files are gone. Where a
+// file is now of the other kind, a grant is dropped and a cover is adapted.
+func (p Plan) Existing(lookUp func(at string, file bool) Fate) Plan {
+	byPath := map[string]Mount{"/": p.Mounts[0]}
+	mounts := []Mount{p.Mounts[0]}
+	for _, m := range p.Mounts[1:] {
+		outer := Enclosing(byPath, m.Path).Kind
+		byPath[m.Path] = m
+		cover := outer.Real() && m.Kind == Empty || outer == Writable && m.Kind == ReadOnly
+		fate := Unchanged
+		if cover || m.Kind.Real() {
+			fate = lookUp(m.Path, m.File)
+		}
+		if cover && fate == OtherKind {
+			m.File = !m.File
+		} else if fate != Unchanged {
+			continue
+		}
+		mounts = append(mounts, m)
+	}
+	p.Mounts = mounts
+	return p
 }
 
 // Enclosing returns the value for the nearest path above at, in a map that

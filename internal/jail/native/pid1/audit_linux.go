@@ -13,19 +13,20 @@ import (
 // audit compares the kernel's mount table with the plan: each planned mount
 // is on top at its path with the planned access, and nothing else is there
 // but what came inside a real tree, with no more access than that tree.
-func (m *mounter) audit(top *node) error {
-	table, err := readMountTable()
-	if err != nil {
-		return err
-	}
+func (m *mounter) audit(top *node, table map[uint64]mountinfo.Entry) (err error) {
 	planned := make(map[uint64]jail.MountKind)
 	top.walk(func(n *node) bool {
-		want := m.live[n.Path].id
-		planned[want.mount] = n.Kind
-		got, _ := identifyAt(unix.AT_FDCWD, n.Path)
-		if entry, listed := table[want.mount]; err == nil && (got != want || !listed) {
+		want, live := m.live[n.Path]
+		if err != nil || n.filler && !live {
+			return true
+		}
+		planned[want.id.mount] = n.Kind
+		got, lookErr := identifyAt(unix.AT_FDCWD, n.Path)
+		entry, listed := table[want.id.mount]
+		switch {
+		case lookErr != nil || got != want.id || !listed || want.Mount != n.Mount:
 			err = fmt.Errorf("%s is not mounted as planned", n.Path)
-		} else if err == nil && entry.ReadOnly != wantReadOnly(n.Kind) {
+		case entry.ReadOnly != wantReadOnly(n.Kind) && (!n.filler || !entry.ReadOnly):
 			err = accessError(n)
 		}
 		return true
@@ -60,7 +61,10 @@ func auditRest(table map[uint64]mountinfo.Entry, planned map[uint64]jail.MountKi
 			owner = table[owner].Parent
 		}
 		kind := planned[owner]
-		explained := owner == id || extra[owner] || kind.Real() || kind == jail.Home || kind == stageKind
+		if kind == "" && extra[owner] {
+			continue
+		}
+		explained := owner == id || kind.Real() || kind == jail.Home || kind == stageKind
 		if !explained || owner != id && table[owner].ReadOnly && !entry.ReadOnly {
 			return fmt.Errorf("the mount at %s is not in the plan", entry.Path)
 		}

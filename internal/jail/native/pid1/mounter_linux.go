@@ -20,12 +20,20 @@ type mounter struct {
 	serial        int // names things in the store
 
 	root      int  // the jail's root
-	pivoted   bool // it is complete, and the machine's is gone
+	running   bool // it is complete, and the machine's is gone
 	workspace string
 	live      map[string]placed
-	pins      map[string]pinned
-	revoked   []seal          // covered mounts that are not yet read-only
+	handles   map[uint64]int  // by mount ID, for those that can move or be moved
 	extra     map[uint64]bool // mounts that we made besides the live ones
+	pins      map[string]pinned
+	views     map[string]bool // the slots that hold pins
+	piles     map[string]*pile
+	revoked   []seal // buried mounts that are not yet read-only
+	sealErr   error  // a seal's failure, until it is reported
+
+	planned []jail.Mount // when the piles were last collected
+	stacked int          // trees since then
+	mounts  int          // in the namespace, after the last change
 }
 
 // placed is a mount as it was made.
@@ -33,13 +41,21 @@ type placed struct {
 	jail.Mount
 	id      identity
 	backing string // an Empty directory's name in the store
+	filler  bool   // as in node
+	// guard is the ID of an empty mount beneath this one, in a real tree. It
+	// keeps that tree's files from showing when this mount is moved away.
+	guard     uint64
+	hidesOurs bool // older mounts of ours lie beneath the guard
 }
 
 // hiddenFile is the store's file that nobody can open.
 const hiddenFile = "hidden"
 
 func newMounter(self string) (*mounter, error) {
-	m := &mounter{self: self, live: make(map[string]placed), pins: make(map[string]pinned), extra: make(map[uint64]bool)}
+	m := &mounter{
+		self: self, live: make(map[string]placed), handles: make(map[uint64]int), extra: make(map[uint64]bool),
+		pins: make(map[string]pinned), views: make(map[string]bool), piles: make(map[string]*pile),
+	}
 	namespace := func(fd *int) func() error {
 		return func() (err error) {
 			*fd, err = unix.Open("/proc/thread-self/ns/mnt", unix.O_RDONLY|unix.O_CLOEXEC, 0)
@@ -94,8 +110,9 @@ func (m *mounter) nextName() string {
 
 func (m *mounter) apply(plan jail.Plan) error {
 	m.workspace = plan.Workspace
-	if plan = complete(plan, m.self); !m.pivoted {
-		return m.buildRoot(plan)
+	if !m.running {
+		m.planned = plan.Mounts
+		return m.buildRoot(complete(plan, m.self))
 	}
 	return m.update(plan)
 }
@@ -150,115 +167,14 @@ func (m *mounter) buildRoot(plan jail.Plan) (err error) {
 	if err := unix.Unmount(".", unix.MNT_DETACH); err != nil {
 		return fmt.Errorf("drop the machine's root: %w", err)
 	}
-	m.pivoted = true
-	if err := m.pin(plan.Pins); err != nil {
-		return err
-	}
-	return m.audit(top)
-}
-
-// create returns the unattached mount for a node, and records it in made.
-func (m *mounter) create(n *node, made map[string]placed) (int, error) {
-	p := placed{Mount: n.Mount}
-	tree, err := m.source(&p)
+	err = m.pin(plan.Pins)
+	m.running = true
 	if err != nil {
-		if n.Kind == procKind || n.Kind == ptsKind {
-			return -1, &jail.UnavailableError{Cause: err.Error()}
-		}
-		return -1, fmt.Errorf("mount %s: %w", n.Path, err)
-	}
-	p.id, err = identify(tree)
-	if err != nil || p.id.kind == unix.S_IFLNK || (p.id.kind != unix.S_IFDIR) != n.File {
-		unix.Close(tree)
-		return -1, fmt.Errorf("mount %s: it changed while the sandbox was being set up", n.Path)
-	}
-	if under, twice := made[n.Path]; twice {
-		m.extra[under.id.mount] = true
-	}
-	made[n.Path] = p
-	return tree, nil
-}
-
-func (m *mounter) source(p *placed) (int, error) {
-	switch p.Kind {
-	case jail.Writable, jail.Home:
-		return m.borrow(unix.AT_FDCWD, p.Source, inert)
-	case jail.ReadOnly:
-		return m.borrow(unix.AT_FDCWD, p.Source, readOnly)
-	case jail.Device: // read-only stops chmod, not use
-		return m.borrow(unix.AT_FDCWD, p.Source, readOnly&^unix.MOUNT_ATTR_NODEV)
-	case jail.Temp:
-		return fresh("tmpfs", inert, "mode", "1777")
-	case ptsKind:
-		return fresh("devpts", unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NOEXEC, "ptmxmode", "0666", "mode", "0620")
-	case procKind:
-		return newProc()
-	}
-	if p.File {
-		return m.borrow(m.store, hiddenFile, readOnly)
-	}
-	mode := uint32(0o755)
-	if p.Kind == stageKind {
-		mode = 0
-	}
-	p.backing = m.nextName()
-	if err := unix.Mkdirat(m.store, p.backing, mode); err != nil {
-		return -1, err
-	}
-	return m.borrow(m.store, p.backing, readOnly)
-}
-
-// borrow clones a tree from the machine's namespace.
-func (m *mounter) borrow(dir int, path string, attributes uint64) (int, error) {
-	if err := enter(m.machine); err != nil {
-		return -1, err
-	}
-	tree, err := clone(dir, path, attributes)
-	return tree, errors.Join(err, enter(m.jail))
-}
-
-// fill makes everything that lies in a node, whose attached mount is dir.
-func (m *mounter) fill(n *node, dir int, made map[string]placed) error {
-	if n.Kind == procKind {
-		return m.maskProc(dir)
-	}
-	if err := m.makeLinks(n, made[n.Path], dir); err != nil {
 		return err
 	}
-	for _, child := range n.children {
-		if err := m.makeMountPoint(child, made[n.Path], dir); err != nil {
-			return err
-		}
-		for range m.copies(child) {
-			tree, err := m.create(child, made)
-			if err != nil {
-				return err
-			}
-			if err = attach(tree, dir, child.rel()); err != nil {
-				err = fmt.Errorf("mount %s: %w", child.Path, err)
-			} else {
-				err = m.fill(child, tree, made)
-			}
-			unix.Close(tree)
-			if err != nil {
-				return err
-			}
-		}
+	table, err := readMountTable()
+	if err != nil {
+		return err
 	}
-	return nil
-}
-
-// movable reports whether a mount is carried along when the tree around it is
-// replaced, so that commands working in it keep their directory.
-func (m *mounter) movable(mount jail.Mount) bool {
-	return !mount.File && (mount.Kind == jail.Writable || mount.Kind.Private() || mount.Path == m.workspace)
-}
-
-// copies says how many times to mount a node. Moving one out of a real tree
-// must not bare what it covered, so a second copy stays beneath it.
-func (m *mounter) copies(n *node) int {
-	if m.movable(n.Mount) && n.parent.Kind.Real() {
-		return 2
-	}
-	return 1
+	return m.audit(top, table)
 }

@@ -1,8 +1,10 @@
 package pid1
 
 import (
+	"errors"
 	"fmt"
 	"path"
+	"slices"
 
 	"golang.org/x/sys/unix"
 )
@@ -19,13 +21,15 @@ type pinned struct {
 }
 
 func (m *mounter) pin(paths []string) error {
-	views := make(map[string]string) // a parent directory's place in the stage
+	views := make(map[string]string) // a parent directory's slot
+	var errs []error
 	for _, at := range paths {
-		if err := m.pinOne(at, views); err != nil {
-			return fmt.Errorf("keep %s from being renamed: %w", at, err)
+		// A path may have gone since a running jail's plan was made.
+		if err := m.pinOne(at, views); err != nil && (!m.running || !isMissing(err)) {
+			errs = append(errs, fmt.Errorf("keep %s from being renamed: %w", at, err))
 		}
 	}
-	return nil
+	return errors.Join(errs...)
 }
 
 func (m *mounter) pinOne(at string, views map[string]string) error {
@@ -45,9 +49,10 @@ func (m *mounter) pinOne(at string, views map[string]string) error {
 			return err
 		}
 		defer unix.Close(view)
-		if views[parent], err = m.stage(view, false); err != nil {
+		if views[parent], err = m.stage(view); err != nil {
 			return err
 		}
+		m.views[views[parent]] = true
 	}
 	source := hiddenFile
 	if entry.kind == unix.S_IFDIR {
@@ -67,17 +72,30 @@ func (m *mounter) pinOne(at string, views map[string]string) error {
 	return attach(weight, unix.AT_FDCWD, p.at)
 }
 
-// stage attaches a tree where no command can reach it, and returns the place.
-func (m *mounter) stage(tree int, file bool) (string, error) {
-	name, mode := m.nextName(), uint32(unix.S_IFDIR)
-	if file {
-		mode = unix.S_IFREG
+// unpinAllBut removes the other pins, except in trees that can still be written.
+func (m *mounter) unpinAllBut(paths []string) (err error) {
+	wanted := make(map[string]bool)
+	for _, at := range paths {
+		wanted[at] = true
 	}
-	if err := ensure(m.store, m.live[stagePath].backing+"/"+name, mode); err != nil {
-		return "", err
+	used := make(map[string]bool)
+	for at, p := range m.pins {
+		if wanted[at] || slices.ContainsFunc(m.revoked, func(s seal) bool { return within(at, s.path) }) {
+			used[path.Dir(p.at)] = true
+			continue
+		}
+		delete(m.pins, at)
+		if id, lookErr := identifyAt(unix.AT_FDCWD, p.at); lookErr == nil && id.mount == p.mount {
+			err = errors.Join(err, unix.Unmount(p.at, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW))
+		}
 	}
-	at := stagePath + "/" + name
-	return at, attach(tree, unix.AT_FDCWD, at)
+	for view := range m.views {
+		if !used[view] {
+			delete(m.views, view)
+			err = errors.Join(err, m.discard(view))
+		}
+	}
+	return err
 }
 
 // identifyReal identifies the machine's own file at a path.

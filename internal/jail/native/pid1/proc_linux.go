@@ -13,6 +13,19 @@ func newProc() (int, error) {
 		// Root owns every knob here, and even a chmod would reach the machine's /proc.
 		attributes |= unix.MOUNT_ATTR_RDONLY
 	}
+	// The kernel refuses a /proc that keeps access times unlike the machine's.
+	var st unix.Statfs_t
+	if err := unix.Statfs("/proc", &st); err != nil {
+		return -1, fmt.Errorf("examine /proc: %w", err)
+	}
+	if st.Flags&unix.ST_NOATIME != 0 {
+		attributes |= unix.MOUNT_ATTR_NOATIME
+	} else if st.Flags&unix.ST_RELATIME == 0 {
+		attributes |= unix.MOUNT_ATTR_STRICTATIME
+	}
+	if st.Flags&unix.ST_NODIRATIME != 0 {
+		attributes |= unix.MOUNT_ATTR_NODIRATIME
+	}
 	return fresh("proc", attributes)
 }
 
@@ -34,7 +47,7 @@ func (m *mounter) maskProc(proc int) error {
 	}
 	var errs []error
 	for _, name := range hidden {
-		if unix.Faccessat(proc, name, unix.F_OK, 0) == nil {
+		if err := unix.Faccessat(proc, name, unix.F_OK, 0); !errors.Is(err, unix.ENOENT) {
 			tree, err := m.borrow(m.store, hiddenFile, readOnly)
 			errs = append(errs, mask(name, tree, err))
 		}

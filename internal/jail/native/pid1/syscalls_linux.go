@@ -118,5 +118,55 @@ func attach(tree, dir int, path string) error {
 		return err
 	}
 	defer unix.Close(target)
+	return moveOnto(tree, target)
+}
+
+// moveOnto is attach for a target that is open already.
+func moveOnto(tree, target int) error {
 	return unix.MoveMount(tree, "", target, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
+}
+
+func duplicate(fd int) (int, error) { return unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0) }
+
+// isMissing reports whether open failed because the path leads nowhere.
+func isMissing(err error) bool {
+	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
+}
+
+func isDeleted(fd int) bool {
+	var st unix.Stat_t
+	return unix.Fstat(fd, &st) == nil && st.Nlink == 0
+}
+
+func isReadOnly(fd int) bool {
+	var st unix.Statfs_t
+	return unix.Fstatfs(fd, &st) == nil && st.Flags&unix.ST_RDONLY != 0
+}
+
+// list returns the names in a directory of the store.
+func list(dir int, path string) (names []string, err error) {
+	fd, err := unix.Openat(dir, path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(fd)
+	for buffer := make([]byte, 4<<10); ; {
+		n, err := unix.ReadDirent(fd, buffer)
+		if n <= 0 {
+			return names, err
+		}
+		_, _, names = unix.ParseDirent(buffer[:n], -1, names)
+	}
+}
+
+// removeAll removes a file or a tree in the store.
+func removeAll(dir int, path string) error {
+	if err := unix.Unlinkat(dir, path, 0); !errors.Is(err, unix.EISDIR) {
+		return err
+	}
+	names, err := list(dir, path)
+	for _, name := range names {
+		err = errors.Join(err, removeAll(dir, path+"/"+name))
+	}
+	return errors.Join(err, unix.Unlinkat(dir, path, unix.AT_REMOVEDIR))
 }

@@ -8,9 +8,6 @@ import (
 	"github.com/usher/usher/internal/jail"
 )
 
-// stagePath is where trees are put together before they come into view.
-const stagePath = "/dev/.usher/stage"
-
 // Kinds of mount that only this backend plans.
 const (
 	procKind  jail.MountKind = "proc"
@@ -41,6 +38,21 @@ func (n *node) walk(visit func(*node) (descend bool)) {
 			child.walk(visit)
 		}
 	}
+}
+
+// withoutFillers returns a copy of a tree that is to be built afresh, and so
+// has nothing stale to fill in for.
+func (n *node) withoutFillers(parent *node) *node {
+	clean := &node{Mount: n.Mount, parent: parent, filler: n.filler}
+	n.walk(func(d *node) bool {
+		if d != n && !d.filler {
+			clean.children = append(clean.children, d.withoutFillers(clean))
+			return false
+		}
+		clean.links = append(clean.links, d.links...)
+		return true
+	})
+	return clean
 }
 
 // complete adds what every jail has to a plan.

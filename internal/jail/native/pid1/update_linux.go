@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -12,68 +11,129 @@ import (
 	"github.com/usher/usher/internal/jail"
 )
 
-// A running jail is changed only by stacking. What differs from the plan is
-// built whole in the stage and moved on top in one step, so a granted tree is
-// never seen without its covers. Unmounting would strip the covers from a
-// tree in which a command still has its working directory.
+// A running jail is changed by stacking. What differs from the plan is built
+// whole in the stage and moved on top in one step, so a granted tree is never
+// seen without its covers.
 
 func (m *mounter) update(plan jail.Plan) error {
-	top := nest(plan, slices.Collect(maps.Keys(m.live)))
-	if top.Mount != m.live["/"].Mount {
+	if plan.Mounts[0] != m.live["/"].Mount {
 		return errors.New("access to / cannot change in a running sandbox; grant a directory below it")
 	}
+	if err := enter(m.machine); err != nil {
+		return err
+	}
+	plan = plan.Existing(lookUp)
+	if err := enter(m.jail); err != nil {
+		return err
+	}
+	// Each step runs even if one before it failed, so that one bad path cannot
+	// hold up a revoke.
+	errs := []error{m.restoreDisplaced(), m.collectPiles(plan)}
+	top := nest(complete(plan, m.self), slices.Collect(maps.Keys(m.live)))
 	top.walk(func(n *node) bool {
 		if n.filler {
 			n.File = m.live[n.Path].File
 		}
 		return true
 	})
-	// Go on after a failure, so that one bad path cannot hold up a revoke.
-	err := errors.Join(m.pin(plan.Pins), m.reconcile(top, m.root))
+	errs = append(errs, m.pin(plan.Pins), m.reconcile(top, m.root))
 	m.sealRevoked()
-	return err
+	errs = append(errs, m.sealErr, m.unpinAllBut(plan.Pins))
+	m.sealErr = nil
+	table, err := readMountTable()
+	if err == nil {
+		err = m.freeUnused(table)
+	}
+	if err := errors.Join(append(errs, err)...); err != nil {
+		return err
+	}
+	return m.audit(top, table)
 }
 
-// reconcile mends what lies in a node whose own mount, dir, is right.
+// lookUp says what has become of a planned file, in the current namespace.
+func lookUp(at string, file bool) jail.Fate {
+	id, err := identifyAt(unix.AT_FDCWD, at)
+	switch {
+	case isMissing(err) || id.kind == unix.S_IFLNK:
+		return jail.Gone
+	case err == nil && file == (id.kind == unix.S_IFDIR):
+		return jail.OtherKind
+	default:
+		return jail.Unchanged
+	}
+}
+
+// reconcile updates what lies in a node whose own mount, dir, is right.
 func (m *mounter) reconcile(n *node, dir int) error {
 	errs := []error{m.makeLinks(n, m.live[n.Path], dir)}
 	for _, child := range n.children {
-		fd, old := m.openLive(dir, child.rel(), child.Path)
-		switch {
-		case fd >= 0 && old.Mount == child.Mount && m.current(old):
-			errs = append(errs, m.reconcile(child, fd))
-		case fd < 0 && child.filler: // its mount point was removed outside
-			delete(m.live, child.Path)
-			for _, orphan := range child.children {
-				orphan.parent = n
-			}
-			errs = append(errs, m.reconcile(&node{Mount: n.Mount, children: child.children}, dir))
-		default:
-			errs = append(errs, m.replace(child, dir))
-		}
-		if fd >= 0 {
-			unix.Close(fd)
-		}
+		child.parent = n
+		errs = append(errs, m.reconcileChild(child, dir))
 	}
 	return errors.Join(errs...)
 }
 
-// openLive returns a handle on the mount that we made for a path, or -1 if
-// something else is there now.
-func (m *mounter) openLive(dir int, rel, at string) (int, placed) {
-	old, ok := m.live[at]
+func (m *mounter) reconcileChild(n *node, dir int) error {
+	old := m.live[n.Path]
+	fd, err := m.openLive(n.Path)
+	switch {
+	case errors.Is(err, errNotMounted) && n.filler: // its mount point was removed outside
+		m.forgetOne(n.Path)
+		return m.reconcile(&node{Mount: n.parent.Mount, children: n.children}, dir)
+	case errors.Is(err, errNotMounted):
+		m.forgetOne(n.Path)
+		return m.replace(n, dir)
+	case err != nil:
+		return fmt.Errorf("find the mount at %s: %w", n.Path, err)
+	}
+	defer unix.Close(fd)
+	if old.Mount == n.Mount && m.current(old) {
+		old.filler = n.filler
+		m.live[n.Path] = old
+		return m.reconcile(n, fd)
+	}
+	if !n.parent.Kind.Real() && (old.File != n.File || !m.current(old) && (old.File || isDeleted(fd))) {
+		// Nothing can be stacked on a deleted file, or on one of the other kind.
+		return errors.Join(m.evict(n.Path), m.replace(n, dir))
+	}
+	return m.replace(n, dir)
+}
+
+var errNotMounted = errors.New("the mount is no longer there")
+
+// openLive returns a new handle on the mount that we made for a path.
+func (m *mounter) openLive(at string) (int, error) {
+	p, ok := m.live[at]
 	if !ok {
-		return -1, old
+		return -1, errNotMounted
 	}
-	fd, err := open(dir, rel)
-	if err != nil {
-		return -1, old
+	return m.openPlaced(p)
+}
+
+func (m *mounter) openPlaced(p placed) (int, error) {
+	if handle, held := m.handles[p.id.mount]; held {
+		return duplicate(handle)
 	}
-	if id, err := identify(fd); err != nil || id != old.id {
-		unix.Close(fd)
-		return -1, old
+	return openMount(p)
+}
+
+// openMount returns a handle on a mount, if that is what its path leads to.
+func openMount(p placed) (int, error) {
+	fd, err := open(unix.AT_FDCWD, p.Path)
+	if isMissing(err) {
+		return -1, errNotMounted
+	} else if err != nil {
+		return -1, err
 	}
-	return fd, old
+	id, err := identify(fd)
+	if err == nil && id == p.id {
+		return fd, nil
+	}
+	unix.Close(fd)
+	if err == nil {
+		err = errNotMounted
+	}
+	return -1, err
 }
 
 // current reports whether a mount still shows what its source path names.
@@ -85,102 +145,58 @@ func (m *mounter) current(p placed) bool {
 	return err == nil && id.file == p.id.file
 }
 
-// replace stacks a new tree on a node's path, then moves the old mounts that
-// are still right onto their copies in it.
-func (m *mounter) replace(n *node, dir int) error {
-	if err := m.dropDeleted(n, dir); err != nil {
-		return fmt.Errorf("unmount %s: %w", n.Path, err)
+// forgetOne strikes a mount from the live ones. It may still exist, out of sight.
+func (m *mounter) forgetOne(at string) {
+	if p, ok := m.live[at]; ok {
+		m.extra[p.id.mount] = true
+		m.dropPile(at)
+		delete(m.live, at)
 	}
-	kept := make(map[*node]int)
-	n.walk(func(d *node) bool {
-		d.children = slices.DeleteFunc(d.children, func(c *node) bool {
-			return c.filler && len(c.children) == 0 && m.live[c.Path].Mount != c.Mount
-		})
-		if d == n || !m.movable(d.Mount) || m.live[d.Path].Mount != d.Mount || !m.current(m.live[d.Path]) {
-			return true
+}
+
+func (m *mounter) forget(matches func(at string) bool) {
+	for at := range m.live {
+		if matches(at) {
+			m.forgetOne(at)
 		}
-		fd, _ := m.openLive(unix.AT_FDCWD, d.Path, d.Path)
-		if fd >= 0 {
-			kept[d] = fd
-		}
-		return fd < 0
-	})
-	replaced := func(at string) bool {
-		for d := range kept {
-			if within(at, d.Path) {
-				return false
-			}
-		}
-		return within(at, n.Path)
 	}
-	defer func() {
-		for _, fd := range kept {
-			unix.Close(fd)
-		}
-	}()
-	covered := m.openCovered(n.Path, replaced)
-	made, err := m.stack(n, dir)
-	if err != nil {
-		covered.close()
-		return err
-	}
-	maps.DeleteFunc(m.live, func(at string, _ placed) bool { return replaced(at) })
-	maps.DeleteFunc(made, func(at string, _ placed) bool { return !replaced(at) })
-	maps.Copy(m.live, made)
+}
+
+// restoreDisplaced finds the mounts that are no longer at their paths, as when
+// a command has renamed the parent of a mount point in the private home. Left
+// there, they would escape a revoke.
+func (m *mounter) restoreDisplaced() error {
 	var errs []error
-	for d, fd := range kept {
-		if err := attach(fd, unix.AT_FDCWD, d.Path); err != nil {
-			errs = append(errs, fmt.Errorf("move %s: %w", d.Path, err))
-		} else {
-			errs = append(errs, m.reconcile(d, fd))
+	for _, at := range slices.Sorted(maps.Keys(m.live)) {
+		p := m.live[at]
+		if _, held := m.handles[p.id.mount]; !held || p.Path == "" {
+			continue
+		}
+		fd, err := openMount(p)
+		switch {
+		case err == nil:
+			unix.Close(fd)
+		case !errors.Is(err, errNotMounted):
+			errs = append(errs, fmt.Errorf("find the mount at %s: %w", at, err))
+		case jail.Enclosing(m.live, at).Kind.Real() && p.Kind != jail.Writable:
+			m.forgetOne(at) // a cover goes on covering what was renamed
+		case !m.moveBack(p):
+			errs = append(errs, m.evict(at))
 		}
 	}
-	return errors.Join(append(errs, m.revoke(covered))...)
+	return errors.Join(errs...)
 }
 
-// dropDeleted unmounts a grant whose file was deleted or replaced outside, as
-// nothing can be stacked on that. No cover is lost with it.
-func (m *mounter) dropDeleted(n *node, dir int) error {
-	fd, old := m.openLive(dir, n.rel(), n.Path)
-	if fd < 0 {
-		return nil
+// moveBack returns a mount in a private directory to its path, if it can.
+func (m *mounter) moveBack(p placed) bool {
+	parent := jail.Enclosing(m.live, p.Path)
+	if !parent.Kind.Private() {
+		return false
 	}
-	defer unix.Close(fd)
-	var st unix.Stat_t
-	if n.parent.Kind.Real() || m.current(old) || unix.Fstat(fd, &st) != nil || !old.File && st.Nlink > 0 {
-		return nil
+	lowest := m.handles[p.id.mount]
+	if pile := m.piles[p.Path]; pile != nil && pile.bottom >= 0 {
+		lowest = pile.bottom
 	}
-	parent, err := open(dir, path.Dir(n.rel())+"/.")
-	if err != nil {
-		return err
-	}
-	defer unix.Close(parent)
-	if err := unix.Fchdir(parent); err != nil {
-		return err
-	}
-	return unix.Unmount(path.Base(n.Path), unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW)
-}
-
-func (m *mounter) stack(n *node, dir int) (map[string]placed, error) {
-	if err := m.makeMountPoint(n, m.live[n.parent.Path], dir); err != nil {
-		return nil, err
-	}
-	made := make(map[string]placed)
-	for range m.copies(n) {
-		tree, err := m.create(n, made)
-		if err != nil {
-			return nil, err
-		}
-		defer unix.Close(tree)
-		if _, err = m.stage(tree, n.File); err == nil {
-			err = m.fill(n, tree, made)
-		}
-		if err == nil {
-			err = attach(tree, dir, n.rel())
-		}
-		if err != nil {
-			return nil, fmt.Errorf("mount %s: %w", n.Path, err)
-		}
-	}
-	return made, nil
+	n, dir := &node{Mount: p.Mount, parent: &node{Mount: parent.Mount}}, m.handles[parent.id.mount]
+	return m.makeMountPoint(n, parent, dir) == nil && attach(lowest, dir, n.rel()) == nil
 }
