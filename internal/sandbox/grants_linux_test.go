@@ -45,14 +45,6 @@ func TestAGrantReachesARunningProcessAndCanBeTakenBack(t *testing.T) {
 	})
 }
 
-func TestAMountPointLeftByAnEarlierGrantTakesNoWrite(t *testing.T) {
-	asEachUser(t, func(_ *testing.T, w *testkit.World) {
-		notes := w.Mkdir(w.Home, "notes")
-		w.Must("run", "--add-dir", notes, "--", "touch", notes+"/a")
-		w.Shell().MustNot("mkdir -p " + notes + " && touch " + notes + "/b")
-	})
-}
-
 func TestALiveGrantComesWithItsCovers(t *testing.T) {
 	asEachUser(t, func(_ *testing.T, w *testkit.World) {
 		w.Write(w.Outside+"/a/secret", "x")

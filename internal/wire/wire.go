@@ -25,6 +25,10 @@ const (
 	headerSize = 4
 )
 
+// ErrFilesLost says that a message arrived whole but its files did not. The
+// connection can still be used.
+var ErrFilesLost = errors.New("too many open files; end some commands, or raise ulimit -n")
+
 // A Socket is a connected Unix socket.
 type Socket interface {
 	io.ReadWriteCloser
@@ -136,9 +140,6 @@ func (c *Conn) Receive(message any) (files []*os.File, err error) {
 	if files, err = parseRights(oob[:oobn]); err != nil {
 		return files, err
 	}
-	if flags&unix.MSG_CTRUNC != 0 {
-		return files, errors.New("too many open files")
-	}
 	if _, err := io.ReadFull(c, header[n:]); err != nil {
 		return files, err
 	}
@@ -153,6 +154,9 @@ func (c *Conn) Receive(message any) (files []*os.File, err error) {
 	rest, err := decode(body, reflect.ValueOf(message).Elem())
 	if err == nil && len(rest) > 0 {
 		err = errMalformed
+	}
+	if err == nil && flags&unix.MSG_CTRUNC != 0 {
+		err = ErrFilesLost
 	}
 	return files, err
 }

@@ -32,9 +32,13 @@ func Build(p *policy.Policy, files Files, home string, reachable ...string) jail
 	if i, found := slices.BinarySearch(boundaries, fence); !found && fence != "" {
 		boundaries = slices.Insert(boundaries, i, fence)
 	}
+	var usual []string
 	for _, at := range boundaries {
 		if m, needed := b.mountAt(at, at == fence); needed {
 			b.mounts[at] = m
+			if jail.Enclosing(b.mounts, at).Kind == jail.Home && (at == fence || b.isUsual(at)) {
+				usual = append(usual, at)
+			}
 		}
 	}
 	for _, m := range b.mounts {
@@ -56,6 +60,7 @@ func Build(p *policy.Policy, files Files, home string, reachable ...string) jail
 		Links:     sortedValues(b.links),
 		Online:    len(p.Active(policy.Host)) > 0,
 		Pins:      slices.Sorted(maps.Keys(b.pins)),
+		Usual:     usual,
 	}
 }
 
@@ -114,6 +119,12 @@ func (b *builder) mountAt(at string, fence bool) (jail.Mount, bool) {
 	// The workspace is always a mount of its own, so that commands keep their
 	// directory when a grant above it comes or goes.
 	return m, m.Kind != outer || at == b.policy.Frame().Workspace
+}
+
+// isUsual reports whether a path is mounted whatever the user grants.
+func (b *builder) isUsual(at string) bool {
+	_, rule := b.policy.Access(at)
+	return rule.Origin == policy.Builtin || at == b.policy.Frame().Workspace
 }
 
 // pin keeps the sandbox from moving a rule's path away with one of its parents.

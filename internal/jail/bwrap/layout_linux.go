@@ -1,11 +1,11 @@
 package bwrap
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,6 +22,8 @@ type layout struct {
 	Mounts []mount     // each after its parent
 	Links  []jail.Link // those that bubblewrap creates
 	Pins   []string    // directories
+	// ProcTimes, unless 0, are the flags with which the supervisor mounts /proc.
+	ProcTimes uintptr
 }
 
 type mount struct {
@@ -50,22 +52,27 @@ const stagePath = "/dev/.usher/stage"
 func hiddenFile(scratch *private.Scratch) string { return scratch.Dir + "/hidden" }
 
 // ownMounts returns what every jail has.
-func ownMounts(self string) []jail.Mount {
+func ownMounts(self string, ownProc bool) []jail.Mount {
 	own := []jail.Mount{
 		{Path: "/dev", Kind: devKind},
 		{Path: "/dev/shm", Kind: shmKind},
 		{Path: jail.SelfPath, Kind: jail.ReadOnly, Source: self, File: true},
 		{Path: "/proc", Kind: procKind},
 	}
+	knobs := jail.Mount{Path: "/proc/sys", Kind: jail.ReadOnly, Source: "/proc/sys"}
+	if ownProc {
+		knobs.Source = ""
+		own = append(own, jail.Mount{Path: hiddenInside, Kind: jail.Empty, File: true})
+	}
 	hidden := []string{"/proc/keys"}
 	if isRoot() {
 		hidden = append(hidden, "/proc/kcore", "/proc/kpagecount", "/proc/kpageflags", "/proc/timer_list", "/proc/vmallocinfo")
 	} else {
 		// The user owns the knobs of the jail's own namespaces. Root's whole /proc is read-only.
-		own = append(own, jail.Mount{Path: "/proc/sys", Kind: jail.ReadOnly, Source: "/proc/sys"})
+		own = append(own, knobs)
 	}
 	for _, at := range hidden {
-		if _, err := os.Lstat(at); err == nil {
+		if _, err := os.Lstat(at); !errors.Is(err, fs.ErrNotExist) {
 			own = append(own, jail.Mount{Path: at, Kind: jail.Empty, File: true})
 		}
 	}
@@ -75,12 +82,13 @@ func ownMounts(self string) []jail.Mount {
 // survey lays out a plan, and makes its mount points and links in the private
 // directories. bubblewrap would follow a link that a sandbox planted there.
 func survey(plan jail.Plan, self string, scratch *private.Scratch) (*layout, error) {
-	if err := plan.Validate(); err != nil {
-		return nil, err
+	times, err := procTimes()
+	if err != nil {
+		return nil, fmt.Errorf("examine /proc: %w", err)
 	}
-	l, files := new(layout), locate.New()
+	l, files := &layout{ProcTimes: times}, locate.New()
 	byPath := make(map[string]jail.Mount)
-	for _, m := range slices.Concat(plan.Mounts[:1], ownMounts(self), plan.Mounts[1:]) {
+	for _, m := range slices.Concat(plan.Mounts[:1], ownMounts(self, l.ownProc()), plan.Mounts[1:]) {
 		if _, taken := byPath[m.Path]; taken {
 			continue
 		}
@@ -111,6 +119,31 @@ func survey(plan jail.Plan, self string, scratch *private.Scratch) (*layout, err
 	return l, nil
 }
 
+// lookUp says what has become of planned files.
+func lookUp(files *locate.Locator) func(at string, file bool) jail.Fate {
+	return func(at string, file bool) jail.Fate {
+		switch found := files.Find(at); {
+		case found.Path != at || found.Info == nil && found.Locked == "":
+			return jail.Gone
+		case found.Info != nil && found.Info.IsDir() == file:
+			return jail.OtherKind
+		default:
+			return jail.Unchanged
+		}
+	}
+}
+
+// revokes reports whether a path that is writable in the old layout is not in this one.
+func (l *layout) revokes(old *layout) bool {
+	kinds := make(map[string]jail.MountKind)
+	for _, m := range l.Mounts {
+		kinds[m.Path] = m.Kind
+	}
+	return slices.ContainsFunc(old.Mounts, func(m mount) bool {
+		return m.Kind == jail.Writable && cmp.Or(kinds[m.Path], jail.Enclosing(kinds, m.Path)) != jail.Writable
+	})
+}
+
 var errChanged = errors.New("it changed while the sandbox was being set up")
 
 func prepare(m, parent jail.Mount, files *locate.Locator) (fileID, error) {
@@ -135,62 +168,6 @@ func below(dir, at string) string { return strings.TrimPrefix(at[len(dir):], "/"
 
 // view returns where the parent of a pin is mounted a second time.
 func view(pin int) string { return stagePath + "/" + strconv.Itoa(pin) }
-
-// maxArguments is bubblewrap's own limit, less what goes on its command line.
-const maxArguments = 9000 - 8
-
-func (l *layout) arguments() ([]string, error) {
-	args := []string{
-		"--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts",
-		"--as-pid-1", "--chdir", "/", "--cap-drop", "ALL",
-	}
-	if isRoot() { // to seal the devices and audit locked directories; commands never get them
-		args = append(args, "--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_DAC_OVERRIDE", "--cap-add", "CAP_SETPCAP")
-	}
-	var seal []string
-	for _, m := range l.Mounts {
-		switch {
-		case m.Source != "":
-			args = append(args, bindFlag(m.Kind), m.Source, m.Path)
-		case m.Kind == devKind:
-			args = append(args, "--dev", m.Path)
-		case m.Kind == procKind:
-			args = append(args, "--proc", m.Path)
-		case m.Kind == shmKind:
-			args = append(args, "--perms", "1777", "--tmpfs", m.Path)
-		case m.Path != "/": // bubblewrap's root starts out empty
-			args = append(args, "--tmpfs", m.Path)
-		}
-		if m.Source == "" && m.readOnly() {
-			seal = append(seal, "--remount-ro", m.Path)
-		}
-	}
-	for _, link := range l.Links {
-		args = append(args, "--symlink", link.Target, link.Path)
-	}
-	// A directory with a mount on it anywhere in the namespace cannot be renamed.
-	// In plain sight, that mount would also stop renames into and out of it.
-	for i, at := range l.Pins {
-		args = append(args, "--ro-bind", path.Dir(at), view(i), "--tmpfs", view(i)+"/"+path.Base(at))
-	}
-	args = slices.Concat(args, []string{"--tmpfs", stagePath, "--remount-ro", stagePath}, seal)
-	if len(args) > maxArguments {
-		return nil, fmt.Errorf("the policy needs %d mounts, which take %d arguments, and bubblewrap accepts %d; name directories in place of the files in them, or use the native backend",
-			len(l.Mounts)+len(l.Pins), len(args), maxArguments)
-	}
-	return args, nil
-}
-
-func bindFlag(kind jail.MountKind) string {
-	switch {
-	case kind == jail.Device:
-		return "--dev-bind"
-	case kind == jail.Writable || kind.Private():
-		return "--bind"
-	default:
-		return "--ro-bind"
-	}
-}
 
 // readOnly reports whether the mount must end up so.
 func (m mount) readOnly() bool {

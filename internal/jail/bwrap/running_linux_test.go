@@ -151,16 +151,18 @@ func TestALinkPlantedInThePrivateHomeLeadsNoMountAway(t *testing.T) {
 	})
 }
 
-func TestAMountPointLeftInThePrivateHomeTakesNoWrites(t *testing.T) {
+func TestAMountPointInThePrivateHomeTakesNoWritesAfterARevoke(t *testing.T) {
 	asEachUser(t, func(t *testing.T, w *testkit.World) {
 		inner := w.Mkdir(w.Home, "docs/inner")
-		write := func(dir string, flags ...string) int {
-			return w.Run(slices.Concat([]string{"run", "--backend", "bwrap"}, flags, []string{"--", "touch", dir + "/f"})...).Code
-		}
 		outer := filepath.Dir(inner)
-		got := []int{write(outer, "--add-dir", outer), write(outer), write(inner, "--add-dir", inner), write(outer), write(inner)}
-		if !slices.Equal(got, []int{0, 1, 0, 1, 1}) {
-			t.Errorf("the writes ended with %v", got)
+		open(w)
+		for _, dir := range []string{outer, inner} {
+			w.Must("add-dir", dir)
+			granted := next(w, "touch "+dir+"/f")
+			w.Must("remove-dir", dir)
+			if !granted || next(w, "touch "+dir+"/f") || next(w, "touch "+outer+"/f") {
+				t.Errorf("%s took a write while granted: %v; or it took one afterwards", dir, granted)
+			}
 		}
 	})
 }

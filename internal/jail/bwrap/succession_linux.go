@@ -15,6 +15,7 @@ import (
 	"github.com/usher/usher/internal/jail/backend"
 	"github.com/usher/usher/internal/jail/private"
 	"github.com/usher/usher/internal/jail/remote"
+	"github.com/usher/usher/internal/locate"
 )
 
 // A succession is the jails that one sandbox has had. Commands start in the
@@ -24,6 +25,7 @@ type succession struct {
 	*private.Scratch
 	program, self string
 	bounds        jail.Bounds
+	points        private.Ledger
 
 	mu     sync.RWMutex
 	jails  []*remote.Jail // newest first
@@ -34,7 +36,8 @@ type succession struct {
 	broken error
 }
 
-// maxJails bounds the jails that background processes keep alive.
+// maxJails bounds the jails that background processes keep alive. A revoke may
+// pass it, since each takes away one of a bounded number of grants.
 const maxJails = 64
 
 // Spawn implements backend.Backend.
@@ -70,6 +73,13 @@ func (s *succession) Apply(plan jail.Plan) error {
 }
 
 func (s *succession) apply(plan jail.Plan) error {
+	if err := plan.Validate(); err != nil {
+		return err
+	}
+	if s.layout != nil {
+		plan = plan.Existing(lookUp(locate.New()))
+	}
+	s.points.Claim(plan)
 	l, err := survey(plan, s.self, s.Scratch)
 	if err != nil {
 		return err
@@ -80,7 +90,8 @@ func (s *succession) apply(plan jail.Plan) error {
 			return err
 		}
 	}
-	if s.jails = slices.DeleteFunc(s.jails, closeIfEnded); len(s.jails) >= maxJails {
+	s.jails = slices.DeleteFunc(s.jails, closeIfEnded)
+	if len(s.jails) >= maxJails && !l.revokes(s.layout) {
 		return fmt.Errorf("processes still run under %d earlier policies, which is the limit; end some, or restart the sandbox", maxJails)
 	}
 	next, err := s.launch(l)
@@ -212,5 +223,6 @@ func (s *succession) Close() error {
 	defer s.mu.Unlock()
 	closeAll(slices.DeleteFunc(s.jails, func(j *remote.Jail) bool { return slices.Contains(known, j) }))
 	s.jails, s.broken = nil, remote.ErrGone
+	s.points.Release()
 	return errors.Join(append(errs, s.Scratch.Close())...)
 }

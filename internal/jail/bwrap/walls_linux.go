@@ -45,6 +45,11 @@ func newWalls() (*walls, error) {
 	if err := gob.NewDecoder(f).Decode(&w.layout); err != nil {
 		return nil, fmt.Errorf("read the layout: %w", err)
 	}
+	if w.layout.ownProc() {
+		if err := w.layout.mountProc(); err != nil {
+			return nil, fmt.Errorf("mount /proc: %w", err)
+		}
+	}
 	return w, w.sealDevices()
 }
 

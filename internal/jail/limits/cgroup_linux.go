@@ -109,10 +109,15 @@ func (h hierarchy) inherit(group string) error {
 		return nil
 	}
 	for _, name := range []string{"pids.max", "memory.max", "memory.high", "memory.swap.max", "cpu.max"} {
-		if value, err := os.ReadFile(h.own + "/" + name); err == nil {
-			if err := set(group, name, string(value)); err != nil {
-				return err
-			}
+		value, err := os.ReadFile(h.own + "/" + name)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err == nil {
+			err = set(group, name, string(value))
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil

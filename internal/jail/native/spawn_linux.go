@@ -11,6 +11,7 @@ import (
 	"github.com/usher/usher/internal/jail/backend"
 	"github.com/usher/usher/internal/jail/native/first"
 	_ "github.com/usher/usher/internal/jail/native/pid1" // what the first process runs
+	"github.com/usher/usher/internal/jail/private"
 	"github.com/usher/usher/internal/jail/remote"
 )
 
@@ -37,5 +38,21 @@ func adopt(p first.Process) (backend.Jail, error) {
 	if err != nil {
 		return nil, err
 	}
-	return j, nil
+	return &running{Jail: j}, nil
+}
+
+// running is a jail that takes its mount points out of the private home.
+type running struct {
+	*remote.Jail
+	points private.Ledger
+}
+
+func (j *running) Apply(plan jail.Plan) error {
+	j.points.Claim(plan)
+	return j.Jail.Apply(plan)
+}
+
+func (j *running) Close() error {
+	defer j.points.Release()
+	return j.Jail.Close()
 }

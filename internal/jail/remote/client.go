@@ -54,27 +54,48 @@ func (c *Client) read() {
 	for {
 		var r supervisor.Reply
 		files, err := c.conn.Receive(&r)
-		if err != nil {
+		if errors.Is(err, wire.ErrFilesLost) {
+			r.Err = err.Error()
+		} else if err != nil {
 			return
 		}
-		c.mu.Lock()
-		call, p := c.calls[r.ID], c.processes[r.ID]
-		switch {
-		case r.Event == supervisor.Answered && call != nil:
-			delete(c.calls, r.ID)
-			if r.Err != "" {
-				delete(c.processes, r.ID)
-			}
-			call <- answerWithFiles{r, files}
-		case r.Event == supervisor.Exited && p != nil:
-			delete(c.processes, r.ID)
-			p.status = r.Status
-			close(p.exited)
-		case r.Event == supervisor.Stopped && p != nil && len(p.stopped) == 0:
-			p.stopped <- struct{}{}
-		}
-		c.mu.Unlock()
+		wire.CloseAll(c.deliver(r, files))
 	}
+}
+
+// deliver hands a reply to whoever waits for it, and returns the files that
+// nobody takes.
+func (c *Client) deliver(r supervisor.Reply, files []*os.File) []*os.File {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	call, p := c.calls[r.ID], c.processes[r.ID]
+	switch {
+	case r.Event == supervisor.Answered && call != nil:
+		delete(c.calls, r.ID)
+		if r.Err == "" {
+			call <- answerWithFiles{r, files}
+			return nil
+		}
+		delete(c.processes, r.ID)
+		call <- answerWithFiles{Reply: r}
+	case r.Event == supervisor.Exited && p != nil:
+		delete(c.processes, r.ID)
+		p.status = r.Status
+		close(p.exited)
+	case r.Event == supervisor.Stopped && p != nil && len(p.stopped) == 0:
+		p.stopped <- struct{}{}
+	}
+	return files
+}
+
+// fetch makes a call whose answer must bring so many files.
+func (c *Client) fetch(req supervisor.Request, count int) ([]*os.File, error) {
+	files, err := c.call(req, nil)
+	if err == nil && len(files) != count {
+		wire.CloseAll(files)
+		return nil, errors.New("a malformed answer; is another version of usher running this sandbox?")
+	}
+	return files, err
 }
 
 // call sends a request and returns the files of its answer. A process is
@@ -138,7 +159,7 @@ func (c *Client) Start(spec jail.Spec) (jail.Process, error) {
 
 // OpenTerminal implements jail.Starter.
 func (c *Client) OpenTerminal() (master, slave *os.File, err error) {
-	files, err := c.call(supervisor.Request{Op: supervisor.OpTerminal}, nil)
+	files, err := c.fetch(supervisor.Request{Op: supervisor.OpTerminal}, 2)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"runtime"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -23,6 +24,7 @@ type Jail struct {
 	pid    int
 	self   string
 	reaped chan struct{}
+	failed atomic.Bool // the last Apply did
 }
 
 // A Launch says how to start a supervisor.
@@ -85,6 +87,7 @@ func (j *Jail) PID() int { return j.pid }
 // Apply implements backend.Jail.
 func (j *Jail) Apply(plan jail.Plan) error {
 	_, err := j.call(supervisor.Request{Op: supervisor.OpApply, Plan: &plan}, nil)
+	j.failed.Store(err != nil)
 	return err
 }
 
@@ -127,7 +130,7 @@ func (j *Jail) Self() string { return j.self }
 
 // Listen implements backend.Jail.
 func (j *Jail) Listen(port int) (net.Listener, error) {
-	files, err := j.call(supervisor.Request{Op: supervisor.OpListen, Port: port}, nil)
+	files, err := j.fetch(supervisor.Request{Op: supervisor.OpListen, Port: port}, 1)
 	if err != nil {
 		return nil, err
 	}
@@ -137,7 +140,7 @@ func (j *Jail) Listen(port int) (net.Listener, error) {
 
 // Dial implements backend.Jail. The supervisor bounds the wait.
 func (j *Jail) Dial(_ context.Context, port int) (net.Conn, error) {
-	files, err := j.call(supervisor.Request{Op: supervisor.OpDial, Port: port}, nil)
+	files, err := j.fetch(supervisor.Request{Op: supervisor.OpDial, Port: port}, 1)
 	if err != nil {
 		return nil, err
 	}
@@ -147,7 +150,7 @@ func (j *Jail) Dial(_ context.Context, port int) (net.Conn, error) {
 
 // Attach implements backend.Jail. Give the file to Connect.
 func (j *Jail) Attach() (*os.File, error) {
-	files, err := j.call(supervisor.Request{Op: supervisor.OpAttach}, nil)
+	files, err := j.fetch(supervisor.Request{Op: supervisor.OpAttach}, 1)
 	if err != nil {
 		return nil, err
 	}
@@ -174,7 +177,9 @@ func (j *Jail) Close() error {
 	force := time.AfterFunc(30*time.Second, func() { _ = syscall.Kill(-j.PID(), syscall.SIGKILL) })
 	defer force.Stop()
 	_, err := j.call(supervisor.Request{Op: supervisor.OpClose}, nil)
-	if errors.Is(err, ErrGone) {
+	// After a failure another jail may be tried, and this one's namespaces count
+	// against the user's limits for as long as its process exists.
+	if errors.Is(err, ErrGone) || err == nil && j.failed.Load() {
 		<-j.reaped
 		return nil
 	}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/usher/usher/internal/wire"
@@ -16,7 +17,7 @@ import (
 // commands tracks the supervisor's children.
 type commands struct {
 	spawner *spawner
-	trees   trees
+	trees   *trees
 
 	mu        sync.Mutex
 	changed   sync.Cond // of childless or attached
@@ -31,12 +32,15 @@ type command struct {
 	id     uint64 // the request that started it
 	serial uint64 // marks its whole tree
 	pid    int
+	// stopping is set while word of a stop is on its way to the client.
+	stopping atomic.Bool
 }
 
 // A client is one connection, which owns the commands that it started.
 type client struct {
 	*commands
-	conn *wire.Conn
+	conn  *wire.Conn
+	owner bool // it started the supervisor
 	// marks outlive their commands, so a tree can be killed after its root ends.
 	marks   map[uint64]uint64
 	running map[uint64]*command
@@ -86,8 +90,8 @@ func (c *commands) checkIdle() error {
 	return errors.New("processes are running")
 }
 
-func (c *commands) newClient(conn *wire.Conn) *client {
-	return &client{commands: c, conn: conn, marks: make(map[uint64]uint64), running: make(map[uint64]*command)}
+func (c *commands) newClient(conn *wire.Conn, owner bool) *client {
+	return &client{commands: c, conn: conn, owner: owner, marks: make(map[uint64]uint64), running: make(map[uint64]*command)}
 }
 
 func (c *client) start(req Request, files []*os.File, walls Walls) error {
@@ -95,7 +99,9 @@ func (c *client) start(req Request, files []*os.File, walls Walls) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.serial++
-	c.trees.markNext(c.serial)
+	if err := c.trees.markNext(c.serial); err != nil {
+		return err
+	}
 	pid, err := c.spawner.spawn(req, files, walls)
 	if err != nil {
 		return err
@@ -196,11 +202,28 @@ func (c *commands) reap() {
 		if cmd == nil || status.StopSignal() == syscall.SIGTRAP { // see startBounded
 			continue
 		}
-		r := Reply{ID: cmd.id, Event: Exited, Status: exitStatus(status)}
-		if stopped(status) {
-			r.Event = Stopped
+		cmd.report(status)
+	}
+}
+
+// report tells the client of a stop or an exit. A client that does not read,
+// such as a suspended usher exec, must not hold up the reaper.
+func (cmd *command) report(status syscall.WaitStatus) {
+	send := func(event Event) {
+		_ = cmd.client.conn.Send(Reply{ID: cmd.id, Event: event, Status: exitStatus(status)}) // the read loop notices a client that has gone
+	}
+	switch {
+	case stopped(status):
+		if !cmd.stopping.Swap(true) {
+			go func() {
+				defer cmd.stopping.Store(false)
+				send(Stopped)
+			}()
 		}
-		_ = cmd.client.conn.Send(r) // the read loop notices a client that has gone
+	case cmd.client.owner:
+		send(Exited) // before a retired supervisor can end
+	default:
+		go send(Exited)
 	}
 }
 

@@ -18,11 +18,11 @@ type trees struct{}
 
 const everyTree = 0
 
-func newTrees() trees { return trees{} }
+func newTrees() *trees { return new(trees) }
 
-func (trees) markNext(uint64) {}
+func (*trees) markNext(uint64) error { return nil }
 
-func (trees) kill(uint64) error { return nil }
+func (*trees) kill(uint64) error { return nil }
 
 func prepareThread(restrict bool) error {
 	if restrict {

@@ -3,19 +3,15 @@
 package supervisor
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
-	"strconv"
 	"sync/atomic"
 	"syscall"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/reexec"
-	"github.com/usher/usher/internal/sigaction"
 	"github.com/usher/usher/internal/wire"
 )
 
@@ -58,17 +54,24 @@ type server struct {
 	applied  atomic.Bool // commands may start
 	orphan   string
 	kept     []*os.File
+	dials    chan struct{} // a token for each one under way
 }
+
+const (
+	maxDials = 512 // each can hold a thread for seconds
+	maxKept  = 16
+	maxError = 64 << 10
+)
 
 // Main runs the supervisor until its client closes it or goes away.
 func Main(config Config) int {
-	closeStrayFiles()
+	inherited := closeStrayFiles()
 	conn, err := wire.FromFile(os.NewFile(reexec.SocketFD, "client"))
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "usher: this helper is not for direct use:", err)
 		return 1
 	}
-	s := &server{commands: newCommands(config)}
+	s := &server{commands: newCommands(config), broken: inherited, dials: make(chan struct{}, maxDials)}
 	// Initialisation ties us to the main thread. That suits the spawner, while
 	// a server there would need a switch of threads for each message.
 	go func() {
@@ -80,69 +83,48 @@ func Main(config Config) int {
 }
 
 func (s *server) run(config Config, conn *wire.Conn) {
-	if s.walls, s.broken = config.Walls(); s.broken == nil {
-		s.broken = s.commands.ready()
-	}
+	walls, err := config.Walls()
+	s.walls, s.broken = walls, cmp.Or(err, s.broken, s.commands.ready())
 	withstandSignals()
-	s.serve(conn)
+	s.serve(conn, true)
 	s.commands.killAll()
 	if s.orphan != "" && s.broken == nil {
 		s.walls.Remove(s.orphan)
 	}
 }
 
-// withstandSignals keeps commands, which share our user, from ending us with
-// one. Ignoring signals would be inherited by them.
-func withstandSignals() {
-	for _, sig := range []syscall.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGABRT} {
-		// The kernel shields PID 1 from any signal that it has no handler for.
-		if os.Getpid() != 1 || !sigaction.Default(sig) {
-			signal.Notify(make(chan os.Signal, 1), sig)
-		}
-	}
-}
-
-// closeStrayFiles closes what usher's own parent left open. Ours are all
-// marked close-on-exec.
-func closeStrayFiles() {
-	entries, _ := os.ReadDir("/dev/fd")
-	for _, entry := range entries {
-		fd, _ := strconv.Atoi(entry.Name())
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > reexec.SocketFD && err == nil && flags&unix.FD_CLOEXEC == 0 {
-			unix.Close(fd)
-		}
-	}
-}
-
-func (s *server) serve(conn *wire.Conn) {
+// serve answers one connection. Only the owner, which started the supervisor,
+// may change or end the jail.
+func (s *server) serve(conn *wire.Conn, owner bool) {
 	defer conn.Close()
-	client := s.commands.newClient(conn)
+	client := s.commands.newClient(conn, owner)
 	for {
 		var req Request
 		files, err := conn.Receive(&req)
-		if err != nil {
+		switch {
+		case errors.Is(err, wire.ErrFilesLost):
+			answer(conn, req, err)
+		case err != nil:
 			client.killRunning()
 			return
-		}
-		switch req.Op {
-		case OpOrphan:
+		case owner && req.Op == OpOrphan:
 			s.orphan = req.Path
-		case OpOutlive:
+		case owner && req.Op == OpOutlive && len(s.kept) < maxKept:
 			s.kept = append(s.kept, files...)
-		case OpBound:
+		case owner && req.Op == OpBound:
 			s.commands.spawner.bounds = jail.Bounds{Groups: files, Processes: req.Processes}
 			answer(conn, req, nil)
-		case OpRetire:
+		case owner && req.Op == OpRetire:
 			go func() {
 				s.commands.awaitIdle()
 				conn.Close()
 			}()
-		case OpClose:
+		case owner && req.Op == OpClose:
 			s.orphan = ""
 			s.commands.killAll()
 			answer(conn, req, nil)
 			return
-		case OpDial, OpKill: // these can take a while
+		case req.Op == OpDial || req.Op == OpKill: // these can take a while
 			go s.handle(client, req, files)
 		default:
 			s.handle(client, req, files)
@@ -152,23 +134,36 @@ func (s *server) serve(conn *wire.Conn) {
 
 func (s *server) handle(client *client, req Request, files []*os.File) {
 	var out []*os.File
-	var err error
-	switch {
-	case s.broken != nil:
-		err = &jail.UnavailableError{Cause: s.broken.Error()}
-	case req.Op == OpApply && req.Plan != nil:
-		if err = req.Plan.Validate(); err == nil {
-			err = s.walls.Apply(*req.Plan)
+	err := Catch(func() (err error) {
+		switch {
+		case s.broken != nil:
+			err = &jail.UnavailableError{Cause: s.broken.Error()}
+		case client.owner && req.Op == OpApply && req.Plan != nil:
+			if err = req.Plan.Validate(); err == nil {
+				err = s.walls.Apply(*req.Plan)
+			}
+			s.applied.CompareAndSwap(false, err == nil)
+		case !s.applied.Load():
+			err = errors.New("the jail has no plan yet")
+		default:
+			out, err = s.perform(client, req, files)
 		}
-		s.applied.CompareAndSwap(false, err == nil)
-	case !s.applied.Load():
-		err = errors.New("the jail has no plan yet")
-	default:
-		out, err = s.perform(client, req, files)
-	}
+		return err
+	})
 	wire.CloseAll(files)
 	answer(client.conn, req, err, out...)
 	wire.CloseAll(out)
+}
+
+// Catch turns a panic in f into an error. Package panics does that for the rest
+// of usher, but its imports would delay a jail's start.
+func Catch(f func() error) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = fmt.Errorf("a bug in usher's supervisor: %v; please report it", value)
+		}
+	}()
+	return f()
 }
 
 func (s *server) perform(client *client, req Request, files []*os.File) ([]*os.File, error) {
@@ -190,7 +185,13 @@ func (s *server) perform(client *client, req Request, files []*os.File) ([]*os.F
 	case OpListen:
 		return listen(req.Port)
 	case OpDial:
-		return dial(req.Port)
+		select {
+		case s.dials <- struct{}{}:
+			defer func() { <-s.dials }()
+			return dial(req.Port)
+		default:
+			return nil, fmt.Errorf("%d connections to the sandbox's servers are already waiting", maxDials)
+		}
 	case OpAttach:
 		near, far, err := wire.Pair()
 		if err != nil {
@@ -204,7 +205,7 @@ func (s *server) perform(client *client, req Request, files []*os.File) ([]*os.F
 		s.commands.countAttached(1)
 		go func() {
 			defer s.commands.countAttached(-1)
-			s.serve(conn)
+			s.serve(conn, false)
 		}()
 		return []*os.File{far}, nil
 	default:
@@ -215,7 +216,7 @@ func (s *server) perform(client *client, req Request, files []*os.File) ([]*os.F
 func answer(conn *wire.Conn, req Request, err error, files ...*os.File) {
 	r := Reply{ID: req.ID}
 	if err != nil {
-		r.Err, r.Unavailable = err.Error(), errors.As(err, new(*jail.UnavailableError))
+		r.Err, r.Unavailable = fmt.Sprintf("%.*s", maxError, err), errors.As(err, new(*jail.UnavailableError))
 		if start := new(jail.StartError); errors.As(err, &start) {
 			r.Status = start.Status
 		}

@@ -47,7 +47,10 @@ func (s *spawner) stop() { s.work <- nil }
 func (s *spawner) spawn(req Request, files []*os.File, walls Walls) (pid int, err error) {
 	done := make(chan struct{})
 	s.work <- func() {
-		pid, err = s.forkExec(req, files, walls)
+		err = Catch(func() (err error) {
+			pid, err = s.forkExec(req, files, walls)
+			return err
+		})
 		close(done)
 	}
 	<-done
@@ -99,6 +102,9 @@ func execute(program string, argv []string, attr *syscall.ProcAttr) (int, error)
 	if errors.Is(err, syscall.ENOEXEC) {
 		return syscall.ForkExec("/bin/sh", append([]string{"sh", program}, argv[1:]...), attr)
 	}
+	if errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.EACCES) {
+		err = blameInterpreter(program, attr.Dir, err)
+	}
 	return pid, err
 }
 
@@ -131,6 +137,9 @@ func lookPath(name string, env []string, dir string) (string, error) {
 }
 
 func startError(name string, err error) *jail.StartError {
+	if missing := new(interpreterError); errors.As(err, &missing) {
+		return &jail.StartError{Status: missing.status, Message: name + ": " + missing.Error()}
+	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return &jail.StartError{Status: 127, Message: name + ": command not found"}
 	}

@@ -64,7 +64,9 @@ func (w *walls) do(job func()) {
 
 // Apply implements supervisor.Walls.
 func (w *walls) Apply(plan jail.Plan) (err error) {
-	w.do(func() { err = w.mounter.apply(plan) })
+	w.do(func() {
+		err = supervisor.Catch(func() error { return w.mounter.apply(plan) })
+	})
 	return err
 }
 
