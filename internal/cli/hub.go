@@ -64,7 +64,10 @@ func serveHub(cmd *cobra.Command, config hub.Config) (err error) {
 	}
 	defer func() { err = errors.Join(err, server.Close()) }()
 	setup, err := server.NewSetup(ctx)
-	if err != nil {
+	if errors.Is(err, hub.ErrDiskFull) { // reads still work
+		setup = ""
+		config.Log.Warn("could not store a link that makes the admin; run `usher hub link` when there is room", "error", err)
+	} else if err != nil {
 		return err
 	}
 	text := "The hub is listening at " + server.LocalURL() + "\n"

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -90,13 +89,9 @@ func TestNothingAcknowledgedIsLostToKill9(t *testing.T) {
 }
 
 func TestAFullDiskRefusesWritesLosesNothingAndRecovers(t *testing.T) {
-	w := testkit.NewWorld(t, testkit.Ordinary())
-	disk := w.Mkdir(w.Outside, "disk")
-	small := []string{"--user", "--map-root-user", "--mount", "sh", "-c", `mount -t tmpfs -o size=3m none "$0" && head -c 2000000 /dev/zero >"$0/ballast" && exec "$@"`, disk}
-	if r := w.Finish(w.Program("unshare", append(small, "true")...)); r.Code != 0 {
-		testkit.Unavailable(t, "cannot make a small file system: "+r.Stderr)
-	}
-	hub := hubtest.Start(t, w.Program("unshare", append(small, testkit.Binary(t), "hub", "--listen", "127.0.0.1:0", "--open-registration", "--db", disk+"/hub.db")...))
+	disk := newSmallDisk(t)
+	disk.leave(1 << 20)
+	hub := disk.startHub()
 	owner := hub.Client().Register("owner")
 	pod := owner.Pod("Demo")
 
@@ -113,7 +108,7 @@ func TestAFullDiskRefusesWritesLosesNothingAndRecovers(t *testing.T) {
 		t.Fatalf("%d messages were acknowledged, and %d can be read", len(said), len(kept))
 	}
 
-	must(t, os.Remove(fmt.Sprintf("/proc/%d/root%s/ballast", hub.Cmd.Process.Pid, disk)))
+	disk.free()
 	owner.Say(pod, "there is room again")
 	kept := history(owner, pod)
 	for _, text := range append(said, "there is room again") {

@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
-	"golang.org/x/net/netutil"
 
 	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/dirs"
@@ -26,13 +25,14 @@ import (
 	"github.com/usher/usher/internal/hub/core"
 	"github.com/usher/usher/internal/hub/store"
 	"github.com/usher/usher/internal/hub/web"
+	"github.com/usher/usher/internal/panics"
 )
 
 // DefaultListen is on loopback, so that a new hub is open to this machine alone.
 const DefaultListen = "127.0.0.1:7878"
 
-// maxConnections is far above the seats of a team, each of which holds one.
-const maxConnections = 30_000
+// ErrDiskFull means that the database has no room for a write.
+var ErrDiskFull = store.ErrFull
 
 // DefaultDB is in usher's state directory, which no sandbox can read.
 func DefaultDB(d dirs.Dirs) string { return filepath.Join(d.State, "hub", "hub.db") }
@@ -56,11 +56,12 @@ type Server struct {
 	listener net.Listener
 	tls      *tls.Config
 	metrics  metrics
+	admitted admission
 }
 
 // Open does all that can fail at the start. Close the server after use.
 func Open(ctx context.Context, config Config) (*Server, error) {
-	s := &Server{log: config.Log}
+	s := &Server{log: config.Log, admitted: newAdmission()}
 	var err error
 	if config.URL, err = Origin(config.URL); err != nil {
 		return nil, err
@@ -77,6 +78,10 @@ func Open(ctx context.Context, config Config) (*Server, error) {
 	if err := s.lockFile(config.DB); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
+	// Only now, or a hub that is refused would change the tables of the one that runs.
+	if err := s.store.Migrate(ctx); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
 	s.Hub = core.New(s.store, config.Config)
 	s.url = cmp.Or(config.URL, s.LocalURL())
 	if addr, ok := s.listener.Addr().(*net.TCPAddr); ok && !addr.IP.IsLoopback() && s.tls == nil && !strings.HasPrefix(s.url, "https:") {
@@ -90,7 +95,11 @@ func (s *Server) lockFile(db string) error {
 	if store.IsURL(db) {
 		return nil
 	}
-	s.lock = flock.New(db + ".lock")
+	file, err := filepath.EvalSymlinks(db)
+	if err != nil {
+		return err
+	}
+	s.lock = flock.New(file + ".lock")
 	locked, err := s.lock.TryLock()
 	if err == nil && !locked {
 		err = fmt.Errorf("another hub is using %s; stop it, or give several hubs one postgres:// database", db)
@@ -139,7 +148,9 @@ func (s *Server) Serve(ctx context.Context) error {
 	mux := http.NewServeMux()
 	s.Routes(mux)
 	server := &http.Server{
-		Handler:           s.observe(mux),
+		Handler:           s.admitted.trackRequests(s.observe(mux)),
+		ConnState:         s.admitted.trackConn,
+		ConnContext:       withConn,
 		TLSConfig:         s.tls,
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       2 * time.Minute, // an upload; also longer than any held request
@@ -162,10 +173,10 @@ func (s *Server) Serve(ctx context.Context) error {
 		}
 	})
 	var err error
-	if listener := netutil.LimitListener(s.listener, maxConnections); s.tls != nil {
-		err = server.ServeTLS(listener, "", "")
+	if s.tls != nil {
+		err = server.ServeTLS(s.listener, "", "")
 	} else {
-		err = server.Serve(listener)
+		err = server.Serve(s.listener)
 	}
 	if errors.Is(err, http.ErrServerClosed) {
 		return nil
@@ -176,18 +187,22 @@ func (s *Server) Serve(ctx context.Context) error {
 // sweep deletes what has expired, now and each hour until ctx ends.
 func (s *Server) sweep(ctx context.Context) {
 	for ctx.Err() == nil {
-		err := s.store.Write(ctx, "sweep", func(tx *store.Tx) error {
-			tx.Sweep()
-			return nil
-		})
+		err := panics.Catch(func() error { return s.deleteExpired(ctx) })
 		if err != nil && ctx.Err() == nil {
-			s.log.Error("could not delete what has expired", "error", err)
+			s.log.Error("could not delete what has expired", web.Cause(err))
 		}
 		select {
 		case <-ctx.Done():
 		case <-time.After(time.Hour):
 		}
 	}
+}
+
+func (s *Server) deleteExpired(ctx context.Context) error {
+	return s.store.Write(ctx, "sweep", func(tx *store.Tx) error {
+		tx.Sweep()
+		return nil
+	})
 }
 
 // Close gives up the port and the database.

@@ -49,10 +49,26 @@ type team struct {
 
 func newTeam(t testing.TB, db string, config core.Config) team {
 	config.OpenRegistration = true
-	s := serve(t, db, config)
-	owner := s.Register("owner")
-	pod := owner.Pod("Demo")
-	return team{s, owner, owner.Agent(pod, "alpha"), pod}
+	return team{served: serve(t, db, config)}.join("owner")
+}
+
+// newProcessTeam is newTeam on a hub that runs as a process, with open registration.
+func newProcessTeam(p *hubtest.Process) team {
+	return team{served: served{Client: p.Client(), log: &p.Stderr}}.join("owner")
+}
+
+// join returns a new person's team on the same hub.
+func (h team) join(name string) team {
+	h.owner = h.Register(name)
+	h.pod = h.owner.Pod("Demo")
+	h.alpha = h.owner.Agent(h.pod, strings.TrimSuffix("alpha-"+name, "-owner"))
+	return h
+}
+
+func (h team) uploads() string { return "POST " + runtime + "/pods/" + h.pod + "/uploads" }
+
+func (h team) upload(content []byte) hubtest.Reply {
+	return upload(h.alpha, h.uploads(), "file", "text/plain", content)
 }
 
 func eachTeam(t *testing.T, test func(*testing.T, team)) {

@@ -31,6 +31,16 @@ func withExisting(ctx context.Context, db string, use func(*store.Store) error) 
 	return withStore(ctx, db, use)
 }
 
+// withHub applies the hub's rules to a database, which must be in their format.
+func withHub(ctx context.Context, db string, use func(*core.Hub) error) error {
+	return withExisting(ctx, db, func(s *store.Store) error {
+		if err := s.RequireLatest(ctx); err != nil {
+			return err
+		}
+		return use(core.New(s, core.Config{}))
+	})
+}
+
 func withStore(ctx context.Context, db string, use func(*store.Store) error) error {
 	s, err := store.Open(ctx, db, slog.New(slog.DiscardHandler))
 	if err != nil {
@@ -51,7 +61,13 @@ func Backup(ctx context.Context, db, file string) error {
 	}
 	defer os.RemoveAll(dir)
 	partial := filepath.Join(dir, "hub.db")
-	if err := copyDB(ctx, db, partial); err != nil {
+	err = withExisting(ctx, db, func(source *store.Store) error {
+		if err := source.Backup(ctx, partial); err != nil {
+			return fmt.Errorf("write %s: %w", file, err)
+		}
+		return nil
+	})
+	if err != nil {
 		return err
 	}
 	return os.Rename(partial, file)
@@ -71,7 +87,7 @@ func Restore(ctx context.Context, file, db string) error {
 	defer os.RemoveAll(dir)
 	scratch := filepath.Join(dir, filepath.Base(file))
 	if err := copyFile(file, scratch); err != nil {
-		return fmt.Errorf("read the backup: %w", err)
+		return fmt.Errorf("copy the backup to a temporary file: %w", err)
 	}
 	return copyDB(ctx, scratch, db)
 }
@@ -99,8 +115,7 @@ func copyDB(ctx context.Context, from, to string) error {
 // Link returns the path of a one-time link that signs a person in. With no
 // name that is the first admin; if there is none yet, the link makes one.
 func Link(ctx context.Context, db, name string) (path string, err error) {
-	err = withExisting(ctx, db, func(s *store.Store) error {
-		h := core.New(s, core.Config{})
+	err = withHub(ctx, db, func(h *core.Hub) error {
 		if name == "" {
 			if secret, err := h.NewSetup(ctx); secret != "" || err != nil {
 				path = SetupPath + secret
@@ -116,5 +131,5 @@ func Link(ctx context.Context, db, name string) (path string, err error) {
 
 // LockOut ends all of a person's access, until Link lets them back in.
 func LockOut(ctx context.Context, db, name string) error {
-	return withExisting(ctx, db, func(s *store.Store) error { return core.New(s, core.Config{}).LockOut(ctx, name) })
+	return withHub(ctx, db, func(h *core.Hub) error { return h.LockOut(ctx, name) })
 }

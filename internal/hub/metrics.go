@@ -10,15 +10,12 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
 // metrics is written by hand, as Prometheus's client would add to the start-up
 // of every usher command. The routes are fixed, which bounds the series.
 type metrics struct {
-	inFlight atomic.Int64
-
 	mu       sync.Mutex
 	requests map[series]int
 	seconds  map[string]*histogram
@@ -69,7 +66,6 @@ func gauge(w io.Writer, name, help string, value int) {
 
 func (m *metrics) write(w *strings.Builder) {
 	const requests, seconds = "usher_hub_requests_total", "usher_hub_request_duration_seconds"
-	gauge(w, "usher_hub_requests_in_flight", "Requests under way, held polls included.", int(m.inFlight.Load()))
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	heading(w, requests, "counter", "Requests answered.")
@@ -89,6 +85,7 @@ func (m *metrics) write(w *strings.Builder) {
 // serveMetrics gives counts only: no name of a user, a pod or a seat.
 func (s *Server) serveMetrics(w http.ResponseWriter, r *http.Request) {
 	var text strings.Builder
+	gauge(&text, "usher_hub_requests_in_flight", "Requests under way, held polls included.", s.admitted.requests.Len())
 	s.metrics.write(&text)
 	gauge(&text, "go_goroutines", "Goroutines that exist.", runtime.NumGoroutine())
 	up := 0

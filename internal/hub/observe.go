@@ -9,7 +9,10 @@ import (
 	"time"
 
 	"github.com/usher/usher/internal/commonly"
+	"github.com/usher/usher/internal/hub/core"
 	"github.com/usher/usher/internal/hub/store"
+	"github.com/usher/usher/internal/hub/web"
+	"github.com/usher/usher/internal/panics"
 	"github.com/usher/usher/internal/version"
 )
 
@@ -19,11 +22,17 @@ const statusGone = 499
 type recorder struct {
 	http.ResponseWriter
 	status int
+	begun  bool // part of the reply may have been sent
 }
 
 func (r *recorder) WriteHeader(status int) {
-	r.status = status
+	r.status, r.begun = status, true
 	r.ResponseWriter.WriteHeader(status)
+}
+
+func (r *recorder) Write(p []byte) (int, error) {
+	r.begun = true
+	return r.ResponseWriter.Write(p)
 }
 
 func (r *recorder) Unwrap() http.ResponseWriter { return r.ResponseWriter }
@@ -37,15 +46,8 @@ func (s *Server) observe(next http.Handler) http.Handler {
 		header.Set(commonly.HubHeader, release)
 		header.Set("X-Content-Type-Options", "nosniff")
 		header.Set("Cache-Control", "no-store")
-		// One HTTP/2 connection can carry many requests.
-		defer s.metrics.inFlight.Add(-1)
-		if s.metrics.inFlight.Add(1) > maxConnections {
-			header.Set("Retry-After", "5")
-			http.Error(w, "The hub has too many requests under way.", http.StatusServiceUnavailable)
-			return
-		}
-		start, reply := time.Now(), &recorder{w, http.StatusOK}
-		next.ServeHTTP(reply, r)
+		start, reply := time.Now(), &recorder{ResponseWriter: w, status: http.StatusOK}
+		s.serveRecovering(next, reply, r)
 		if reply.status >= http.StatusInternalServerError && r.Context().Err() != nil {
 			reply.status = statusGone
 		}
@@ -54,6 +56,18 @@ func (s *Server) observe(next http.Handler) http.Handler {
 		s.log.LogAttrs(r.Context(), levelOf(r, reply.status), "request",
 			slog.String("route", r.Pattern), slog.Int("status", reply.status), slog.Int64("ms", took.Milliseconds()), slog.String("remote", r.RemoteAddr))
 	})
+}
+
+// serveRecovering logs a handler's panic, and answers 500 if it still can.
+func (s *Server) serveRecovering(next http.Handler, w *recorder, r *http.Request) {
+	defer panics.Recover(func(bug *panics.Error) {
+		s.log.Error("request failed", "route", r.Pattern, web.Cause(bug))
+		if w.begun {
+			panic(http.ErrAbortHandler) // so that half a reply does not pass for a whole one
+		}
+		http.Error(w, core.AsRefusal(bug).Message, http.StatusInternalServerError)
+	})
+	next.ServeHTTP(w, r)
 }
 
 // levelOf keeps the steady traffic of seats and open pages out of the usual log.

@@ -16,6 +16,7 @@ import (
 	"github.com/usher/usher/internal/daemon"
 	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/hub"
+	"github.com/usher/usher/internal/panics"
 )
 
 // Config says whose machine this is.
@@ -51,7 +52,7 @@ func Run(ctx context.Context, config Config, ready func(Ready)) (err error) {
 	ctx, stopDaemon := context.WithCancel(ctx)
 	served := make(chan error, 1)
 	go func() {
-		served <- server.Serve(serving)
+		served <- panics.Catch(func() error { return server.Serve(serving) })
 		stopDaemon()
 	}()
 	defer func() {

@@ -5,7 +5,6 @@ import (
 	"io"
 	"net/http"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/hub/core"
@@ -41,21 +40,24 @@ func upload(r *request) (any, error) {
 	} else if err != nil {
 		return nil, unreadable(err)
 	}
-	done, err := r.hub.Transfer(r.Context())
-	if err != nil {
-		return nil, err
-	}
-	defer done()
-	content, err := io.ReadAll(http.MaxBytesReader(r.w, part, core.MaxUpload))
-	if err != nil {
-		return nil, unreadable(err)
-	}
+	content := requestBody{http.MaxBytesReader(r.w, part, core.MaxUpload)}
 	f, err := r.hub.Upload(r.Context(), r.caller, r.pod(), part.FileName(), part.Header.Get("Content-Type"), content)
 	kind := "document"
 	if strings.HasPrefix(f.ContentType, "image/") {
 		kind = "image"
 	}
 	return commonly.Upload{URL: "/api/uploads/" + f.ID, FileName: f.ID, OriginalName: f.Name, ContentType: f.ContentType, Size: f.Size, Kind: kind, PodID: f.PodID}, err
+}
+
+// A requestBody tells the caller's faults from those of the hub that stores it.
+type requestBody struct{ io.Reader }
+
+func (b requestBody) Read(p []byte) (int, error) {
+	n, err := b.Reader.Read(p)
+	if errors.Is(err, io.EOF) {
+		return n, err
+	}
+	return n, unreadable(err)
 }
 
 func listFiles(r *request) (any, error) {
@@ -67,23 +69,20 @@ func listFiles(r *request) (any, error) {
 
 // fileContent is for a model to read, so it gives text only, and not too much.
 func fileContent(r *request) (any, error) {
-	const maxText = 1 << 20
-	return nil, web.WithFile(r.Request, r.hub, r.caller, r.pod(), r.PathValue("file"), func(f store.File, content []byte) {
-		reply := struct {
-			file
-			Content *string `json:"content"`
-			Note    string  `json:"note,omitempty"`
-		}{file: fileOf(f), Note: "This file is not text."}
-		if utf8.Valid(content) {
-			reply.Content, reply.Note = new(strings.ToValidUTF8(string(content[:min(len(content), maxText)]), "")), ""
-			if len(content) > maxText {
-				reply.Note = "This is the first 1 MiB of the file."
-			}
-		}
-		r.send(reply)
-	})
+	f, text, err := r.hub.FileText(r.Context(), r.caller, r.pod(), r.PathValue("file"))
+	reply := struct {
+		file
+		Content *string `json:"content"`
+		Note    string  `json:"note,omitempty"`
+	}{file: fileOf(f), Content: text}
+	if text == nil {
+		reply.Note = "This file is not text."
+	} else if f.Size > core.MaxFileText {
+		reply.Note = "This is the first 1 MiB of the file."
+	}
+	return reply, err
 }
 
 func download(r *request) (any, error) {
-	return nil, web.SendFile(r.w, r.Request, r.hub, r.caller, r.PathValue("file"))
+	return nil, web.SendFile(r.w, r.Request, r.log, r.hub, r.caller, r.PathValue("file"))
 }

@@ -121,11 +121,13 @@ func grantBrokers(r *request) (any, error) {
 }
 
 func serveBroker(r *request) (any, error) {
-	body, err := r.readAll()
-	if err != nil {
-		return nil, err
-	}
-	r.Body = io.NopCloser(bytes.NewReader(body))
-	broker.Broker{Hub: r.hub, Log: r.log, Caller: r.caller, GrantID: r.PathValue("id")}.ServeHTTP(r.w, r.Request)
-	return nil, nil
+	return nil, r.hub.QueueCall(r.Context(), r.caller, func() error {
+		body, err := r.readAll()
+		if err != nil {
+			return err
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		broker.Broker{Hub: r.hub, Log: r.log, Caller: r.caller, GrantID: r.PathValue("id")}.ServeHTTP(r.w, r.Request)
+		return nil
+	})
 }

@@ -15,6 +15,8 @@ import (
 
 	"github.com/usher/usher/internal/hub/core"
 	"github.com/usher/usher/internal/hub/store"
+	"github.com/usher/usher/internal/hub/web"
+	"github.com/usher/usher/internal/panics"
 	"github.com/usher/usher/internal/version"
 )
 
@@ -33,7 +35,7 @@ type Broker struct {
 func (b Broker) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	server := mcp.NewServer(&mcp.Implementation{Name: core.BrokerName, Version: version.String()},
 		&mcp.ServerOptions{Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}}})
-	server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+	server.AddReceivingMiddleware(b.recovering, func(next mcp.MethodHandler) mcp.MethodHandler {
 		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
 			// Not ctx: the SDK keeps this request's details in it, and its
 			// client would send them on to the real server.
@@ -54,6 +56,18 @@ func (b Broker) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, options).ServeHTTP(w, r)
 }
 
+// recovering confines a panic to its message. The SDK handles each in a
+// goroutine of its own, where net/http's recovery does not reach.
+func (b Broker) recovering(next mcp.MethodHandler) mcp.MethodHandler {
+	return func(ctx context.Context, method string, req mcp.Request) (result mcp.Result, err error) {
+		defer panics.Recover(func(bug *panics.Error) {
+			b.Log.Error("could not handle an MCP message", "grant", b.GrantID, "method", method, web.Cause(bug))
+			result, err = nil, core.AsRefusal(bug)
+		})
+		return next(ctx, method, req)
+	}
+}
+
 // list offers nothing for a grant that has ended, so that a turn can still start.
 func (b Broker) list(ctx context.Context) (*mcp.ListToolsResult, error) {
 	result := &mcp.ListToolsResult{Tools: []*mcp.Tool{}}
@@ -64,7 +78,7 @@ func (b Broker) list(ctx context.Context) (*mcp.ListToolsResult, error) {
 		}
 		return result, nil
 	}
-	err = withSession(ctx, loan.Server, func(session *mcp.ClientSession) error {
+	err = b.withSession(ctx, loan.Server, func(session *mcp.ClientSession) error {
 		tools, err := lentTools(ctx, session, loan)
 		result.Tools = append(result.Tools, tools...)
 		return err
@@ -81,7 +95,7 @@ func (b Broker) call(ctx context.Context, params *mcp.CallToolParamsRaw) *mcp.Ca
 		return refused(b.refusal(err))
 	}
 	var result *mcp.CallToolResult
-	err = withSession(ctx, loan.Server, func(session *mcp.ClientSession) (err error) {
+	err = b.withSession(ctx, loan.Server, func(session *mcp.ClientSession) (err error) {
 		result, err = forward(ctx, session, loan, params)
 		return err
 	})

@@ -10,22 +10,31 @@ import (
 
 	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/hub/store"
+	"github.com/usher/usher/internal/hub/web"
+	"github.com/usher/usher/internal/panics"
 	"github.com/usher/usher/internal/version"
 )
 
 const maxReply = 8 << 20
 
 // withSession opens a session for one use, so that no two agents share one.
-func withSession(ctx context.Context, server store.Connection, use func(*mcp.ClientSession) error) error {
-	client := &http.Client{
+// The SDK panics on some malformed replies, which counts as the server's failure.
+func (b Broker) withSession(ctx context.Context, server store.Connection, use func(*mcp.ClientSession) error) (err error) {
+	defer panics.Recover(func(bug *panics.Error) {
+		b.Log.Error("could not handle an MCP server's reply", "connection", server.Name, web.Cause(bug))
+		err = bug
+	})
+	httpClient := &http.Client{
 		Transport: bearer(server.Secret),
 		Timeout:   callTimeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error {
 			return errors.New("refused a redirect, which would take the token elsewhere; register the final URL")
 		},
 	}
-	transport := &mcp.StreamableClientTransport{Endpoint: server.URL, HTTPClient: client, MaxRetries: -1, DisableStandaloneSSE: true}
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "usher-hub", Version: version.String()}, nil).Connect(ctx, transport, nil)
+	transport := &mcp.StreamableClientTransport{Endpoint: server.URL, HTTPClient: httpClient, MaxRetries: -1, DisableStandaloneSSE: true}
+	client := mcp.NewClient(&mcp.Implementation{Name: "usher-hub", Version: version.String()}, nil)
+	client.AddReceivingMiddleware(b.recovering)
+	session, err := client.Connect(ctx, transport, nil)
 	if err != nil {
 		return err
 	}

@@ -120,5 +120,5 @@ func static(r *request) error {
 }
 
 func download(r *request) error {
-	return web.SendFile(r.w, r.Request, r.hub, r.caller, r.PathValue("file"))
+	return web.SendFile(r.w, r.Request, r.log, r.hub, r.caller, r.PathValue("file"))
 }

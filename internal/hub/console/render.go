@@ -115,7 +115,7 @@ func live(load page, topics func(*request) []string) handler {
 		var html []byte
 		known := r.URL.Query().Get("revision")
 		revision := known
-		err := r.hub.Hold(r.Context(), wait, topics(r), func() (bool, store.Time, error) {
+		err := r.hub.Hold(r.Context(), r.caller, wait, topics(r), func() (bool, store.Time, error) {
 			if err := r.authenticate(); err != nil || !r.signedIn() {
 				return false, 0, cmp.Or(err, signedOut())
 			}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/usher/usher/internal/hub/fair"
 	"github.com/usher/usher/internal/hub/store"
 )
 
@@ -48,11 +49,11 @@ func (h *Hub) Register(ctx context.Context, remote string, r Registration) (stor
 	if err := cmp.Or(checkUsername(u.Name), checkEmail(u.Email), checkPassword(r.Password)); err != nil {
 		return u, err
 	}
-	_, err := h.attempts.take("register "+network(remote), attemptsPerAddress)
+	_, err := h.attempts.take("register "+fair.Peer(remote), attemptsPerAddress)
 	if err != nil {
 		return u, err
 	}
-	if u.Password, err = h.hashPassword(ctx, r.Password); err != nil {
+	if u.Password, err = h.hashPassword(ctx, remote, r.Password); err != nil {
 		return u, err
 	}
 	return u, h.store.Write(ctx, store.Directory, func(tx *store.Tx) (err error) {
@@ -85,7 +86,7 @@ func (h *Hub) Login(ctx context.Context, remote, login, password string) (store.
 	if err := line("email", login, 254); err != nil {
 		return store.User{}, err
 	}
-	refundAddress, err := h.attempts.take("login from "+network(remote), attemptsPerAddress)
+	refundAddress, err := h.attempts.take("login from "+fair.Peer(remote), attemptsPerAddress)
 	if err != nil {
 		return store.User{}, err
 	}
@@ -100,7 +101,7 @@ func (h *Hub) Login(ctx context.Context, remote, login, password string) (store.
 	if err != nil {
 		return store.User{}, err
 	}
-	if ok, err := h.passwordMatches(ctx, password, u.Password); !ok {
+	if ok, err := h.passwordMatches(ctx, remote, password, u.Password); !ok {
 		return store.User{}, cmp.Or[error](err, invalidCredentials())
 	}
 	refundAddress()
@@ -167,7 +168,7 @@ func (h *Hub) SetPassword(ctx context.Context, c Caller, remote, current, passwo
 			return err
 		}
 	}
-	hash, err := h.hashPassword(ctx, password)
+	hash, err := h.hashPassword(ctx, remote, password)
 	if err != nil {
 		return err
 	}

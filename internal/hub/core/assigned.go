@@ -19,7 +19,7 @@ const BrokerName = "commonly-grant-broker"
 // Assigned returns the calling machine's seats. Given the revision that the
 // daemon has, it waits for the list to differ.
 func (h *Hub) Assigned(ctx context.Context, c Caller, revision string, wait time.Duration) (list commonly.Assigned, err error) {
-	err = h.Hold(ctx, wait, []string{c.Machine.ID}, func() (bool, store.Time, error) {
+	err = h.Hold(ctx, c, wait, []string{c.Machine.ID}, func() (bool, store.Time, error) {
 		var grants podGrants
 		err := h.store.Read(ctx, c.checked(func(tx *store.Tx) (err error) {
 			list.Agents, err = assignedRows(tx, c.Machine.ID, &grants)

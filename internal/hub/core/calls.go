@@ -38,6 +38,12 @@ func loan(tx *store.Tx, c Caller, grantID string) (Loan, error) {
 	return Loan{g, server}, nil
 }
 
+// QueueCall runs one of an agent's requests to the broker, a few at a time, as
+// each may hold a large reply.
+func (h *Hub) QueueCall(ctx context.Context, c Caller, serve func() error) error {
+	return h.queues.calls.Do(ctx, c.User.ID, serve)
+}
+
 // BeginCall admits a call of one tool, or refuses it. Either way the call is on
 // record before anything reaches the server.
 func (h *Hub) BeginCall(ctx context.Context, c Caller, grantID, tool string, args []byte) (l Loan, call store.Call, err error) {

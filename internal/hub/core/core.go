@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/usher/usher/internal/hub/fair"
 	"github.com/usher/usher/internal/hub/store"
 )
 
@@ -26,21 +27,36 @@ type Config struct {
 // A Hub applies the rules to a store. It keeps no state that another process
 // on the same database would need.
 type Hub struct {
-	config    Config
-	store     *store.Store
-	attempts  limiter
-	hashing   chan struct{} // bounds the memory that passwords take
-	transfers chan struct{}
-	draining  chan struct{}
-	drain     sync.Once
+	config   Config
+	store    *store.Store
+	attempts limiter
+	queues   queues
+	draining chan struct{}
+	drain    sync.Once
 }
+
+// queues bound the memory and the work of requests. A slot that is held while
+// the hub waits for a client or an MCP server belongs to one caller. Slots that
+// all share, under the key everyone, are held only while the hub itself works.
+type queues struct {
+	uploads, downloads *fair.Queue // by person
+	calls              *fair.Queue // by agent
+	checks             *fair.Queue // of held requests, by their token's subject
+	logins             *fair.Queue // by peer
+	hashes, wholeFiles *fair.Queue // shared
+}
+
+const everyone = ""
 
 // New returns a hub on an open store.
 func New(s *store.Store, config Config) *Hub {
 	if config.Lease == 0 {
 		config.Lease = 90 * time.Second
 	}
-	return &Hub{config: config, store: s, hashing: make(chan struct{}, 2), transfers: make(chan struct{}, 4), draining: make(chan struct{})}
+	return &Hub{config: config, store: s, draining: make(chan struct{}), queues: queues{
+		uploads: fair.NewQueue(16), downloads: fair.NewQueue(8), calls: fair.NewQueue(16), checks: fair.NewQueue(2),
+		logins: fair.NewQueue(1), hashes: fair.NewQueue(2), wholeFiles: fair.NewQueue(4),
+	}}
 }
 
 // OpenRegistration reports whether anyone may make an account.
@@ -64,13 +80,19 @@ func (h *Hub) Drain() { h.drain.Do(func() { close(h.draining) }) }
 // Hold calls check now, and again after each change to a topic, until it
 // reports done or wait has passed. check may name a time at which things will
 // change by themselves. Between calls, a held request costs nothing.
-func (h *Hub) Hold(ctx context.Context, wait time.Duration, topics []string, check func() (done bool, again store.Time, err error)) error {
+func (h *Hub) Hold(ctx context.Context, c Caller, wait time.Duration, topics []string, check func() (done bool, again store.Time, err error)) error {
 	changed, stop := h.store.Watch(topics...)
 	defer stop()
 	deadline := time.NewTimer(wait)
 	defer deadline.Stop()
 	for {
-		done, again, err := check()
+		var done bool
+		var again store.Time
+		// One change wakes all of a caller's requests, which must not crowd the database.
+		err := h.queues.checks.Do(ctx, c.Token.Subject, func() (err error) {
+			done, again, err = check()
+			return err
+		})
 		if done || err != nil || wait <= 0 {
 			return err
 		}
@@ -94,13 +116,4 @@ func (h *Hub) Hold(ctx context.Context, wait time.Duration, topics []string, che
 // Totals counts what the hub holds.
 func (h *Hub) Totals(ctx context.Context) (store.Totals, error) {
 	return read(ctx, h, func(tx *store.Tx) (store.Totals, error) { return tx.Totals(tx.Now.Add(-OfflineAfter)), nil })
-}
-
-func acquire(ctx context.Context, places chan struct{}) (release func(), err error) {
-	select {
-	case places <- struct{}{}:
-		return func() { <-places }, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
 }

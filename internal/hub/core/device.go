@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/usher/usher/internal/commonly"
+	"github.com/usher/usher/internal/hub/fair"
 	"github.com/usher/usher/internal/hub/store"
 )
 
@@ -26,7 +27,7 @@ func (h *Hub) StartDeviceLogin(ctx context.Context, remote string, r commonly.De
 	if err := cmp.Or(line("clientName", r.ClientName, 120), line("hostname", r.Hostname, 255)); err != nil {
 		return commonly.DeviceCode{}, err
 	}
-	if _, err := h.attempts.take("device "+network(remote), attemptsPerAddress); err != nil {
+	if _, err := h.attempts.take("device "+fair.Peer(remote), attemptsPerAddress); err != nil {
 		return commonly.DeviceCode{}, err
 	}
 	typed := rand.Text()[:8]

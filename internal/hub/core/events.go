@@ -27,7 +27,7 @@ type Poll struct {
 // Poll leases the calling agent's next events, waiting for one if need be.
 // It also returns the number that are open.
 func (h *Hub) Poll(ctx context.Context, c Caller, p Poll) (events []store.Event, open int, err error) {
-	err = h.Hold(ctx, p.Wait, []string{c.User.ID}, func() (bool, store.Time, error) {
+	err = h.Hold(ctx, c, p.Wait, []string{c.User.ID}, func() (bool, store.Time, error) {
 		idle := p.Idle
 		p.Idle = false // it was true when the request was sent, and only then
 		var inbox store.Inbox

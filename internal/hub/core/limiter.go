@@ -3,7 +3,6 @@ package core
 import (
 	"maps"
 	"net/http"
-	"net/netip"
 	"sync"
 	"time"
 )
@@ -62,12 +61,4 @@ func tooMany(wait time.Duration) *Refusal {
 	r := refuse(http.StatusTooManyRequests, "rate_limited", "Too many attempts; try again in %d seconds", wait/time.Second)
 	r.RetryAfter = wait
 	return r
-}
-
-// network returns the part of a peer's address that it cannot cheaply change.
-func network(remote string) string {
-	peer, _ := netip.ParseAddrPort(remote) // peers without an address share one
-	addr := peer.Addr().Unmap()
-	prefix, _ := addr.Prefix(min(addr.BitLen(), 64))
-	return prefix.String()
 }

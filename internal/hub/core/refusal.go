@@ -44,7 +44,7 @@ func AsRefusal(err error) *Refusal {
 	switch {
 	case errors.Is(err, store.ErrNotText):
 		return refuse(http.StatusBadRequest, "invalid_text", "The request is not valid: %v", store.ErrNotText)
-	case errors.Is(err, store.ErrFull):
+	case errors.Is(err, store.ErrFull), store.NoSpace(err):
 		return refuse(http.StatusInsufficientStorage, "disk_full", "The hub's disk is full, and nothing was changed; ask its operator to make room")
 	default:
 		return refuse(http.StatusInternalServerError, "internal", "The hub could not do that; its log has the cause")

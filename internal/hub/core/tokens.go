@@ -30,6 +30,9 @@ type Caller struct {
 	local bool // it has the database itself, and so needs no token
 }
 
+// personID returns the id of the calling person, or of the calling agent's owner.
+func (c Caller) personID() string { return cmp.Or(c.Agent.OwnerID, c.User.ID) }
+
 // Authenticate returns the holder of a token, which must be of that kind.
 func (h *Hub) Authenticate(ctx context.Context, kind store.TokenKind, secret string) (Caller, error) {
 	if secret == "" {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -13,26 +14,65 @@ var tables = [...]string{
 	"messages", "reactions", "claims", "events", "memories", "files", "connections", "grants", "grant_calls",
 }
 
+// Backup copies one snapshot of everything into a new SQLite file.
+func (s *Store) Backup(ctx context.Context, file string) error {
+	// No write-ahead log: SQLite moves that into the file as it closes, and
+	// reports no error if the disk fills meanwhile.
+	target := &Store{name: file, db: &sqliteDB{path: file, journal: "memory"}}
+	if err := target.open(ctx); err != nil {
+		return err
+	}
+	return errors.Join(s.CopyTo(ctx, target), target.Close())
+}
+
 // CopyTo copies one snapshot of everything into an empty store, of either
-// kind. The source may be in use.
+// kind. The source may be in use. The copy has the source's format version.
 func (s *Store) CopyTo(ctx context.Context, target *Store) error {
 	return s.Read(ctx, func(from *Tx) error {
+		version := from.version()
+		if version == 0 {
+			return fmt.Errorf("the database %s holds no hub's data", s.name)
+		}
 		return target.Write(ctx, Directory, func(to *Tx) error {
-			if value[int](to, `SELECT count(*) FROM users`) > 0 {
-				return errors.New("the database has accounts already; give an empty one")
+			if err := prepareCopy(to, version); err != nil {
+				return err
 			}
-			for _, table := range tables {
-				if err := copyTable(from, to, table); err != nil {
-					return fmt.Errorf("copy the %s: %w", table, err)
-				}
-			}
-			if restart := to.dialect.restart; restart != nil {
-				to.exec(restart("messages", "id"))
-				to.exec(restart("events", "seq"))
-			}
-			return nil
+			return copyTables(from, to)
 		})
 	})
+}
+
+// prepareCopy makes the tables if there are none, and never migrates any.
+func prepareCopy(to *Tx, version int) error {
+	switch present := to.version(); {
+	case present == 0:
+		return to.migrateTo(version)
+	case value[int](to, `SELECT count(*) FROM users`) > 0:
+		return errors.New("the database has accounts already; give an empty one")
+	case present != version:
+		return fmt.Errorf("the database has format version %d, and the backup %d; give one that no hub has started on", present, version)
+	}
+	return nil
+}
+
+func copyTables(from, to *Tx) error {
+	present := column[string](from, from.dialect.listTables)
+	if from.err != nil {
+		return from.err
+	}
+	for _, table := range tables {
+		if !slices.Contains(present, table) { // a later version adds it
+			continue
+		}
+		if err := copyTable(from, to, table); err != nil {
+			return fmt.Errorf("copy the %s: %w", table, err)
+		}
+	}
+	if restart := to.dialect.restart; restart != nil {
+		to.exec(restart("messages", "id"))
+		to.exec(restart("events", "seq"))
+	}
+	return nil
 }
 
 // copyTable holds one row at a time, as a row may be a whole file.

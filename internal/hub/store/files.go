@@ -48,6 +48,11 @@ func (tx *Tx) FileContent(id string) []byte {
 	return value[blob](tx, `SELECT content FROM files WHERE id = $1`, id)
 }
 
+// FilePiece returns up to size of a file's bytes, from an offset.
+func (tx *Tx) FilePiece(id string, offset, size int64) []byte {
+	return value[blob](tx, `SELECT substr(content, $2, $3) FROM files WHERE id = $1`, id, offset+1, size)
+}
+
 // Files returns a pod's newest files.
 func (tx *Tx) Files(podID string, limit int) []File {
 	return all(tx, (*File).fields, selectFile+`WHERE pod_id = $1 ORDER BY created_at DESC, id LIMIT $2`, podID, limit)

@@ -1,9 +1,11 @@
 package store
 
 import (
+	"context"
 	"embed"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"time"
 )
@@ -13,27 +15,70 @@ import (
 //go:embed migrations/*.sql
 var migrations embed.FS
 
-func migrate(tx *Tx) error {
-	files, err := migrations.ReadDir("migrations")
-	if err != nil {
-		return err
+func migrationFiles() []fs.DirEntry {
+	files, _ := migrations.ReadDir("migrations") // it is embedded
+	return files
+}
+
+func latestVersion() int { return len(migrationFiles()) }
+
+// version returns the version of the tables, which is 0 if there are none. It
+// refuses those that this usher cannot read.
+func (tx *Tx) version() int {
+	tables := column[string](tx, tx.dialect.listTables)
+	if len(tables) == 0 {
+		return 0
 	}
-	if tables := column[string](tx, tx.dialect.listTables); len(tables) == 0 {
-		tx.exec(`CREATE TABLE hub_migrations (version BIGINT PRIMARY KEY, applied_at BIGINT NOT NULL)`)
-	} else if !slices.Contains(tables, "hub_migrations") {
-		return errors.New("it holds tables that are not a hub's; give an empty database or a new file")
+	if !slices.Contains(tables, "hub_migrations") {
+		tx.fail(errors.New("it holds tables that are not a hub's; give an empty database or a new file"))
 	}
 	version := value[int](tx, `SELECT coalesce(max(version), 0) FROM hub_migrations`)
-	if version > len(files) {
-		return fmt.Errorf("its format is version %d, and this usher knows up to %d; upgrade usher", version, len(files))
+	if version > latestVersion() {
+		tx.fail(fmt.Errorf("its format is version %d, and this usher knows up to %d; upgrade usher", version, latestVersion()))
 	}
-	for i, file := range files[version:] {
-		schema, err := migrations.ReadFile("migrations/" + file.Name())
+	return version
+}
+
+func (s *Store) version(ctx context.Context) (version int, err error) {
+	err = s.Read(ctx, func(tx *Tx) error {
+		version = tx.version()
+		return nil
+	})
+	return version, err
+}
+
+// Migrate brings the tables up to date. It is for a starting hub alone. When
+// there is nothing to do it writes nothing, so a hub can start on a full disk.
+func (s *Store) Migrate(ctx context.Context) error {
+	version, err := s.version(ctx)
+	if err == nil && version < latestVersion() {
+		err = s.Write(ctx, Directory, func(tx *Tx) error { return tx.migrateTo(latestVersion()) })
+	}
+	if err != nil {
+		return fmt.Errorf("set up the database %s: %w", s.name, err)
+	}
+	return nil
+}
+
+// RequireLatest refuses tables that Migrate would change.
+func (s *Store) RequireLatest(ctx context.Context) error {
+	version, err := s.version(ctx)
+	if err == nil && version < latestVersion() {
+		return fmt.Errorf("the database %s has format version %d, and this usher needs %d; check --db, or start `usher hub` on it first", s.name, version, latestVersion())
+	}
+	return err
+}
+
+func (tx *Tx) migrateTo(target int) error {
+	version := tx.version()
+	tx.exec(`CREATE TABLE IF NOT EXISTS hub_migrations (version BIGINT PRIMARY KEY, applied_at BIGINT NOT NULL)`)
+	for ; version < target; version++ {
+		schema, err := migrations.ReadFile("migrations/" + migrationFiles()[version].Name())
 		if err != nil {
 			return err
 		}
 		tx.exec(tx.dialect.schema(string(schema)))
-		tx.exec(`INSERT INTO hub_migrations VALUES ($1, $2)`, version+i+1, tx.Now)
+		tx.exec(`INSERT INTO hub_migrations VALUES ($1, $2)`, version+1, tx.Now)
 	}
 	return nil
 }

@@ -13,6 +13,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/usher/usher/internal/panics"
 )
 
 const (
@@ -21,32 +23,43 @@ const (
 )
 
 type postgresDB struct {
+	url     string
+	watches *watches
+	log     *slog.Logger
+
+	config *pgx.ConnConfig
 	db     *sql.DB
 	origin string // tells this process's notifications from the others'
 	stop   context.CancelFunc
 	done   chan struct{}
 }
 
-func openPostgres(ctx context.Context, url string, w *watches, log *slog.Logger) (*postgresDB, error) {
-	config, err := pgx.ParseConfig(url)
+func (p *postgresDB) open(ctx context.Context) (err error) {
+	if p.config, err = pgx.ParseConfig(p.url); err != nil {
+		return err
+	}
+	if p.config.ConnectTimeout == 0 {
+		p.config.ConnectTimeout = 10 * time.Second
+	}
+	conn, err := listen(ctx, p.config)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if config.ConnectTimeout == 0 {
-		config.ConnectTimeout = 10 * time.Second
-	}
-	// A hub that freezes or loses its network must not keep its locks.
-	config.RuntimeParams["idle_in_transaction_session_timeout"] = "60s"
-	conn, err := listen(ctx, config)
-	if err != nil {
-		return nil, err
-	}
-	p := &postgresDB{db: stdlib.OpenDB(*config), origin: NewID(), done: make(chan struct{})}
+	p.db = stdlib.OpenDB(*p.config, stdlib.OptionAfterConnect(limitIdleTransactions))
 	p.db.SetMaxOpenConns(postgresConns)
 	p.db.SetMaxIdleConns(postgresConns)
+	p.db.SetConnMaxIdleTime(time.Minute) // behind a pooler, others may be waiting for it
+	p.origin, p.done = NewID(), make(chan struct{})
 	ctx, p.stop = context.WithCancel(context.WithoutCancel(ctx))
-	go p.relay(ctx, conn, config, w, log)
-	return p, nil
+	go p.relay(ctx, conn)
+	return nil
+}
+
+// limitIdleTransactions frees the locks of a hub that freezes or loses its
+// network. It is a statement, as PgBouncer refuses the start-up parameter.
+func limitIdleTransactions(ctx context.Context, conn *pgx.Conn) error {
+	_, err := conn.Exec(ctx, `SET idle_in_transaction_session_timeout = '60s'`)
+	return err
 }
 
 func listen(ctx context.Context, config *pgx.ConnConfig) (*pgx.Conn, error) {
@@ -61,16 +74,10 @@ func listen(ctx context.Context, config *pgx.ConnConfig) (*pgx.Conn, error) {
 }
 
 // relay passes on the notifications of other hub processes.
-func (p *postgresDB) relay(ctx context.Context, conn *pgx.Conn, config *pgx.ConnConfig, w *watches, log *slog.Logger) {
+func (p *postgresDB) relay(ctx context.Context, conn *pgx.Conn) {
 	defer close(p.done)
 	for {
-		note, err := conn.WaitForNotification(ctx)
-		if err == nil {
-			if origin, topics, _ := strings.Cut(note.Payload, " "); origin != p.origin {
-				w.wake(strings.Fields(topics)...)
-			}
-			continue
-		}
+		err := p.receive(ctx, conn)
 		_ = conn.Close(ctx) // it is broken, or no longer wanted
 		for pause := 100 * time.Millisecond; err != nil; pause = min(2*pause, 5*time.Second) {
 			select {
@@ -78,10 +85,27 @@ func (p *postgresDB) relay(ctx context.Context, conn *pgx.Conn, config *pgx.Conn
 				return
 			case <-time.After(pause):
 			}
-			log.Warn("reconnecting to PostgreSQL", "error", err)
-			conn, err = listen(ctx, config)
+			p.log.Warn("reconnecting to PostgreSQL", "error", err)
+			err = panics.Catch(func() (err error) {
+				conn, err = listen(ctx, p.config)
+				return err
+			})
 		}
-		w.wakeAll() // anything may have changed meanwhile
+		p.watches.wakeAll() // anything may have changed meanwhile
+	}
+}
+
+// receive wakes watchers until the connection fails.
+func (p *postgresDB) receive(ctx context.Context, conn *pgx.Conn) (err error) {
+	defer panics.Recover(func(bug *panics.Error) { err = fmt.Errorf("%w\n%s", bug, bug.Stack) })
+	for {
+		note, err := conn.WaitForNotification(ctx)
+		if err != nil {
+			return err
+		}
+		if origin, topics, _ := strings.Cut(note.Payload, " "); origin != p.origin {
+			p.watches.wake(strings.Fields(topics)...)
+		}
 	}
 }
 

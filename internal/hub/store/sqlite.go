@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
@@ -18,6 +19,9 @@ const sqliteReaders = 4
 // sqliteDB keeps its connections itself, so that each can keep its prepared
 // statements, and so that writers queue here rather than spin on the file.
 type sqliteDB struct {
+	path    string
+	journal string // the journal_mode
+
 	db      *sql.DB
 	readers chan *sqliteConn
 	writer  chan *sqliteConn
@@ -31,30 +35,30 @@ type sqliteConn struct {
 	unsynced   bool
 }
 
-func openSQLite(ctx context.Context, path string) (*sqliteDB, error) {
-	path, err := filepath.Abs(path)
+func (s *sqliteDB) open(ctx context.Context) error {
+	path, err := filepath.Abs(s.path)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if err := createPrivate(path); err != nil && !errors.Is(err, os.ErrExist) {
-		return nil, err
+		return err
 	}
-	pragmas := url.Values{"_pragma": {"busy_timeout(10000)", "journal_mode(wal)", "synchronous(full)", "foreign_keys(on)", "journal_size_limit(8388608)"}}
-	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: pragmas.Encode()}).String())
+	pragmas := url.Values{"_pragma": {"busy_timeout(10000)", "journal_mode(" + s.journal + ")", "synchronous(full)", "foreign_keys(on)", "journal_size_limit(8388608)"}}
+	s.db, err = sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: pragmas.Encode()}).String())
 	if err != nil {
-		return nil, err
+		return err
 	}
-	s := &sqliteDB{db: db, readers: make(chan *sqliteConn, sqliteReaders), writer: make(chan *sqliteConn, 1)}
+	s.readers, s.writer = make(chan *sqliteConn, sqliteReaders), make(chan *sqliteConn, 1)
 	for _, pool := range []chan *sqliteConn{s.writer, s.readers} {
 		for range cap(pool) {
-			conn, err := db.Conn(ctx)
+			conn, err := s.db.Conn(ctx)
 			if err != nil {
-				return nil, errors.Join(err, db.Close())
+				return errors.Join(err, s.db.Close())
 			}
 			pool <- &sqliteConn{conn: conn, statements: make(map[string]*sql.Stmt), home: pool}
 		}
 	}
-	return s, nil
+	return nil
 }
 
 // createPrivate makes an empty file that only its owner can read. SQLite
@@ -161,9 +165,19 @@ func sqliteSchema(schema string) string {
 	).Replace(schema)
 }
 
-func (*sqliteDB) full(err error) bool {
+func (s *sqliteDB) full(err error) bool {
 	e, ok := errors.AsType[*sqlite.Error](err)
-	return ok && (e.Code() == sqlite3.SQLITE_FULL || e.Code() == sqlite3.SQLITE_IOERR_SHMSIZE)
+	if !ok {
+		return NoSpace(err)
+	}
+	switch e.Code() {
+	case sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE:
+		return true
+	case sqlite3.SQLITE_CANTOPEN: // perhaps its journal, for want of an inode
+		var disk syscall.Statfs_t
+		return syscall.Statfs(s.path, &disk) == nil && disk.Files > 0 && disk.Ffree == 0
+	}
+	return false
 }
 
 func (*sqliteDB) conflict(error) bool { return false }

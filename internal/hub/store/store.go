@@ -15,14 +15,22 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"syscall"
+
+	"github.com/usher/usher/internal/hub/fair"
 )
 
 // ErrFull means that the database has no room for a write.
-var ErrFull = errors.New("the database's disk is full")
+var ErrFull = errors.New("the disk is full")
+
+// NoSpace reports whether a system call failed for lack of room on a disk.
+func NoSpace(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
 
 // A Store is an open database. It is safe for concurrent use.
 type Store struct {
 	db      backend
+	name    string      // for messages; a URL may hold a password
+	writers *fair.Queue // by scope
 	watches watches
 }
 
@@ -37,6 +45,7 @@ const (
 
 // A backend is what differs between the two databases.
 type backend interface {
+	open(ctx context.Context) error
 	begin(ctx context.Context, m mode, scope string) (session, error)
 	dialect() dialect
 	// full reports whether err means that the disk is full.
@@ -70,29 +79,34 @@ func IsURL(source string) bool {
 	return strings.HasPrefix(source, "postgres://") || strings.HasPrefix(source, "postgresql://")
 }
 
-// Open opens a SQLite file, which it creates if need be, or a postgres:// URL,
-// and brings the tables up to date.
+// Open opens a SQLite file, which it creates if need be, or a postgres:// URL.
+// It changes no table, as a hub of another version may be using them.
 func Open(ctx context.Context, source string, log *slog.Logger) (*Store, error) {
-	s := new(Store)
-	var err error
+	s := &Store{name: source}
 	switch scheme, _, isURL := strings.Cut(source, "://"); {
 	case IsURL(source):
-		s.db, err = openPostgres(ctx, source, &s.watches, log)
-		source = "on PostgreSQL" // the URL may hold a password
+		s.name = "on PostgreSQL"
+		s.db = &postgresDB{url: source, watches: &s.watches, log: log}
 	case isURL:
 		return nil, fmt.Errorf("a %s:// database is not supported; give a file's path or a postgres:// URL", scheme)
 	default:
-		s.db, err = openSQLite(ctx, source)
+		s.db = &sqliteDB{path: source, journal: "wal"}
 	}
-	if err == nil {
-		if err = s.Write(ctx, Directory, migrate); err != nil {
-			_ = s.db.close() // the first error is the news
-		}
-	}
-	if err != nil {
-		return nil, fmt.Errorf("open the database %s: %w", source, err)
+	if err := s.open(ctx); err != nil {
+		return nil, fmt.Errorf("open the database %s: %w", s.name, err)
 	}
 	return s, nil
+}
+
+func (s *Store) open(ctx context.Context) error {
+	s.writers = fair.NewQueue(1)
+	if err := s.db.open(ctx); err != nil {
+		return s.nameFullDisk(err)
+	}
+	if _, err := s.version(ctx); err != nil {
+		return errors.Join(err, s.Close())
+	}
+	return nil
 }
 
 // Close waits for the open transactions, and closes the database.
@@ -110,7 +124,8 @@ func (s *Store) Read(ctx context.Context, fn func(*Tx) error) error {
 // returns. Writes of one scope take turns, across all hub processes, so each
 // can act on what it has read. fn may be run more than once.
 func (s *Store) Write(ctx context.Context, scope string, fn func(*Tx) error) error {
-	return s.run(ctx, modeWrite, scope, fn)
+	// Queue here, so that those who wait for one scope hold no connection.
+	return s.writers.Do(ctx, scope, func() error { return s.run(ctx, modeWrite, scope, fn) })
 }
 
 // Lease is Write for changes that a power cut may undo at no loss, such as
@@ -126,8 +141,12 @@ func (s *Store) run(ctx context.Context, m mode, scope string, fn func(*Tx) erro
 	for n := 1; n < attempts && s.db.conflict(err); n++ {
 		err = s.attempt(ctx, m, scope, fn)
 	}
-	if s.db.full(err) {
-		return fmt.Errorf("%w: %w", ErrFull, err)
+	return s.nameFullDisk(err)
+}
+
+func (s *Store) nameFullDisk(err error) error {
+	if err != nil && !errors.Is(err, ErrFull) && s.db.full(err) {
+		return fmt.Errorf("%w; make room on it: %w", ErrFull, err)
 	}
 	return err
 }

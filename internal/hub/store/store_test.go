@@ -26,6 +26,7 @@ func open(t *testing.T, db string) *store.Store {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { check(t, s.Close()) })
+	check(t, s.Migrate(t.Context()))
 	return s
 }
 

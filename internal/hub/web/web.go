@@ -2,6 +2,7 @@
 package web
 
 import (
+	"errors"
 	"log/slog"
 	"mime"
 	"net/http"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/usher/usher/internal/hub/core"
 	"github.com/usher/usher/internal/hub/store"
+	"github.com/usher/usher/internal/panics"
 )
 
 // A Mux takes routes, as http.ServeMux does.
@@ -38,29 +40,34 @@ func Refusal(w http.ResponseWriter, r *http.Request, log *slog.Logger, err error
 	return refusal
 }
 
-// SendFile sends an upload as a download. An agent chose its bytes and its
-// type, so a browser must never show it as a page of the hub.
-func SendFile(w http.ResponseWriter, r *http.Request, hub *core.Hub, c core.Caller, id string) error {
-	return WithFile(r, hub, c, "", id, func(f store.File, content []byte) {
-		header := w.Header()
-		header.Set("Content-Type", "application/octet-stream")
-		header.Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": f.Name}))
-		header.Set("Content-Length", strconv.Itoa(len(content)))
-		header.Set("Content-Security-Policy", "sandbox; default-src 'none'")
-		_, _ = w.Write(content) // the caller has gone
-	})
+// Cause returns an error for the log, with the stack if it is a panic.
+func Cause(err error) slog.Attr {
+	if bug, ok := errors.AsType[*panics.Error](err); ok {
+		return slog.Group("", "error", err, "stack", bug.Stack)
+	}
+	return slog.Any("error", err)
 }
 
-// WithFile calls send with a file, within the bound on files in transit.
-func WithFile(r *http.Request, hub *core.Hub, c core.Caller, podID, id string, send func(store.File, []byte)) error {
-	done, err := hub.Transfer(r.Context())
-	if err != nil {
+// SendFile sends an upload as a download. An agent chose its bytes and its
+// type, so a browser must never show it as a page of the hub.
+func SendFile(w http.ResponseWriter, r *http.Request, log *slog.Logger, hub *core.Hub, c core.Caller, id string) error {
+	begun := false
+	err := hub.Download(r.Context(), c, id, func(f store.File, piece []byte) error {
+		if !begun {
+			header := w.Header()
+			header.Set("Content-Type", "application/octet-stream")
+			header.Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": f.Name}))
+			header.Set("Content-Length", strconv.FormatInt(f.Size, 10))
+			header.Set("Content-Security-Policy", "sandbox; default-src 'none'")
+			begun = true
+		}
+		_, err := w.Write(piece)
 		return err
-	}
-	defer done()
-	f, content, err := hub.File(r.Context(), c, podID, id)
-	if err == nil {
-		send(f, content)
+	})
+	if err != nil && begun {
+		// Too late for a refusal: the client sees that the body is short of its length.
+		log.Warn("a download broke off", "error", err)
+		return nil
 	}
 	return err
 }

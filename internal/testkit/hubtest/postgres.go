@@ -79,42 +79,51 @@ var cluster = sync.OnceValues(func() (url string, err error) {
 		return "", err
 	}
 	stopCluster = func() { testkit.RemoveAll(dir) }
-	password, user := store.NewID(), testkit.Ordinary() // PostgreSQL refuses to run as root
-	command := func(name string, args ...string) *exec.Cmd {
-		cmd := exec.Command(name, args...)
-		cmd.Dir, cmd.Env = dir, []string{"PATH=/usr/bin:/bin", "LC_ALL=C"}
-		if os.Geteuid() == 0 {
-			cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uint32(user.UID), Gid: uint32(user.GID)}}
-		}
-		return cmd
-	}
+	password := store.NewID()
 	port, err := freePort()
-	if err = errors.Join(err, os.Chown(dir, user.UID, -1), os.WriteFile(filepath.Join(dir, "password"), []byte(password), 0o644)); err != nil {
+	if err = errors.Join(err, os.Chown(dir, testkit.Ordinary().UID, -1), os.WriteFile(filepath.Join(dir, "password"), []byte(password), 0o644)); err != nil {
 		return "", err
 	}
-	if out, err := command(initdb, "-D", "data", "-U", "hub", "-A", "password", "--pwfile", "password", "-E", "UTF8", "--no-sync").CombinedOutput(); err != nil {
+	if out, err := asOrdinary(dir, initdb, "-D", "data", "-U", "hub", "-A", "password", "--pwfile", "password", "-E", "UTF8", "--no-sync").CombinedOutput(); err != nil {
 		return "", fmt.Errorf("initdb: %w\n%s", err, out)
 	}
-	// The shell stops the cluster when its input ends, even if the tests are killed.
-	server := command("sh", "-c", `"$0" -D data -h 127.0.0.1 -p "$1" -k '' -F 2>log & read _; kill -QUIT $!; wait`, filepath.Join(filepath.Dir(initdb), "postgres"), port)
+	url = "postgres://hub:" + password + "@127.0.0.1:" + port + "/"
+	stopCluster, err = startServer(dir, url+"postgres", "QUIT", filepath.Join(filepath.Dir(initdb), "postgres"), "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", "", "-F")
+	return url, err
+})
+
+// asOrdinary returns a command that is not root's, as the servers refuse to be.
+func asOrdinary(dir, name string, args ...string) *exec.Cmd {
+	cmd := exec.Command(name, args...)
+	cmd.Dir, cmd.Env = dir, []string{"PATH=/usr/bin:/bin", "LC_ALL=C"}
+	if user := testkit.Ordinary(); os.Geteuid() == 0 {
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uint32(user.UID), Gid: uint32(user.GID)}}
+	}
+	return cmd
+}
+
+// startServer runs a command in dir, and waits until url answers. Even after
+// an error, call stop, which also removes dir.
+func startServer(dir, url, stopSignal string, command ...string) (stop func(), err error) {
+	// The shell stops the server when its input ends, even if the tests are killed.
+	server := asOrdinary(dir, "sh", append([]string{"-c", `"$@" 2>log & read _; kill -"$0" $!; wait`, stopSignal}, command...)...)
 	input, err := server.StdinPipe()
 	if err = errors.Join(err, server.Start()); err != nil {
-		return "", err
+		return func() { testkit.RemoveAll(dir) }, err
 	}
-	stopCluster = func() {
+	stop = func() {
 		_, _ = input.Close(), server.Wait() // it is being thrown away
 		testkit.RemoveAll(dir)
 	}
-	url = "postgres://hub:" + password + "@127.0.0.1:" + port + "/"
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
-		if err := Exec(url+"postgres", "SELECT 1"); err == nil {
-			return url, nil
+		if err := Exec(url, "SELECT 1"); err == nil {
+			return stop, nil
 		} else if time.Now().After(deadline) {
 			log, _ := os.ReadFile(filepath.Join(dir, "log"))
-			return "", fmt.Errorf("PostgreSQL did not start: %w\n%s", err, log)
+			return stop, fmt.Errorf("%s did not start: %w\n%s", command[0], err, log)
 		}
 	}
-})
+}
 
 func freePort() (string, error) {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
