@@ -27,19 +27,19 @@ server changes it, or a link in one of its paths changes, it is refused again.`,
 			}
 			out := cmd.OutOrStdout()
 			if len(review.Refusals) == 0 {
-				_, err := fmt.Fprintf(out, "Nothing of %s waits for approval.\n", review.Key)
+				_, err := fmt.Fprintf(out, "Nothing of %s waits for approval.\n", review.Current.Key)
 				return err
 			}
-			fmt.Fprintf(out, "The guard refused, for %s:\n", review.Key)
+			fmt.Fprintf(out, "The guard refused, for %s:\n", review.Current.Key)
 			for _, refusal := range review.Refusals {
 				fmt.Fprintf(out, "  %s\n", printable(refusal.String()))
 			}
-			if review.Digest == "" && review.Inherited {
+			if review.Digest == "" && review.Next != nil && review.Next.Inherited() {
 				return errors.New("this record cannot be approved; replace its environment with `usher agent attach --env FILE`")
 			} else if review.Digest == "" {
 				return errors.New("this declaration cannot be approved; correct it on the server")
 			}
-			fmt.Fprintf(out, "\nIt would run %s with:\n%s\n\n", printable(review.Adapter), strings.Join(review.Changes(), "\n"))
+			fmt.Fprintf(out, "\nIt would run %s with:\n%s\n\n", printable(review.Next.Adapter), strings.Join(review.Changes(), "\n"))
 			switch {
 			case digest != "" && digest != review.Digest:
 				return errors.New("the declaration has changed since that digest was shown; nothing was approved")
@@ -49,7 +49,7 @@ server changes it, or a link in one of its paths changes, it is refused again.`,
 			case !confirm(cmd, "Admit it?"):
 				return errors.New("nothing was approved")
 			}
-			if err := site.Approve(review.Key, review.Digest); err != nil {
+			if err := site.Approve(review.Current.Key, review.Digest); err != nil {
 				return err
 			}
 			_, err = fmt.Fprintln(out, "Approved.", whenInForce(review, daemon.Running(site.Dirs)))
@@ -61,9 +61,9 @@ server changes it, or a link in one of its paths changes, it is refused again.`,
 	return cmd
 }
 
-func whenInForce(review daemon.Review, daemonRuns bool) string {
+func whenInForce(review seat.Proposal, daemonRuns bool) string {
 	switch {
-	case review.Proposed.Equal(review.Current):
+	case review.Next.Environment.Equal(review.Current.Environment):
 		return "It is in force from the seat's next start or turn."
 	case daemonRuns:
 		return "It is in force once the daemon has read this declaration and restarted the seat, which `usher daemon status` shows."

@@ -52,23 +52,19 @@ type daemon struct {
 	machine Machine
 	client  *commonly.Client
 	turns   chan struct{}
-	changed chan struct{} // some seat's state has
-	again   atomic.Bool   // the last list is to be reconciled again
-	listed  atomic.Bool   // the slots stand for a list
+	changed chan struct{} // signalled when a seat's state changes
+	retry   atomic.Bool   // reconcile the last list again soon
+	hasList atomic.Bool   // some list has been reconciled
 	once    bool          // start nothing
 
-	mu          sync.Mutex
-	slots       map[string]*slot
-	serverError string
-	quietUntil  time.Time // ask nothing of the server before this
+	mu           sync.Mutex
+	slots        map[string]*slot
+	serverError  string
+	backOffUntil time.Time // ask nothing of the server before this
 }
 
 func open(cfg Config) (d *daemon, finish func(), err error) {
 	machine, err := LoadMachine(cfg.Dirs)
-	if err != nil {
-		return nil, nil, err
-	}
-	client, err := machine.client()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -83,7 +79,7 @@ func open(cfg Config) (d *daemon, finish func(), err error) {
 	cfg.Interval = cmp.Or(cfg.Interval, DefaultInterval)
 	cfg.Second = cmp.Or(cfg.Second, time.Second)
 	return &daemon{
-		Config: cfg, site: seat.Site{Dirs: cfg.Dirs, Env: cfg.Env}, machine: machine, client: client,
+		Config: cfg, site: seat.Site{Dirs: cfg.Dirs, Env: cfg.Env}, machine: machine, client: machine.client(),
 		turns: make(chan struct{}, maxTurns), changed: make(chan struct{}, 1), slots: map[string]*slot{},
 	}, func() { unlock(); flush() }, nil
 }
@@ -98,11 +94,11 @@ func Once(ctx context.Context, cfg Config) (Status, error) {
 	}
 	defer finish()
 	d.once = true
-	list, err := d.assigned(ctx, "")
+	reply, err := d.assigned(ctx, "")
 	if err != nil {
 		return Status{}, d.explain(err)
 	}
-	d.reconcile(ctx, list.Agents)
+	d.reconcile(ctx, list{rows: reply.Agents})
 	newReporter(d).report(ctx)
 	return d.status(), ctx.Err()
 }
@@ -119,7 +115,7 @@ func Run(ctx context.Context, cfg Config) error {
 	remembered := d.rememberedRows()
 	running, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	lists := make(chan []commonly.Row, 1)
+	lists := make(chan list, 1)
 	reports := newReporter(d)
 	var tasks sync.WaitGroup
 	tasks.Go(func() { stop(d.watch(running, lists, remembered)) })
@@ -142,46 +138,48 @@ func Run(ctx context.Context, cfg Config) error {
 
 // follow reconciles each new list, and the last one again after an approval or
 // when a passing fault held a seat back.
-func (d *daemon) follow(ctx context.Context, lists <-chan []commonly.Row) {
+func (d *daemon) follow(ctx context.Context, lists <-chan list) {
 	tick := time.NewTicker(d.Second)
 	defer tick.Stop()
-	var rows []commonly.Row
+	var latest list
 	approvals := d.site.ApprovalStamp()
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case rows = <-lists:
+		case latest = <-lists:
 		case <-tick.C:
 			before := approvals
-			if approvals = d.site.ApprovalStamp(); !d.listed.Load() || approvals == before && (!d.again.Load() || d.quiet()) {
+			approvals = d.site.ApprovalStamp()
+			due := approvals != before || d.retry.Load() && !d.backingOff()
+			if !due || !d.hasList.Load() {
 				continue
 			}
 		}
-		d.again.Store(false)
-		d.reconcile(ctx, rows)
+		d.retry.Store(false)
+		d.reconcile(ctx, latest)
 	}
 }
 
 // watch keeps the latest list in lists. It returns an error if the machine is
 // gone; any other trouble leaves the seats running.
-func (d *daemon) watch(ctx context.Context, lists chan []commonly.Row, remembered []commonly.Row) error {
-	offer := func(rows []commonly.Row) {
+func (d *daemon) watch(ctx context.Context, lists chan list, remembered []commonly.Row) error {
+	offer := func(l list) {
 		select {
 		case <-lists:
 		default:
 		}
-		lists <- rows
+		lists <- l
 	}
 	// A server that fails or stalls at the start must not keep known seats down.
 	var first sync.Once
-	restore := func() { first.Do(func() { offer(remembered) }) }
+	restore := func() { first.Do(func() { offer(list{rows: remembered, remembered: true}) }) }
 	stalled := time.AfterFunc(5*d.Second, restore)
 	defer stalled.Stop()
 	revision, failures := "", 0
 	for ctx.Err() == nil {
 		asked := time.Now()
-		list, err := d.assigned(ctx, revision)
+		reply, err := d.assigned(ctx, revision)
 		if ctx.Err() != nil {
 			break
 		}
@@ -195,31 +193,31 @@ func (d *daemon) watch(ctx context.Context, lists chan []commonly.Row, remembere
 			revision, failures = "", failures+1
 			pause = max(commonly.AsError(err).RetryAfter, backoff.Delay(failures, min(time.Second, d.Interval), d.Interval))
 		} else {
-			first.Do(func() {})
-			offer(list.Agents)
-			switch list.Revision {
+			first.Do(func() {}) // the remembered rows are no longer needed
+			offer(list{rows: reply.Agents})
+			switch reply.Revision {
 			case "":
 				pause = d.Interval
 			case revision: // if the request was not held, this keeps it from spinning
 				pause = min(d.Interval, time.Second) - time.Since(asked)
 			default:
 				// A burst of changes arrives as one, and a long list is read less often.
-				pause = max(50*time.Millisecond, time.Duration(len(list.Agents))*50*time.Microsecond)
+				pause = max(50*time.Millisecond, time.Duration(len(reply.Agents))*50*time.Microsecond)
 			}
-			revision, failures = list.Revision, 0
+			revision, failures = reply.Revision, 0
 		}
 		backoff.Sleep(ctx, pause)
 	}
 	return nil
 }
 
-func (d *daemon) assigned(ctx context.Context, revision string) (list commonly.Assigned, err error) {
+func (d *daemon) assigned(ctx context.Context, revision string) (reply commonly.Assigned, err error) {
 	defer panics.Recover(func(bug *panics.Error) { err = seat.LogPanic(d.Log, bug) })
-	list, err = d.client.Assigned(ctx, revision, min(d.Interval, commonly.HubMaxWait))
-	if err == nil && len(list.Agents) > maxSeats {
-		err = fmt.Errorf("the server assigns %d seats and the limit is %d", len(list.Agents), maxSeats)
+	reply, err = d.client.Assigned(ctx, revision, min(d.Interval, commonly.HubMaxWait))
+	if err == nil && len(reply.Agents) > maxSeats {
+		err = fmt.Errorf("the server assigns %d seats and the limit is %d", len(reply.Agents), maxSeats)
 	}
-	return list, err
+	return reply, err
 }
 
 func (d *daemon) explain(err error) error {
@@ -246,11 +244,11 @@ func (d *daemon) noteServer(err error) {
 	case text == "":
 		d.Log.Info("the server answers again")
 	}
-	d.touch()
+	d.reportSoon()
 }
 
-// touch has the seats' states reported soon.
-func (d *daemon) touch() { signal(d.changed) }
+// reportSoon has the seats' states reported soon.
+func (d *daemon) reportSoon() { signal(d.changed) }
 
 func signal(c chan<- struct{}) {
 	select {

@@ -7,10 +7,11 @@ import (
 
 	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/daemon"
+	"github.com/usher/usher/internal/seat"
 	"github.com/usher/usher/internal/testkit/instance"
 )
 
-func (m machine) review() daemon.Review {
+func (m machine) review() seat.Proposal {
 	m.t.Helper()
 	review, err := daemon.Fetch(m.t.Context(), m.site(), "alpha")
 	if err != nil {

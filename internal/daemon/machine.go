@@ -33,13 +33,16 @@ type Machine struct {
 	RegisteredAt time.Time `json:"registeredAt,omitzero"`
 }
 
-func (m Machine) client() (*commonly.Client, error) { return commonly.New(m.InstanceURL, m.Token) }
+func (m Machine) client() *commonly.Client {
+	client, _ := commonly.New(m.InstanceURL, m.Token) // LoadMachine has checked the address
+	return client
+}
 
 func (m Machine) check() error {
 	if m.ID == "" || !strings.HasPrefix(m.Token, "cm_daemon_") {
 		return errors.New("it needs machineDbId, and a daemonToken that starts with cm_daemon_")
 	}
-	_, err := m.client()
+	_, err := commonly.New(m.InstanceURL, m.Token)
 	return err
 }
 
@@ -83,7 +86,7 @@ func SaveMachine(d dirs.Dirs, m Machine) error {
 }
 
 // Register adds this machine to the user's instance and saves its record. An
-// empty name stands for the host's.
+// empty name stands for the system's own.
 func Register(ctx context.Context, d dirs.Dirs, user *commonly.Client, name string) (Machine, error) {
 	if m, err := LoadMachine(d); err == nil {
 		return Machine{}, fmt.Errorf("this machine is already registered as %q at %s; to start over, remove %s", m.Name, m.InstanceURL, machineFile(d))
@@ -92,7 +95,7 @@ func Register(ctx context.Context, d dirs.Dirs, user *commonly.Client, name stri
 	}
 	hostname, _ := os.Hostname() // there is a fallback
 	name = cmp.Or(name, hostname, "machine")
-	got, err := user.RegisterMachine(ctx, commonly.MachineRequest{Name: name, Host: host()})
+	got, err := user.RegisterMachine(ctx, commonly.MachineRequest{Name: name, Host: platform()})
 	if commonly.AsError(err).Status == http.StatusNotFound {
 		return Machine{}, fmt.Errorf("%s is too old to assign seats to machines; use `usher agent attach` and `usher agent run`", user.URL())
 	} else if err != nil {
@@ -108,7 +111,7 @@ func Register(ctx context.Context, d dirs.Dirs, user *commonly.Client, name stri
 	return m, nil
 }
 
-func host() *commonly.Host {
+func platform() *commonly.Host {
 	arch := cmp.Or(map[string]string{"amd64": "x64", "386": "ia32"}[runtime.GOARCH], runtime.GOARCH)
 	return &commonly.Host{Platform: runtime.GOOS, Arch: arch, CLIVersion: version.String()}
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
@@ -17,12 +16,8 @@ import (
 	"github.com/usher/usher/internal/settings"
 )
 
-// rowsAtOnce hides the server's and the disk's delays when many seats are new.
-const rowsAtOnce = 8
-
-// rowRemembered is the state of a row that comes from the last run's status.
-// No server can send it, as JSON cannot hold these bytes.
-const rowRemembered = "\xffremembered"
+// parallelRows hides the server's and the disk's delays when many seats are new.
+const parallelRows = 8
 
 // An outcome is what came of a row, apart from how its seat is running.
 type outcome struct {
@@ -34,37 +29,44 @@ type outcome struct {
 	unapproved bool // the record that it has may not run either
 }
 
-// A pass holds what is read once for all rows.
+// A list is the seats that the machine is to run.
+type list struct {
+	rows       []commonly.Row
+	remembered bool // they come from the last run's status, and hold only names
+}
+
+// A pass holds what is the same for all rows.
 type pass struct {
-	allow    settings.Daemon
-	allowErr error
+	remembered bool
+	allow      settings.Daemon // a change in it has every row judged again
+	allowErr   error
 }
 
 // reconcile brings records and runners in line with the rows.
-func (d *daemon) reconcile(ctx context.Context, rows []commonly.Row) {
-	byKey := make(map[string]commonly.Row, len(rows))
-	for _, row := range rows {
+func (d *daemon) reconcile(ctx context.Context, l list) {
+	byKey := make(map[string]commonly.Row, len(l.rows))
+	for _, row := range l.rows {
 		key, err := seat.Key(row.Identity)
 		if err != nil {
 			key = fmt.Sprintf("%q", commonly.Line(row.AgentName+" "+row.InstanceID))
 			row.Malformed = err
 		} else if _, twice := byKey[key]; twice {
 			row.Malformed = errors.New("the list has two rows for this seat")
-		} else if !slices.Contains([]string{commonly.RowRequested, commonly.RowBound, rowRemembered}, row.State) && row.Malformed == nil {
+		} else if !l.remembered && row.Malformed == nil && row.State != commonly.RowRequested && row.State != commonly.RowBound {
 			row.Malformed = fmt.Errorf("its state is %q", commonly.Line(row.State))
 		}
 		byKey[key] = row
 	}
-	d.resize(byKey)
-	if !d.listed.Swap(true) {
-		d.touch()
+	d.syncSlots(byKey)
+	if !d.hasList.Swap(true) {
+		d.reportSoon()
 	}
 
-	var p pass
+	p := pass{remembered: l.remembered}
 	p.allow, p.allowErr = d.site.Allowance()
 	keys := make(chan string)
 	var workers sync.WaitGroup
-	for range rowsAtOnce {
+	for range parallelRows {
 		workers.Go(func() {
 			for key := range keys {
 				d.slots[key].reconcile(ctx, byKey[key], p)
@@ -78,9 +80,9 @@ func (d *daemon) reconcile(ctx context.Context, rows []commonly.Row) {
 	workers.Wait()
 }
 
-// resize stops the seats that are off the list, and gives the new ones a slot.
+// syncSlots stops the seats that are off the list, and gives the new ones a slot.
 // A stopped seat keeps its record.
-func (d *daemon) resize(rows map[string]commonly.Row) {
+func (d *daemon) syncSlots(rows map[string]commonly.Row) {
 	var gone []*slot
 	d.mu.Lock()
 	for key, s := range d.slots {
@@ -101,7 +103,7 @@ func (d *daemon) resize(rows map[string]commonly.Row) {
 	for _, s := range gone {
 		s.stop()
 		s.log.Info("no longer assigned to this machine")
-		d.touch()
+		d.reportSoon()
 	}
 }
 
@@ -109,16 +111,18 @@ func (d *daemon) resize(rows map[string]commonly.Row) {
 var errLater = errors.New("will try again")
 
 func (s *slot) reconcile(ctx context.Context, row commonly.Row, p pass) {
-	defer panics.Recover(func(bug *panics.Error) { s.show(outcome{err: seat.LogPanic(s.log, bug)}) })
+	defer panics.Recover(func(bug *panics.Error) { s.setOutcome(outcome{err: seat.LogPanic(s.log, bug)}) })
 	inputs := func() [sha256.Size]byte {
 		stateless := row
 		stateless.State = ""
 		data, _ := json.Marshal(stateless) // it came from JSON
 		return sha256.Sum256(fmt.Append(data, row.Malformed, p, s.d.site.Stamp(s.recordKey)))
 	}
-	// That a row which we adopted has become bound is no news.
+	// Adopting a row changes its state to bound. That alone needs no new audit.
 	moved := row.State != s.rowState && (s.rowState != commonly.RowRequested || row.State != commonly.RowBound)
-	if s.rowState = row.State; ctx.Err() != nil || !moved && s.settled == inputs() && !s.staleToken.Load() {
+	s.rowState = row.State
+	unchanged := !moved && s.settled == inputs() && !s.staleToken.Load()
+	if unchanged || ctx.Err() != nil {
 		return
 	}
 	record, out := s.update(ctx, row, p)
@@ -128,16 +132,16 @@ func (s *slot) reconcile(ctx context.Context, row commonly.Row, p pass) {
 	s.settled = [sha256.Size]byte{}
 	if out.err == nil && out.refusals == nil {
 		s.settled = inputs()
-		s.wake()
+		s.retryIfFailed()
 	}
-	s.show(out)
+	s.setOutcome(out)
 	if out.elsewhere || out.unapproved {
 		s.stop()
 	} else if record != nil && record.Token != "" {
 		s.run(ctx, record)
 	}
 	if errors.Is(out.err, errLater) {
-		s.d.again.Store(true)
+		s.d.retry.Store(true)
 	}
 }
 
@@ -153,34 +157,34 @@ func (s *slot) update(ctx context.Context, row commonly.Row, p pass) (*seat.Seat
 		return nil, outcome{err: err}
 	}
 	s.recordKey = current.Key
-	switch row.State {
-	case rowRemembered:
+	if p.remembered {
 		return current, outcome{}
-	case commonly.RowRequested:
-		if err := d.ask(func() error { return d.client.Adopt(ctx, row.Identity) }); err != nil {
+	}
+	if row.State == commonly.RowRequested {
+		if err := d.call(func() error { return d.client.Adopt(ctx, row.Identity) }); err != nil {
 			return nil, outcome{}.failed(err)
 		}
 	}
 	if p.allowErr != nil {
 		return current, outcome{err: p.allowErr}
 	}
-	proposed, err := propose(d.site, current, row, p.allow)
-	out := outcome{declared: seat.Declared(proposed.declared), refusals: proposed.refusals(), err: err}
+	proposed, err := d.site.Propose(current, row)
+	out := outcome{declared: proposed.Declared, refusals: proposed.BriefRefusals(), err: err}
 	if err != nil || out.refusals != nil {
-		out.approvable = proposed.verdict.Digest != ""
+		out.approvable = proposed.Digest != ""
 		if current.Inherited() {
-			own, err := d.site.Recheck(current, p.allow)
+			own, err := d.site.Recheck(current)
 			out.unapproved = err == nil && len(own.Refusals) > 0
 		}
 		return current, out
 	}
-	next := proposed.next
+	next := proposed.Next
 	if current.Token == "" || row.ReconnectRequestedAt.After(current.ReconnectAppliedAt) || s.staleToken.Load() {
 		if err := d.mint(ctx, next, row); err != nil {
 			s.staleToken.Store(s.staleToken.Load() && errors.Is(err, errLater))
 			return current, out.failed(err)
 		}
-	} else if !proposed.differs(current) {
+	} else if !proposed.ChangesRecord() {
 		return current, out
 	}
 	if out.err = d.site.Save(next); out.err != nil {
@@ -193,7 +197,8 @@ func (s *slot) update(ctx context.Context, row commonly.Row, p pass) (*seat.Seat
 
 // failed adds the error of a request about a binding.
 func (out outcome) failed(err error) outcome {
-	if out.err = err; commonly.AsError(err).Status == http.StatusConflict {
+	out.err = err
+	if commonly.AsError(err).Status == http.StatusConflict {
 		out.err, out.elsewhere = errors.New("it is bound to another machine"), true
 	}
 	return out
@@ -201,8 +206,9 @@ func (out outcome) failed(err error) outcome {
 
 func (d *daemon) mint(ctx context.Context, s *seat.Seat, row commonly.Row) error {
 	request := commonly.TokenRequest{Identity: row.Identity, Rotate: s.Token != ""}
-	err := d.ask(func() (err error) {
-		if s.Token, err = d.client.RuntimeToken(ctx, request); commonly.AsError(err).Code == "token_exists" {
+	err := d.call(func() (err error) {
+		s.Token, err = d.client.RuntimeToken(ctx, request)
+		if commonly.AsError(err).Code == "token_exists" {
 			request.Rotate = true
 			s.Token, err = d.client.RuntimeToken(ctx, request)
 		}
@@ -218,10 +224,10 @@ func (d *daemon) mint(ctx context.Context, s *seat.Seat, row commonly.Row) error
 	return err
 }
 
-// ask makes a request unless the server has asked for quiet. A server that is
-// slow or failing gets some too, so that it cannot hold up every row in turn.
-func (d *daemon) ask(request func() error) error {
-	if d.quiet() {
+// call makes a request, unless the daemon is backing off. It does that after a
+// Retry-After or a failure, so that a slow server cannot hold up each row in turn.
+func (d *daemon) call(request func() error) error {
+	if d.backingOff() {
 		return fmt.Errorf("the server is busy or failing; %w", errLater)
 	}
 	err := request()
@@ -230,12 +236,12 @@ func (d *daemon) ask(request func() error) error {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.quietUntil = time.Now().Add(max(commonly.AsError(err).RetryAfter, min(d.Interval, 5*time.Second)))
+	d.backOffUntil = time.Now().Add(max(commonly.AsError(err).RetryAfter, min(d.Interval, 5*time.Second)))
 	return fmt.Errorf("%w; %w", err, errLater)
 }
 
-func (d *daemon) quiet() bool {
+func (d *daemon) backingOff() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return time.Now().Before(d.quietUntil)
+	return time.Now().Before(d.backOffUntil)
 }

@@ -33,15 +33,15 @@ func newReporter(d *daemon) *reporter { return &reporter{daemon: d, seed: maphas
 // run reports each change, and sends a heartbeat at every interval. The file
 // has a loop of its own, so that it stays true while the server stalls.
 func (r *reporter) run(ctx context.Context) {
-	news := make(chan struct{}, 1)
+	saved := make(chan struct{}, 1)
 	var saver sync.WaitGroup
 	defer saver.Wait()
 	saver.Go(func() {
-		for ok := true; ok; ok = backoff.Sleep(ctx, r.gap()) {
+		for ok := true; ok; ok = backoff.Sleep(ctx, r.minPause()) {
 			select {
 			case <-r.changed:
 				r.save()
-				signal(news)
+				signal(saved)
 			case <-ctx.Done():
 			}
 		}
@@ -52,40 +52,44 @@ func (r *reporter) run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-news:
+		case <-saved:
 		case <-tick.C:
 		}
-		pause := r.gap()
-		if err := r.beat(ctx); err != nil && ctx.Err() == nil {
-			if failures++; failures == 1 {
+		pause := r.minPause()
+		if err := r.heartbeat(ctx); err != nil && ctx.Err() == nil {
+			failures++
+			if failures == 1 {
 				r.Log.Warn("cannot send a heartbeat", "error", err)
 			}
 			pause = max(commonly.AsError(err).RetryAfter, backoff.Delay(failures, min(time.Second, r.Interval), r.Interval))
-			signal(news)
-		} else if failures = 0; !r.client.IsHub() {
-			pause = min(r.Interval, 5*time.Second) // an instance allows few requests
+			signal(saved)
+		} else {
+			failures = 0
+			if !r.client.IsHub() {
+				pause = min(r.Interval, 5*time.Second) // an instance allows few requests
+			}
 		}
 		backoff.Sleep(ctx, pause)
 	}
 }
 
-// gap is the least time between reports. It grows with the seats, as their cost does.
-func (r *reporter) gap() time.Duration {
+// minPause is the least time between reports. It grows with the seats, as their cost does.
+func (r *reporter) minPause() time.Duration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return max(250, time.Duration(len(r.slots))) * r.Second / 1000
 }
 
-// report is the last word of a daemon that is stopping.
+// report saves and sends the status once, for a daemon that is stopping.
 func (r *reporter) report(ctx context.Context) {
 	r.save()
-	if err := r.beat(ctx); err != nil {
+	if err := r.heartbeat(ctx); err != nil {
 		r.Log.Warn("cannot send a heartbeat", "error", err)
 	}
 }
 
 func (r *reporter) save() {
-	if !r.listed.Load() {
+	if !r.hasList.Load() {
 		return // the file is all that is known of the seats
 	}
 	if err := statefile.WriteCache(statusFile(r.Dirs), r.status()); err != nil {
@@ -93,11 +97,11 @@ func (r *reporter) save() {
 	}
 }
 
-// beat sends an instance its first rows. The hub gets them all, and from then
+// heartbeat sends an instance its first rows. The hub gets them all, and from then
 // on those that changed.
-func (r *reporter) beat(ctx context.Context) (err error) {
+func (r *reporter) heartbeat(ctx context.Context) (err error) {
 	defer panics.Recover(func(bug *panics.Error) { err = seat.LogPanic(r.Log, bug) })
-	beat := commonly.Heartbeat{Host: host(), Inventory: r.inventory()}
+	beat := commonly.Heartbeat{Host: platform(), Inventory: r.inventory()}
 	seats := r.status().Seats
 	hashes, sizes := make(map[string]uint64, len(seats)), make(map[string]int, len(seats))
 	for _, s := range seats {
@@ -112,7 +116,7 @@ func (r *reporter) beat(ctx context.Context) (err error) {
 			beat.Partial = false
 		}
 	}
-	if r.listed.Load() && !beat.Partial {
+	if r.hasList.Load() && !beat.Partial {
 		beat.Agents = []commonly.SeatState{}
 	}
 	onlyChanged, size := beat.Partial, 0

@@ -17,9 +17,9 @@ import (
 	"github.com/usher/usher/internal/seat"
 )
 
-// patience is the number of failed starts after which a seat counts as failed.
+// maxFailures is the number of failed starts after which a seat counts as failed.
 // It is still tried, at longer and longer intervals.
-const patience = 3
+const maxFailures = 3
 
 // A slot is one row's place in the daemon, with at most one runner.
 type slot struct {
@@ -31,8 +31,8 @@ type slot struct {
 	// Only reconciling touches these.
 	recordKey string
 	rowState  string
-	settled   [sha256.Size]byte // the other inputs that last needed nothing more
-	running   [sha256.Size]byte // the record that the runner has
+	settled   [sha256.Size]byte // a hash of the last inputs that were applied in full
+	running   [sha256.Size]byte // a hash of the record that the runner has
 	cancel    context.CancelFunc
 	done      chan struct{}
 
@@ -55,8 +55,8 @@ func newSlot(d *daemon, key string, id commonly.Identity) *slot {
 	}
 }
 
-// show keeps a row's outcome, and logs what is new in it.
-func (s *slot) show(out outcome) {
+// setOutcome keeps a row's outcome, and logs what is new in it.
+func (s *slot) setOutcome(out outcome) {
 	s.d.mu.Lock()
 	before := s.outcome
 	s.outcome = out
@@ -69,14 +69,14 @@ func (s *slot) show(out outcome) {
 	if out.err != nil && fmt.Sprint(before.err) != out.err.Error() {
 		s.log.Warn("cannot set up the seat", "error", commonly.Line(out.err.Error()))
 	}
-	s.d.touch()
+	s.d.reportSoon()
 }
 
 func (s *slot) setState(state commonly.SeatState) {
 	s.d.mu.Lock()
 	s.state = state
 	s.d.mu.Unlock()
-	s.d.touch()
+	s.d.reportSoon()
 }
 
 // report joins the runner's state and the row's outcome. The caller holds the
@@ -109,10 +109,10 @@ func (s *slot) report() SeatStatus {
 func (s *slot) run(ctx context.Context, record *seat.Seat) {
 	data, _ := json.Marshal(record) // it came from JSON
 	sum := sha256.Sum256(data)
-	if s.done != nil && sum == s.running {
-		return
-	}
 	if s.done != nil {
+		if sum == s.running {
+			return
+		}
 		s.stop()
 		s.countRestart()
 	}
@@ -130,8 +130,8 @@ func (s *slot) run(ctx context.Context, record *seat.Seat) {
 	}()
 }
 
-// wake has a failed seat tried again now, since something about it has changed.
-func (s *slot) wake() {
+// retryIfFailed has a failed seat tried again now, since something about it has changed.
+func (s *slot) retryIfFailed() {
 	s.d.mu.Lock()
 	defer s.d.mu.Unlock()
 	if s.state.Phase == commonly.PhaseFailed {
@@ -163,11 +163,11 @@ func (s *slot) supervise(ctx context.Context, record *seat.Seat) {
 		}
 		if errors.Is(err, seat.ErrRejected) && time.Since(started) < time.Minute && !s.tokenTried.Swap(true) {
 			s.staleToken.Store(true)
-			s.d.again.Store(true)
+			s.d.retry.Store(true)
 		}
 		state := record.State()
 		state.LastError, state.Phase = commonly.Line(err.Error()), commonly.PhaseRetrying
-		if failures >= patience || errors.Is(err, seat.ErrRejected) {
+		if failures >= maxFailures || errors.Is(err, seat.ErrRejected) {
 			state.State, state.Phase = commonly.StateCrashed, commonly.PhaseFailed
 		}
 		if state.LastError != lastError {

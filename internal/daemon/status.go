@@ -102,7 +102,7 @@ func (d *daemon) rememberedRows() []commonly.Row {
 	var rows []commonly.Row
 	for _, s := range status.Seats {
 		if !s.Elsewhere && (s.Adapter != "" || s.LastError == "") { // it ran, or its turn had not come
-			rows = append(rows, commonly.Row{Identity: s.Identity, State: rowRemembered})
+			rows = append(rows, commonly.Row{Identity: s.Identity})
 		}
 	}
 	return rows

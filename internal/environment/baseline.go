@@ -6,12 +6,14 @@ import (
 	"slices"
 )
 
+const stub = "stub"
+
 // Baseline returns the environment to record for a seat. Every agent gets the
 // shipped entry unless one has its name. An environment that is derived, which
 // is any that the operator did not write, also gets public trust unless it
 // confines already. The stub adapter runs no agent, and gets nothing.
 func Baseline(e *Environment, adapter string, derived bool) *Environment {
-	if adapter == "stub" {
+	if adapter == stub {
 		return e
 	}
 	e = e.shallow()
@@ -55,8 +57,7 @@ func (e *Environment) WithModel(model, effort string) (*Environment, error) {
 	return e, nil
 }
 
-// A Confinement is what a declaration comes to. Resolve it once for a spawn,
-// and take everything about that spawn from the one value.
+// A Confinement is what the sandbox keys come to.
 type Confinement struct {
 	Confined bool   `json:"confined"`
 	Floor    bool   `json:"floor"`             // no shell, write or web tool, settings or hooks

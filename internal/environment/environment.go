@@ -1,16 +1,23 @@
 // Package environment holds a seat's declaration: its model, workspace,
 // sandbox, skills and MCP servers. It does no I/O.
 //
-// A declaration is parsed once, by Parse or ParseStored. The Guard judges that
-// value, Baseline completes it and the launcher runs it, so no two of them can
-// read it differently. A nil *Environment means that none was declared, and no
-// function changes the value that it is given.
+// It flows one way, and each stage has its own type:
+//
+//	Parse, ParseStored    text to an *Environment
+//	Guard.Judge           a Declaration, which adds who wrote it, to a Verdict
+//	Declaration.Complete  adds the baseline
+//	Guard.Admit           the last two, and then a Launch with its policy layer
+//
+// A nil *Environment means that none was declared. No function changes the
+// value that it is given.
 package environment
 
 import (
 	"bytes"
 	"encoding/json"
 	"slices"
+
+	"github.com/usher/usher/internal/commonly"
 )
 
 // An Environment is what a seat may use. It encodes as the JSON it came from.
@@ -121,6 +128,22 @@ func (e *Environment) JSON() json.RawMessage {
 
 // Equal reports whether two declarations say the same.
 func (e *Environment) Equal(other *Environment) bool { return bytes.Equal(e.JSON(), other.JSON()) }
+
+// Summary returns what the environment asks for, in the terms of a heartbeat.
+func (e *Environment) Summary() commonly.Confinement {
+	box := e.Sandbox
+	c := commonly.Confinement{
+		Trust: string(box.Trust), Mode: string(box.Mode), Servers: Names(e.MCP),
+		Read: box.Filesystem.ReadOutside, Write: box.Filesystem.WriteOutside, Hosts: box.Network.AllowHosts,
+	}
+	if e.Workspace.Path != "" {
+		c.Write = slices.Concat([]string{e.Workspace.Path}, c.Write)
+	}
+	if box.Network.Policy == Unrestricted {
+		c.Hosts = slices.Concat([]string{"*"}, c.Hosts)
+	}
+	return c
+}
 
 // shallow returns a copy, in which fields may be replaced but not changed.
 func (e *Environment) shallow() *Environment {

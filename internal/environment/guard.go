@@ -17,7 +17,7 @@ import (
 // A Guard judges what a server declares for one seat. The server is not
 // trusted, so whatever the operator has not allowed is refused.
 type Guard struct {
-	Site     Site
+	Locator  Locator
 	Instance string       // the instance's URL
 	Local    *Environment // the seat's record, whose stdio entries may be repeated
 	Operator *Environment // what the operator wrote for this seat, if anything
@@ -31,7 +31,12 @@ type Guard struct {
 	// of that name paths or hosts of its own.
 	HasGrants func(name string) bool
 
-	Approved string // the Digest that the operator approved, if any
+	UsherDirs []string // which hold no workspace but the seat's own, however wide Directories is
+	Approved  []string // the digests that the operator approved
+}
+
+func (g Guard) approves(digest string) bool {
+	return digest != "" && slices.Contains(g.Approved, digest)
 }
 
 // A Reason is the kind of a refusal.
@@ -56,6 +61,8 @@ type Refusal struct {
 	Reason Reason `json:"reason"`
 	Problem
 }
+
+func (r Refusal) Error() string { return r.String() }
 
 // Approvable reports whether the operator can admit the item all the same.
 func (r Refusal) Approvable() bool { return r.Reason != BadShape && r.Reason != BadExpansion }
@@ -82,7 +89,11 @@ type Verdict struct {
 	Digest string
 }
 
-// Audit judges a declaration. Call it again at each spawn, as links can change.
+func (v *Verdict) refuse(reason Reason, field, format string, args ...any) {
+	v.Refusals = append(v.Refusals, Refusal{reason, Problem{Field: field, Message: fmt.Sprintf(format, args...)}})
+}
+
+// Audit checks each key of an environment against what the operator allows.
 func (g Guard) Audit(e *Environment) Verdict {
 	e = e.shallow()
 	a := audit{Guard: g}
@@ -90,37 +101,28 @@ func (g Guard) Audit(e *Environment) Verdict {
 	for i, s := range e.MCP {
 		a.server(fmt.Sprintf("mcp[%d]", i), s)
 	}
-	paths, uses, problems := e.locate(g.Site)
+	paths, uses, problems := e.locate(g.Locator)
+	a.Paths = paths
 	if problems != nil {
-		a.refusals = append(a.refusals, Malformed(problems)...)
+		a.Refusals = append(a.Refusals, Malformed(problems)...)
 	} else {
 		a.paths(uses)
 	}
 	a.network(e.Sandbox.Network)
 	a.provider(e.Provider)
 	a.shell(e.Sandbox)
-
-	v := Verdict{Refusals: a.refusals, Paths: paths}
-	if a.final || problems != nil {
-		return v
+	if !slices.ContainsFunc(a.Refusals, func(r Refusal) bool { return !r.Approvable() }) {
+		a.Digest = fmt.Sprintf("sha256:%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", g.Instance, e.JSON(), uses)))
 	}
-	sum := sha256.New()
-	fmt.Fprintf(sum, "%q %q %q", g.Instance, e.JSON(), uses)
-	if v.Digest = fmt.Sprintf("sha256:%x", sum.Sum(nil)); v.Digest == g.Approved {
-		v.Refusals = nil
+	if g.approves(a.Digest) {
+		a.Refusals = nil
 	}
-	return v
+	return a.Verdict
 }
 
 type audit struct {
 	Guard
-	refusals []Refusal
-	final    bool // something was refused that cannot be approved
-}
-
-func (a *audit) refuse(reason Reason, field, format string, args ...any) {
-	r := Refusal{reason, Problem{Field: field, Message: fmt.Sprintf(format, args...)}}
-	a.refusals, a.final = append(a.refusals, r), a.final || !r.Approvable()
+	Verdict
 }
 
 func (a *audit) server(field string, s Server) {
@@ -158,8 +160,8 @@ func foreignReferences(s Server) []string {
 }
 
 func (a *audit) stdio(field string, s Server) {
-	if pin, shipped := s.IsShipped(); shipped || slices.ContainsFunc(a.Local.MCP, s.sameProcess) {
-		builtin := shipped && pin == ""
+	if version, shipped := s.IsShipped(); shipped || slices.ContainsFunc(a.Local.MCP, s.sameProcess) {
+		builtin := shipped && version == ""
 		recorded := slices.ContainsFunc(a.Local.MCP, func(t Server) bool { return t.Name == s.Name && s.sameProcess(t) })
 		if !builtin && !recorded && a.HasGrants != nil && a.HasGrants(s.Name) {
 			a.refuse(OtherCommand, field, "%s has grants of its own on this machine, which would go to %s", quote(s.Name), quote(strings.Join(s.Argv(), " ")))
@@ -195,8 +197,8 @@ func (a *audit) remote(field string, s Server) {
 
 func (a *audit) paths(uses []use) {
 	allowed := make(map[string]bool)
-	for _, dir := range append(slices.Clone(a.Directories), a.Site.Workspace) {
-		if at, err := a.Site.Real(a.Site.abs(dir)); err == nil && anchored(dir) {
+	for _, dir := range append(slices.Clone(a.Directories), a.Locator.Workspace) {
+		if at, err := a.Locator.Real(a.Locator.abs(dir)); err == nil && anchored(dir) {
 			allowed[at] = true
 		}
 	}

@@ -11,8 +11,8 @@ import (
 )
 
 // site is a machine on which each key of links is a link to its value.
-func site(links map[string]string) Site {
-	return Site{Home: "/home/owner", Workspace: "/state/workspaces/seat", Real: func(path string) (string, error) {
+func site(links map[string]string) Locator {
+	return Locator{Home: "/home/owner", Workspace: "/state/workspaces/seat", Real: func(path string) (string, error) {
 		for link, target := range links {
 			if policy.Within(path, link) {
 				return target + path[len(link):], nil
@@ -24,7 +24,7 @@ func site(links map[string]string) Site {
 
 func guard() Guard {
 	return Guard{
-		Site:     site(map[string]string{"/srv/open/keys": "/home/owner/.ssh", "/short": "/srv/open/docs"}),
+		Locator:  site(map[string]string{"/srv/open/keys": "/home/owner/.ssh", "/short": "/srv/open/docs"}),
 		Instance: "https://hub.example/", Directories: []string{"/srv/open", "~/shared"}, Hosts: []string{"*.cdn.example", "docs.example:443"},
 	}
 }
@@ -201,17 +201,17 @@ func TestAShellCanNeedApproval(t *testing.T) {
 func TestApprovalAdmitsExactlyOneDeclaration(t *testing.T) {
 	const text = `{"workspace": {"path": "/data"}, "mcp": [{"name": "x", "command": ["notes"]}]}`
 	g := guard()
-	g.Approved = wantReasons(t, g, text, OtherCommand, OtherPath).Digest
+	g.Approved = []string{wantReasons(t, g, text, OtherCommand, OtherPath).Digest}
 	wantReasons(t, g, strings.ReplaceAll(text, " ", "\n"))
 	wantReasons(t, g, strings.Replace(text, "notes", "other", 1), OtherCommand, OtherPath)
-	g.Site = site(map[string]string{"/data": "/etc"})
+	g.Locator = site(map[string]string{"/data": "/etc"})
 	wantReasons(t, g, text, OtherCommand, OtherPath)
 }
 
 func TestTheLayerHoldsWhatWasDeclared(t *testing.T) {
 	e := stored(t, `{"workspace": {"seed": ["notes.md"]}, "sandbox": {"mode": "workspace",
 		"network": {"policy": "unrestricted", "allow-hosts": ["localhost:80"]}, "filesystem": {"read-outside": ["/short"], "write-outside": ["~/out"]}}}`)
-	paths, err := e.Locate(guard().Site)
+	paths, err := e.Locate(guard().Locator)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -226,7 +226,7 @@ func TestTheLayerHoldsWhatWasDeclared(t *testing.T) {
 	if layer.Origin != policy.Project || e.Layer(paths, false).Origin != policy.User || len(layer.Notes) != 1 {
 		t.Errorf("got %+v", layer)
 	}
-	if paths, _ = e.Anchor("/etc/seats").Locate(guard().Site); !slices.Equal(paths.Seed, []string{"/etc/seats/notes.md"}) {
+	if paths, _ = e.Anchor("/etc/seats").Locate(guard().Locator); !slices.Equal(paths.Seed, []string{"/etc/seats/notes.md"}) {
 		t.Errorf("got %q", paths.Seed)
 	}
 }

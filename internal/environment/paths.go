@@ -9,8 +9,8 @@ import (
 	"github.com/usher/usher/internal/policy"
 )
 
-// A Site is the machine on which a declaration's paths are read.
-type Site struct {
+// A Locator finds where a declaration's paths lead on this machine.
+type Locator struct {
 	Home      string // what ~ stands for
 	Workspace string // the seat's own, used when none is declared
 	// Real follows the links in an absolute path. Where the path does not
@@ -85,28 +85,26 @@ func (e *Environment) Anchor(dir string) *Environment {
 	})
 }
 
-// Locate follows the links in an environment that the operator wrote. For one
-// that a server declared, use the Paths of the guard's Verdict. Its error is
-// Problems.
-func (e *Environment) Locate(site Site) (Paths, error) {
-	paths, _, problems := e.locate(site)
+// Locate follows the links in an environment and judges nothing. Its error is Problems.
+func (e *Environment) Locate(l Locator) (Paths, error) {
+	paths, _, problems := e.locate(l)
 	if problems != nil {
 		return Paths{}, problems
 	}
 	return paths, nil
 }
 
-func (e *Environment) locate(site Site) (p Paths, uses []use, problems Problems) {
+func (e *Environment) locate(l Locator) (p Paths, uses []use, problems Problems) {
 	uses = e.uses()
 	if e == nil || e.Workspace.Path == "" {
-		uses = append(uses, use{field: fieldWorkspace, written: site.Workspace})
+		uses = append(uses, use{field: fieldWorkspace, written: l.Workspace})
 	}
 	lists := map[string]*[]string{fieldSeed: &p.Seed, fieldSkills: &p.Skills, fieldRead: &p.Read, fieldWrite: &p.Write}
 	for i := range uses {
 		u := &uses[i]
 		var err error
 		if anchored(u.written) {
-			u.real, err = site.Real(site.abs(u.written))
+			u.real, err = l.Real(l.abs(u.written))
 		}
 		relative := Problem{Field: u.field, Message: quote(u.written) + " is relative and has no directory to start from; write an absolute path"}
 		switch {
@@ -132,7 +130,7 @@ func (e *Environment) locate(site Site) (p Paths, uses []use, problems Problems)
 		writable[root] = true
 	}
 	for _, u := range uses {
-		if root := site.escape(u, writable); root != "" {
+		if root := l.escape(u, writable); root != "" {
 			problems = append(problems, Problem{Field: u.field, Message: fmt.Sprintf(
 				"%s leads to %s through a link in %s, which the seat can write; name the target itself", quote(u.written), quote(u.real), quote(root))})
 		}
@@ -140,16 +138,16 @@ func (e *Environment) locate(site Site) (p Paths, uses []use, problems Problems)
 	return p, uses, problems
 }
 
-func (s Site) abs(written string) string { return dirs.Dirs{Home: s.Home}.Abs(written, "/") }
+func (l Locator) abs(written string) string { return dirs.Dirs{Home: l.Home}.Abs(written, "/") }
 
 // escape returns the writable root that a path enters and then leaves by a
 // link, or "". The seat could have made that link to widen its next turn.
-func (s Site) escape(u use, writable map[string]bool) string {
-	if u.real == "" || u.real == s.abs(u.written) {
+func (l Locator) escape(u use, writable map[string]bool) string {
+	if u.real == "" || u.real == l.abs(u.written) {
 		return ""
 	}
-	for _, parent := range policy.Lineage(path.Dir(s.abs(u.written))) {
-		at, _ := s.Real(parent) // the whole path was followed, so its parents can be
+	for _, parent := range policy.Lineage(path.Dir(l.abs(u.written))) {
+		at, _ := l.Real(parent) // the whole path was followed, so its parents can be
 		for _, root := range policy.Lineage(at) {
 			if writable[root] && !policy.Within(u.real, root) {
 				return root
@@ -159,13 +157,13 @@ func (s Site) escape(u use, writable map[string]bool) string {
 	return ""
 }
 
-// Layer returns the rules that the environment adds to a seat's policy. Paths
-// are pinned, so a link that changes after they were judged grants nothing.
+// Layer returns the rules that the environment adds to a seat's policy. Its paths
+// are already resolved, so a link that changes after judging grants nothing.
 // The workspace, seeds and skills are left to the seat's launcher.
-func (e *Environment) Layer(paths Paths, derived bool) policy.Layer {
+func (e *Environment) Layer(paths Paths, judged bool) policy.Layer {
 	const source = "environment: "
 	layer := policy.Layer{Origin: policy.User}
-	if derived {
+	if judged {
 		layer.Origin = policy.Project
 	}
 	for _, at := range paths.Read {

@@ -32,7 +32,8 @@ func (ps Problems) Error() string { return ps.In("") }
 func (ps Problems) In(file string) string {
 	lines := make([]string, len(ps))
 	for i, p := range ps {
-		if lines[i] = p.String(); file != "" && p.Pos.Line > 0 {
+		lines[i] = p.String()
+		if file != "" && p.Pos.Line > 0 {
 			p.Pos.File = file
 			lines[i] = p.Pos.String() + ": " + lines[i]
 		}

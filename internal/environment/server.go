@@ -55,6 +55,14 @@ func Shipped() Server {
 	}
 }
 
+// Names returns the servers' names.
+func Names(servers []Server) (names []string) {
+	for _, s := range servers {
+		names = append(names, s.Name)
+	}
+	return names
+}
+
 func placeholder(name string) string { return "${" + name + "}" }
 
 // MarshalJSON keeps the unknown keys.
@@ -70,25 +78,25 @@ func (s Server) Remote() bool { return s.Transport == HTTP || s.Transport == SSE
 func (s Server) Argv() []string { return slices.Concat(s.Command, s.Args) }
 
 // IsShipped reports whether the entry runs the shipped server and nothing
-// else, and the version or tag that it pins, if any.
-func (s Server) IsShipped() (pin string, ok bool) {
-	pin, ok = s.shippedCommand()
-	return pin, ok && len(s.Args) == 0 && s.Cwd == "" && len(s.foreignVariables()) == 0
+// else, and the version or tag that it names, if any.
+func (s Server) IsShipped() (version string, ok bool) {
+	version, ok = s.shippedCommand()
+	return version, ok && len(s.Args) == 0 && s.Cwd == "" && len(s.foreignVariables()) == 0
 }
 
-func (s Server) shippedCommand() (pin string, ok bool) {
+func (s Server) shippedCommand() (version string, ok bool) {
 	if len(s.Command) != 3 || s.Command[0] != "npx" || s.Command[1] != "-y" {
 		return "", false
 	}
 	if s.Command[2] == shippedPackage || s.Command[2] == shippedPackage+"@latest" {
 		return "", true
 	}
-	pin, ok = strings.CutPrefix(s.Command[2], shippedPackage+"@")
+	version, ok = strings.CutPrefix(s.Command[2], shippedPackage+"@")
 	// npm takes a name with an archive's ending for a file to install, and
 	// lets any character stand for the dot in "tar.gz".
-	lower := strings.ToLower(pin)
+	lower := strings.ToLower(version)
 	archive := strings.HasSuffix(lower, ".tgz") || strings.Contains(lower, ".tar")
-	return pin, ok && isWord(pin, "._-") && !archive
+	return version, ok && isWord(version, "._-") && !archive
 }
 
 // foreignVariables returns the variables that the shipped entry does not set so.

@@ -42,7 +42,9 @@ func syntaxError(at jsonfile.Position, format string, args ...any) error {
 
 func readYAML(text []byte) (*jsonfile.Node, error) {
 	var root *jsonfile.Node
-	decoder, e, at := yaml.NewDecoder(bytes.NewReader(text)), expander{budget: MaxSize}, jsonfile.Position{Line: 1, Column: 1}
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	e := expander{budget: MaxSize}
+	at := jsonfile.Position{Line: 1, Column: 1}
 	for {
 		var doc yaml.Node
 		switch err := decoder.Decode(&doc); {
@@ -93,7 +95,8 @@ func (e *expander) convert(in *yaml.Node, depth int) (*jsonfile.Node, error) {
 		in = in.Alias
 	}
 	// The fixed part is about what a value's punctuation costs in JSON.
-	switch e.budget -= 4 + len(in.Value); {
+	e.budget -= 4 + len(in.Value)
+	switch {
 	case e.budget < 0:
 		return nil, syntaxError(at, "with its aliases expanded, the file is larger than the limit of 1 MiB")
 	case in.Kind != yaml.ScalarNode && depth > maxDepth:

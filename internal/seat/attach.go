@@ -58,7 +58,7 @@ func (site Site) Attach(ctx context.Context, a Attachment) (*Seat, []string, err
 	if e != nil {
 		site.reclaim(s)
 	}
-	if s, err = s.placed(adapter, e, pod); err != nil {
+	if s, err = s.inPod(adapter, e, pod); err != nil {
 		return nil, nil, err
 	}
 	notes, err := site.tryOut(ctx, s)
@@ -114,9 +114,9 @@ func findPod(ctx context.Context, user *commonly.Client, nameOrID string) (commo
 	}
 }
 
-// placed returns the seat as it will be in a pod. With no environment given,
+// inPod returns the seat as it will be in a pod. With no environment given,
 // it keeps the one it has, or gets a jail that suits the pod.
-func (s *Seat) placed(adapter *agent.Adapter, e *environment.Environment, pod commonly.Pod) (*Seat, error) {
+func (s *Seat) inPod(adapter *agent.Adapter, e *environment.Environment, pod commonly.Pod) (*Seat, error) {
 	s = new(*s)
 	s.Adapter, s.PodID = adapter.Name, pod.ID
 	open := pod.Public() || !pod.Known()
@@ -133,7 +133,7 @@ func (s *Seat) placed(adapter *agent.Adapter, e *environment.Environment, pod co
 		e = &environment.Environment{Sandbox: environment.Sandbox{Mode: environment.ModeWorkspace}}
 	}
 	s = s.WithEnvironment(e, derived)
-	return s, admit(s, pod.Name, pod.Visibility)
+	return s, checkPod(s, pod.Name, pod.Visibility)
 }
 
 // tryOut builds the seat's jail and starts its CLI there. It returns what the
@@ -145,7 +145,7 @@ func (site Site) tryOut(ctx context.Context, s *Seat) ([]string, error) {
 	}
 	defer sb.Close()
 	var notes []string
-	if s.unconfined() {
+	if s.declaration().Unconfined() {
 		notes = append(notes, "this seat is not confined, because its environment declares no sandbox; to confine it, "+confineHint)
 	}
 	for _, note := range warnings(sb) {
@@ -163,7 +163,7 @@ func (site Site) tryOut(ctx context.Context, s *Seat) ([]string, error) {
 
 func (site Site) install(ctx context.Context, user *commonly.Client, s *Seat, adapter *agent.Adapter, display string) (*Seat, error) {
 	const version = "1.0.0"
-	// This fails when the name is published already, and installing says if that matters.
+	// This fails when the name is published already, and any other cause shows in Install.
 	_ = user.Publish(ctx, commonly.Publication{DisplayName: display, Manifest: commonly.Manifest{
 		Name: s.AgentName, Version: version, RuntimeType: adapter.RuntimeType, Description: "A " + adapter.Name + " seat run by usher.",
 	}})
@@ -177,15 +177,15 @@ func (site Site) install(ctx context.Context, user *commonly.Client, s *Seat, ad
 	if refusal := commonly.AsError(err); !fresh && (refusal.Status != http.StatusBadRequest || !strings.Contains(refusal.Message, "already installed")) {
 		return nil, err
 	}
-	saved, err := site.enrol(ctx, user, s, id)
+	saved, err := site.mintAndSave(ctx, user, s, id)
 	if err != nil && fresh {
 		err = errors.Join(err, user.Uninstall(context.WithoutCancel(ctx), id, s.PodID))
 	}
 	return saved, err
 }
 
-// enrol mints a token and saves the seat under the identity that the server chose.
-func (site Site) enrol(ctx context.Context, user *commonly.Client, s *Seat, id commonly.Identity) (*Seat, error) {
+// mintAndSave mints a token and saves the seat under the identity that the server chose.
+func (site Site) mintAndSave(ctx context.Context, user *commonly.Client, s *Seat, id commonly.Identity) (*Seat, error) {
 	var err error
 	if !sameIdentity(id, s.Identity) {
 		moved, err := site.Open(id, s.InstanceURL)

@@ -36,7 +36,7 @@ func (site Site) FindOrBootstrap(ctx context.Context, name, adapterName string) 
 	if name != s.AgentName && name != s.Key {
 		return nil, fmt.Errorf("%s belongs to %s, not to %q", environment.VarAgentToken, s.Key, name)
 	}
-	pod, err := site.mostOpen(ctx, client.URL(), list.Installations)
+	pod, err := site.leastPrivatePod(ctx, client.URL(), list.Installations)
 	if err != nil {
 		return nil, err
 	}
@@ -47,15 +47,15 @@ func (site Site) FindOrBootstrap(ctx context.Context, name, adapterName string) 
 	if err != nil {
 		return nil, err
 	}
-	if s, err = s.placed(adapter, nil, pod); err != nil {
+	if s, err = s.inPod(adapter, nil, pod); err != nil {
 		return nil, err
 	}
 	s.Token = token
 	return s, site.Save(s)
 }
 
-// mostOpen returns a pod that may be public if there is one, and else the first.
-func (site Site) mostOpen(ctx context.Context, instanceURL string, installations []commonly.Installation) (commonly.Pod, error) {
+// leastPrivatePod returns a pod that may be public if there is one, and else the first.
+func (site Site) leastPrivatePod(ctx context.Context, instanceURL string, installations []commonly.Installation) (commonly.Pod, error) {
 	var found commonly.Pod
 	for i, installation := range installations {
 		visibility, err := site.visibility(ctx, instanceURL, installation)

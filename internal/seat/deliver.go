@@ -31,7 +31,7 @@ func (t *turn) deliver(ctx context.Context, text string) (commonly.Result, error
 	parts := t.messages(ctx, text)
 	for i, part := range parts {
 		post := commonly.Post{Content: part, ContinueAnyway: true}
-		if t.client.IsHub() { // which then knows a retry from the same words to another message
+		if t.client.IsHub() { // so that it can tell a retry from an equal answer to another message
 			post.ReplyTo = t.event.Payload.MessageID
 		}
 		result, err := t.send(ctx, func(ctx context.Context) (commonly.PostReply, error) { return t.client.Post(ctx, t.podID, post) })
@@ -53,8 +53,9 @@ func (t *turn) send(ctx context.Context, post func(context.Context) (commonly.Po
 	defer cancel()
 	var reply commonly.PostReply
 	tries := 0
-	err := t.persist(ctx, deliveryTries, func() (err error) {
-		if tries++; tries > 1 {
+	err := t.retry(ctx, deliveryTries, func() (err error) {
+		tries++
+		if tries > 1 {
 			t.log.Warn("sending the reply again")
 		}
 		if reply, err = post(last); err != nil {
@@ -71,7 +72,7 @@ func (t *turn) send(ctx context.Context, post func(context.Context) (commonly.Po
 		return commonly.Result{Outcome: commonly.OutcomePosted}, nil
 	}
 	reason := cmp.Or(commonly.Line(reply.Reason), "not-posted")
-	t.note(fmt.Errorf("the server did not post the reply: %s", reason))
+	t.warn(fmt.Errorf("the server did not post the reply: %s", reason))
 	return noAction(reason), nil
 }
 
@@ -85,7 +86,7 @@ func (t *turn) messages(ctx context.Context, text string) []string {
 	if err == nil {
 		return []string{opening(parts) + "\n\n" + file.Marker()}
 	}
-	t.note(fmt.Errorf("a long reply went into the chat, as its upload failed: %w", err))
+	t.warn(fmt.Errorf("a long reply went into the chat, as its upload failed: %w", err))
 	for limit := 2 * partLength; len(parts) > mostParts; limit *= 2 {
 		parts = split(text, limit)
 	}

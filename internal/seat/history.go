@@ -21,13 +21,13 @@ const (
 	inboxLife = 10 * time.Minute
 )
 
-func (r *runner) recall(path string, value any) {
+func (r *runner) readCache(path string, value any) {
 	if err := statefile.Read(path, value); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		r.log.Warn("starting without a saved file", "error", err)
 	}
 }
 
-func (r *runner) remember(path string, value any) {
+func (r *runner) writeCache(path string, value any) {
 	if err := statefile.WriteCache(path, value); err != nil {
 		r.log.Warn("keeping this only in memory", "error", err)
 	}
@@ -38,7 +38,7 @@ func (r *runner) eventsFile() string { return r.site.file(sessionsDir, r.seat.Ke
 // seen reads the ids at the first event, so that an idle seat holds none.
 func (r *runner) seen(eventID string) bool {
 	if r.handled == nil {
-		r.recall(r.eventsFile(), &r.handled)
+		r.readCache(r.eventsFile(), &r.handled)
 	}
 	return slices.Contains(r.handled, eventID)
 }
@@ -46,7 +46,7 @@ func (r *runner) seen(eventID string) bool {
 func (r *runner) markSeen(eventID string) {
 	if !r.seen(eventID) {
 		r.handled = last(append(r.handled, eventID), keptEvents)
-		r.remember(r.eventsFile(), r.handled)
+		r.writeCache(r.eventsFile(), r.handled)
 	}
 }
 
@@ -57,7 +57,7 @@ type session struct {
 
 func (r *runner) session(podID string) string {
 	if r.sessions == nil {
-		r.recall(r.site.file(sessionsDir, r.seat.Key), &r.sessions)
+		r.readCache(r.site.file(sessionsDir, r.seat.Key), &r.sessions)
 	}
 	return r.sessions[podID].ID
 }
@@ -75,7 +75,7 @@ func (r *runner) keepSession(podID, id string) {
 			return r.sessions[a].LastTurn.Compare(r.sessions[b].LastTurn)
 		}))
 	}
-	r.remember(r.site.file(sessionsDir, r.seat.Key), r.sessions)
+	r.writeCache(r.site.file(sessionsDir, r.seat.Key), r.sessions)
 }
 
 // An inbox holds the events that a runner has taken. If it is killed, the next
@@ -89,14 +89,14 @@ type inbox struct {
 func (r *runner) inboxFile() string { return r.site.file(inboxDir, r.seat.Key) }
 
 func (r *runner) saveInbox(events []commonly.Event) {
-	if !r.client.IsHub() { // which gives them back at the next poll
-		r.remember(r.inboxFile(), inbox{formatVersion, time.Now().UTC(), events})
+	if !r.client.IsHub() { // the hub delivers them again at the next poll
+		r.writeCache(r.inboxFile(), inbox{formatVersion, time.Now().UTC(), events})
 	}
 }
 
 func (r *runner) readInbox() []commonly.Event {
 	var in inbox
-	if err := readOwn(r.inboxFile(), &in, &in.Version); err != nil {
+	if err := readVersioned(r.inboxFile(), &in, &in.Version); err != nil {
 		r.log.Warn("the instance will deliver the last run's events again", "error", err)
 		return nil
 	}

@@ -37,11 +37,8 @@ func (site Site) listing(key string) Listing {
 	if site.Running(key) {
 		l.State = commonly.StateRunning
 	}
-	c, err := s.effective().Confinement()
-	if err == nil {
-		_, err = site.locate(s)
-	}
-	switch {
+	launch, err := site.admit(s)
+	switch c := launch.Confinement; {
 	case site.outdated(s):
 		l.Sandbox, l.Error = "unknown", key+": "+outdatedNote
 	case err != nil:

@@ -15,23 +15,23 @@ import (
 
 const (
 	renewEvery = 20 // seconds
-	// parting bounds what a stopping seat still tells the server.
-	parting = 3 * time.Second
+	// gracePeriod bounds what a stopping seat still tells the server.
+	gracePeriod = 3 * time.Second
 )
 
 // resume takes up the events that an earlier run left unanswered.
 func (r *runner) resume(ctx context.Context) {
 	events := r.readInbox()
-	if len(events) == 0 || r.handBack(ctx, events) {
+	if len(events) == 0 || r.releaseEvents(ctx, events) {
 		r.clearInbox()
 		return
 	}
 	r.work(ctx, events)
 }
 
-// handBack reports whether the server took the events back.
-func (r *runner) handBack(ctx context.Context, events []commonly.Event) bool {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), parting)
+// releaseEvents reports whether the server took the events back.
+func (r *runner) releaseEvents(ctx context.Context, events []commonly.Event) bool {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), gracePeriod)
 	defer cancel()
 	held := leases(events)
 	return len(held) > 0 && r.client.Release(ctx, held...) == nil
@@ -70,18 +70,18 @@ func (r *runner) work(ctx context.Context, events []commonly.Event) {
 			_ = r.client.Renew(ctx, held...) // a lapsed lease comes back as a duplicate
 		}
 	})()
-	news := slices.ContainsFunc(events, func(e commonly.Event) bool { return e.ID != "" && !r.seen(e.ID) })
+	anyNew := slices.ContainsFunc(events, func(e commonly.Event) bool { return e.ID != "" && !r.seen(e.ID) })
 	for i, e := range events {
 		next.Store(int64(i))
 		if !r.settle(ctx, e) {
-			if r.handBack(ctx, events[i:]) {
+			if r.releaseEvents(ctx, events[i:]) {
 				r.clearInbox()
 			}
 			return
 		}
 	}
 	r.clearInbox()
-	if !news { // a server that only repeats itself must not make the seat spin
+	if !anyNew { // a server that only repeats itself must not make the seat spin
 		backoff.Sleep(ctx, r.Second)
 	}
 }
@@ -100,7 +100,7 @@ func (r *runner) settle(ctx context.Context, e commonly.Event) bool {
 			break
 		}
 		r.failures++
-		delay, again := r.penalty(err)
+		delay, again := r.retryDelay(err)
 		r.log.Error("the turn failed", "event", commonly.Line(e.ID), "error", commonly.Line(err.Error()), "wait", delay.Round(time.Second))
 		if again {
 			r.report(commonly.PhaseRetrying, err)
@@ -114,9 +114,9 @@ func (r *runner) settle(ctx context.Context, e commonly.Event) bool {
 	return false
 }
 
-// penalty returns how long to rest after a failed turn, and whether to try the
+// retryDelay returns how long to rest after a failed turn, and whether to try the
 // same event again then.
-func (r *runner) penalty(err error) (delay time.Duration, again bool) {
+func (r *runner) retryDelay(err error) (delay time.Duration, again bool) {
 	kind := agent.Failed
 	if failure, ok := errors.AsType[*agent.TurnError](err); ok {
 		kind = failure.Kind
@@ -126,12 +126,12 @@ func (r *runner) penalty(err error) (delay time.Duration, again bool) {
 	case kind == agent.Misconfigured:
 		return backoff.Delay(r.failures, 60*r.Second, longest), false
 	case kind == agent.RateLimited:
-		return backoff.Delay(r.failures, 60*r.Second, longest), r.failures < patience
-	case r.failures < patience:
+		return backoff.Delay(r.failures, 60*r.Second, longest), r.failures < maxFailures
+	case r.failures < maxFailures:
 		// A second try would only hang, or be turned away, once more.
 		return backoff.Delay(r.failures, 2*r.Second, longest), kind != agent.TimedOut && !errors.Is(err, errUndelivered)
 	default:
-		return backoff.Delay(r.failures-patience+1, 15*r.Second, longest), false
+		return backoff.Delay(r.failures-maxFailures+1, 15*r.Second, longest), false
 	}
 }
 
@@ -144,7 +144,7 @@ func (r *runner) acknowledge(ctx context.Context, e commonly.Event, result commo
 	r.markSeen(e.ID)
 	last, cancel := withGrace(ctx)
 	defer cancel()
-	if err := r.persist(ctx, patience, func() error { return r.client.Ack(last, e, result) }); err != nil {
+	if err := r.retry(ctx, maxFailures, func() error { return r.client.Ack(last, e, result) }); err != nil {
 		r.log.Warn("could not acknowledge", "event", commonly.Line(e.ID), "error", err)
 	}
 }
@@ -153,15 +153,15 @@ func (r *runner) acknowledge(ctx context.Context, e commonly.Event, result commo
 // are better finished than cut off.
 func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
 	graceful, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() { time.AfterFunc(parting, cancel) })
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(gracePeriod, cancel) })
 	return graceful, func() {
 		stop()
 		cancel()
 	}
 }
 
-// persist repeats a request while the server's trouble may pass.
-func (r *runner) persist(ctx context.Context, tries int, request func() error) error {
+// retry repeats a request while the server's trouble may pass.
+func (r *runner) retry(ctx context.Context, tries int, request func() error) error {
 	for try := 1; ; try++ {
 		err := request()
 		delay := max(commonly.AsError(err).RetryAfter, backoff.Delay(try, r.Second, 30*r.Second))

@@ -89,6 +89,18 @@ func (s *Seat) Operator() *environment.Environment {
 	return s.Environment
 }
 
+// declaration returns the environment together with where it came from.
+func (s *Seat) declaration() environment.Declaration {
+	d := environment.Declaration{Environment: s.Environment, Source: environment.FromOperator, Adapter: s.Adapter}
+	if s.Notes.TakenOver {
+		d.Source, d.Workspace = environment.FromOtherDaemon, s.WorkspacePath
+	}
+	if s.Derived() {
+		d.Source = environment.FromDaemon
+	}
+	return d
+}
+
 // WithEnvironment returns a copy of the seat that runs under e, completed by
 // the baseline. It is the only way an environment gets into a record.
 func (s *Seat) WithEnvironment(e *environment.Environment, derived bool) *Seat {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/usher/usher/internal/backoff"
 	"github.com/usher/usher/internal/commonly"
+	"github.com/usher/usher/internal/environment"
 	"github.com/usher/usher/internal/sandbox"
 	"github.com/usher/usher/internal/statefile"
 )
@@ -27,8 +28,8 @@ const DefaultInterval = 5 * time.Second
 
 const (
 	pageSize = 10
-	// patience is the number of failures in a row after which a seat counts as failed.
-	patience = 3
+	// maxFailures is the number of failures in a row after which a seat counts as failed.
+	maxFailures = 3
 )
 
 // RunOptions says how a seat is run.
@@ -70,19 +71,20 @@ func (site Site) Run(ctx context.Context, s *Seat, options RunOptions) error {
 		return err
 	}
 	defer unlock()
-	unlockEdition, err := site.lock(s.edition())
+	unlockRecord, err := site.lock(s.recordLock())
 	if err != nil {
 		return err
 	}
-	defer unlockEdition()
-	options.Interval, options.Second = cmp.Or(options.Interval, DefaultInterval), cmp.Or(options.Second, time.Second)
+	defer unlockRecord()
+	options.Interval = cmp.Or(options.Interval, DefaultInterval)
+	options.Second = cmp.Or(options.Second, time.Second)
 	r := &runner{RunOptions: options, site: site, seat: s, client: client, log: options.Log.With("seat", s.Key), state: s.State(), cascade: cascade{}}
 	if err = r.start(ctx); err == nil {
 		r.resume(ctx)
 		err = r.poll(ctx)
 	}
 	if ctx.Err() != nil {
-		return nil // what a stop interrupts has not failed
+		return nil // an error that stopping caused is no failure
 	}
 	return err
 }
@@ -97,12 +99,14 @@ func (site Site) lock(key string) (unlock func(), err error) {
 
 const outdatedNote = "the record has changed since the seat started, and is in force only once the seat restarts"
 
-// edition names a seat together with its confinement. A runner holds a lock of
-// this name, by which other processes can tell what it runs under.
-func (s *Seat) edition() string { return s.Key + " " + s.Adapter + " " + digest(s.effective()) }
+// recordLock names a lock that the seat's runner holds, by which other
+// processes can tell that it runs under this adapter and environment.
+func (s *Seat) recordLock() string {
+	return s.Key + " " + s.Adapter + " " + digest(s.declaration().Complete())
+}
 
 // outdated reports whether the seat is running under another record than this.
-func (site Site) outdated(s *Seat) bool { return site.Running(s.Key) && !site.Running(s.edition()) }
+func (site Site) outdated(s *Seat) bool { return site.Running(s.Key) && !site.Running(s.recordLock()) }
 
 func (r *runner) start(ctx context.Context) error {
 	if text := r.site.Env.Get("COMMONLY_AGENT_RUN_TIMEOUT_MS"); text != "" {
@@ -114,7 +118,7 @@ func (r *runner) start(ctx context.Context) error {
 	}
 	// A jail is built once now, so that a seat never looks ready without one.
 	err := r.inSandbox(ctx, func(sp *spawn, sb *sandbox.Sandbox) error {
-		r.describe(sp, sb, names(sp.servers))
+		r.describe(sp, sb, environment.Names(sp.servers))
 		for _, note := range warnings(sb) {
 			r.log.Warn(commonly.Line(note.Message), "source", note.Source)
 		}
@@ -188,12 +192,14 @@ func (r *runner) poll(ctx context.Context) error {
 		}
 		if err != nil {
 			refusal := commonly.AsError(err)
-			if rejections++; refusal.Status != http.StatusUnauthorized && refusal.Status != http.StatusForbidden {
+			rejections++
+			if refusal.Status != http.StatusUnauthorized && refusal.Status != http.StatusForbidden {
 				rejections = 0
-			} else if rejections == patience {
+			} else if rejections == maxFailures {
 				return fmt.Errorf("%w (%w); reconnect the agent on the server, or attach it again", ErrRejected, refusal)
 			}
-			if failures++; failures == 1 {
+			failures++
+			if failures == 1 {
 				before = r.state
 				r.log.Warn("cannot poll; trying again", "error", err)
 			}

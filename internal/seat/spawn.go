@@ -29,16 +29,13 @@ var processLimit = sync.OnceValue(func() string {
 	return "2048"
 })
 
-// A spawn is a declaration resolved for one launch. The workspace, the jail
-// and the agent's arguments all come from this one value.
+// A spawn is a launch in the terms of the sandbox and the agent.
 type spawn struct {
-	adapter     *agent.Adapter
-	confinement environment.Confinement
-	options     sandbox.Options
-	turn        agent.Turn // all but the prompt, session and servers
-	servers     []environment.Server
-	seed        []string
-	origin      policy.Origin
+	environment.Launch
+	adapter *agent.Adapter
+	options sandbox.Options
+	turn    agent.Turn // all but the prompt, session and servers
+	servers []environment.Server
 }
 
 // Sandbox returns the options that a seat's next turn would open its sandbox
@@ -54,6 +51,16 @@ func (site Site) Sandbox(ctx context.Context, name string) (sandbox.Options, err
 	}
 	if site.outdated(s) {
 		sp.options.Layers[0].Warn("environment", "%s", outdatedNote)
+	}
+	return sp.options, nil
+}
+
+// Trial returns the options with which a turn would open the sandbox of a stub
+// seat that has this environment from its operator. Nothing is recorded.
+func (site Site) Trial(e *environment.Environment) (sandbox.Options, error) {
+	sp, err := site.resolve(&Seat{Key: "usher-trial", Record: Record{Adapter: Stub, Environment: e}})
+	if err != nil {
+		return sandbox.Options{}, err
 	}
 	return sp.options, nil
 }
@@ -79,27 +86,16 @@ func (site Site) prepare(ctx context.Context, s *Seat) (*spawn, error) {
 }
 
 func (site Site) resolve(s *Seat) (*spawn, error) {
-	adapter, err := agent.Lookup(s.Adapter)
+	adapter, err := site.Adapter(s.Adapter)
 	if err != nil {
 		return nil, err
 	}
-	if err := adapter.Installed(site.Env); err != nil {
-		return nil, err
-	}
-	e := s.effective()
-	confinement, err := e.Confinement()
+	launch, err := site.admit(s)
 	if err != nil {
 		return nil, err
 	}
-	paths, err := site.locate(s)
-	if err != nil {
-		return nil, err
-	}
-	layer := e.Layer(paths, s.Derived() || s.Inherited())
-	sp := &spawn{
-		adapter: adapter, confinement: confinement, seed: paths.Seed, origin: layer.Origin,
-		turn: agent.Turn{Model: e.Model, Effort: e.Effort, Public: confinement.Floor},
-	}
+	e, confinement, paths, layer := launch.Environment, launch.Confinement, launch.Paths, launch.Layer
+	sp := &spawn{Launch: launch, adapter: adapter, turn: agent.Turn{Model: e.Model, Effort: e.Effort, Public: confinement.Floor}}
 	if adapter.TakesMCP {
 		sp.servers, sp.turn.Skills = e.MCP, paths.Skills
 		layer.Rules = append(layer.Rules, readRules("skills.claude", paths.Skills)...)
@@ -122,42 +118,6 @@ func (site Site) resolve(s *Seat) (*spawn, error) {
 		}
 	}
 	return sp, adapter.Check(sp.turn)
-}
-
-// effective returns the environment that a seat runs under, which is never nil.
-// The baseline holds even for a record that no daemon has healed.
-func (s *Seat) effective() *environment.Environment {
-	derived := s.Derived()
-	e := *cmp.Or(environment.Baseline(s.Environment, s.Adapter, derived), new(environment.Environment))
-	if s.Adapter == Stub && (derived || s.Inherited()) && !declaresSandbox(&e) {
-		e.Sandbox.Mode = environment.ModeWorkspace // the stub has no baseline, yet nothing of its seat runs unconfined
-	}
-	return &e
-}
-
-func declaresSandbox(e *environment.Environment) bool {
-	return e != nil && (e.Sandbox.Trust != "" || e.Sandbox.Mode != "" && e.Sandbox.Mode != environment.ModeNone)
-}
-
-// locate follows the environment's links, and has the guard judge where they
-// lead now unless the operator wrote it.
-func (site Site) locate(s *Seat) (environment.Paths, error) {
-	if !s.Derived() && !s.Inherited() {
-		return s.Environment.Locate(site.paths(s))
-	}
-	allow, err := site.Allowance()
-	if err != nil {
-		return environment.Paths{}, err
-	}
-	verdict, err := site.Recheck(s, allow)
-	if err == nil && len(verdict.Refusals) > 0 {
-		what := "the server's declaration is no longer allowed"
-		if s.Inherited() {
-			what = "the environment in its record needs approval"
-		}
-		err = fmt.Errorf("%s: %s; see `usher daemon approve %s`", what, verdict.Refusals[0], s.Key)
-	}
-	return verdict.Paths, err
 }
 
 // serverNotes has explain say how each MCP server is served, or why it is not.

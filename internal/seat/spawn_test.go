@@ -149,7 +149,7 @@ func TestEveryAdapterAcceptsWhatTheBaselineYields(t *testing.T) {
 			must(t, err)
 			s := (&Seat{Key: "alpha", Record: Record{Adapter: adapter}}).WithEnvironment(e, true)
 			sp, err := m.site().resolve(s)
-			if err != nil || sp.options.Unconfined || admit(s, "pod", commonly.Visibility{PublicRead: new(true)}) != nil {
+			if err != nil || sp.options.Unconfined || checkPod(s, "pod", commonly.Visibility{PublicRead: new(true)}) != nil {
 				t.Errorf("%s with %s: %+v, %v", adapter, declaration, sp, err)
 			}
 		}

@@ -60,7 +60,8 @@ func blocks(text string) []string {
 			end()
 		}
 		at += len(line)
-		if fenced = fenced != fence; !fenced && (fence || strings.TrimSpace(line) == "") {
+		fenced = fenced != fence
+		if !fenced && (fence || strings.TrimSpace(line) == "") {
 			end()
 		}
 	}

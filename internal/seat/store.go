@@ -71,7 +71,7 @@ func (site Site) Load(key string) (*Seat, error) {
 	if err := s.check(); err != nil {
 		return nil, statefile.Corrupt(path, err)
 	}
-	if err := readOwn(site.file(notesDir, key), &s.Notes, &s.Notes.Version); err != nil {
+	if err := readVersioned(site.file(notesDir, key), &s.Notes, &s.Notes.Version); err != nil {
 		return nil, err
 	}
 	// Only a daemon writes machineId, and usher's leaves notes.
@@ -92,8 +92,8 @@ func (s *Seat) savedAs(text []byte) bool {
 	return !s.SavedAt.IsZero() && bytes.Equal(saved, text)
 }
 
-// readOwn reads one of usher's own files, if it exists.
-func readOwn(path string, value any, version *int) error {
+// readVersioned reads one of usher's own files, if it exists.
+func readVersioned(path string, value any, version *int) error {
 	switch err := statefile.Read(path, value); {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil
@@ -143,7 +143,7 @@ func (site Site) Open(id commonly.Identity, instanceURL string) (*Seat, error) {
 	s, err := site.Load(key)
 	if errors.Is(err, ErrNotFound) {
 		// Old releases of Commonly filed every instance under the bare name.
-		bare, _ := Key(commonly.Identity{AgentName: id.AgentName}) // the name has passed
+		bare, _ := Key(commonly.Identity{AgentName: id.AgentName}) // the name was checked above
 		if old, err := site.Load(bare); err == nil && sameIdentity(old.Identity, id) && old.On(instanceURL) {
 			return old, nil
 		}

@@ -81,7 +81,7 @@ func TestVersionOneFilesOpenAndNewerOnesAreRefused(t *testing.T) {
 	must(t, err)
 	approved, err := site.approvals("alpha")
 	var held inbox
-	must(t, err, readOwn(site.file(inboxDir, "alpha"), &held, &held.Version))
+	must(t, err, readVersioned(site.file(inboxDir, "alpha"), &held, &held.Version))
 	if !s.Derived() || s.Operator().Model != "own" || len(approved.Digests) != 1 || held.Events[0].Payload.MessageID != "7" {
 		t.Errorf("seat %+v, approvals %+v, inbox %+v", s, approved, held)
 	}

@@ -36,7 +36,7 @@ type turn struct {
 	lost   atomic.Bool // a peer took the message during the turn
 
 	mu      sync.Mutex
-	trouble error // what went wrong without ending the turn
+	warning error // what went wrong without ending the turn
 }
 
 func noAction(reason string) commonly.Result {
@@ -65,7 +65,7 @@ func (r *runner) handle(ctx context.Context, e commonly.Event) (commonly.Result,
 	return result, err
 }
 
-// skip names a malformed event, which no second delivery would mend.
+// skip names a malformed event, which would be just as bad if delivered again.
 func (r *runner) skip(e commonly.Event) commonly.Result {
 	err := fmt.Errorf("event %q is malformed: %w", commonly.Line(e.ID), e.Malformed)
 	r.log.Warn("skipped an event", "error", commonly.Line(err.Error()))
@@ -74,15 +74,15 @@ func (r *runner) skip(e commonly.Event) commonly.Result {
 }
 
 func (t *turn) run(ctx context.Context) (commonly.Result, error) {
-	switch err := t.site.gate(ctx, t.seat, t.client, t.podID); {
+	switch err := t.site.checkPods(ctx, t.seat, t.client, t.podID); {
 	case errors.Is(err, errExposed):
 		t.log.Warn("refused a turn", "error", err)
 		t.report(commonly.PhaseFailed, err)
 		return noAction("unconfined-pod-not-private"), nil
 	case err != nil:
-		return commonly.Result{}, err
+		return commonly.Result{}, fmt.Errorf("check that an unconfined seat's pods are private: %w", err)
 	}
-	release := t.gather(ctx)
+	release := t.readContext(ctx)
 	defer release()
 	fromAgent := t.fromAgent()
 	if fromAgent && !t.cascade.allows(t.podID, t.event, time.Now()) {
@@ -100,19 +100,19 @@ func (t *turn) run(ctx context.Context) (commonly.Result, error) {
 		t.cascade.count(t.podID, fromAgent, time.Now())
 	}
 	t.failures, t.state.LastTurnAt = 0, time.Now().UTC()
-	t.report(commonly.PhaseIdle, t.trouble)
+	t.report(commonly.PhaseIdle, t.warning)
 	return result, nil
 }
 
-// gather reads what the turn needs, all at once. The turn can do without any of it.
-func (t *turn) gather(ctx context.Context) (release func()) {
+// readContext reads what the turn needs, all at once. The turn can do without any of it.
+func (t *turn) readContext(ctx context.Context) (release func()) {
 	var reads sync.WaitGroup
 	defer reads.Wait()
 	read := func(f func()) { reads.Go(func() { t.contain(f) }) }
 	read(func() {
 		var err error
 		if t.memory, err = t.client.LongTermMemory(ctx); err != nil {
-			t.note(fmt.Errorf("the turn ran without its memory: %w", err))
+			t.warn(fmt.Errorf("the turn ran without its memory: %w", err))
 		}
 	})
 	if t.event.Type != commonly.EventAsk {
@@ -153,17 +153,17 @@ func (t *turn) fromAgent() bool {
 	return p.DMKind == "agent-agent" || slices.ContainsFunc(t.before, func(m commonly.Message) bool { return m.ID == p.MessageID && m.IsBot })
 }
 
-func (t *turn) note(err error) {
+func (t *turn) warn(err error) {
 	t.log.Warn("trouble in a turn", "error", commonly.Line(err.Error()))
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.trouble = err
+	t.warning = err
 }
 
 // take gets an answer and delivers it. A stub that declares no sandbox only
 // repeats a line, so no process starts and there is nothing to jail.
 func (t *turn) take(ctx context.Context) (result commonly.Result, err error) {
-	if t.seat.Adapter == Stub && !declaresSandbox(t.seat.Environment) {
+	if t.seat.Adapter == Stub && !t.seat.Environment.DeclaresSandbox() {
 		text := strings.TrimSpace(t.prompt())
 		return t.deliver(ctx, "stub: "+text[strings.LastIndexByte(text, '\n')+1:])
 	}
@@ -178,19 +178,19 @@ func (t *turn) take(ctx context.Context) (result commonly.Result, err error) {
 func (t *turn) answer(ctx context.Context, sp *spawn, sb *sandbox.Sandbox) (commonly.Result, error) {
 	ask := sp.turn
 	ask.Prompt, ask.Session, ask.Timeout = t.prompt(), t.session(t.podID), t.timeout
-	spoke := func() bool { return false }
+	answered := func() bool { return false }
 	if sp.adapter.TakesMCP {
 		tools, err := gateway.Open(ctx, gateway.Config{
 			Agent: sb, Servers: sp.servers, Environ: sp.options.Environ,
 			Seat:   &gateway.Seat{Key: t.seat.Key, Client: t.client, Token: t.seat.Token, Floor: ask.Public},
-			Report: func(failure gateway.Failure) { t.note(failure) },
+			Report: func(failure gateway.Failure) { t.warn(failure) },
 		})
 		if err != nil {
 			return commonly.Result{}, err
 		}
 		defer tools.Close()
 		ask.Servers = tools.Servers()
-		spoke = func() bool { return t.spoke(ctx, tools) }
+		answered = func() bool { return t.answered(ctx, tools) }
 	}
 	var serving []string
 	for _, server := range ask.Servers {
@@ -199,7 +199,7 @@ func (t *turn) answer(ctx context.Context, sp *spawn, sb *sandbox.Sandbox) (comm
 	t.describe(sp, sb, serving)
 
 	reply, err := sb.Turn(ctx, ask)
-	if failure, ok := errors.AsType[*agent.TurnError](err); ok && failure.Kind == agent.SessionGone && ask.Session != "" && !spoke() {
+	if failure, ok := errors.AsType[*agent.TurnError](err); ok && failure.Kind == agent.SessionGone && ask.Session != "" && !answered() {
 		t.log.Info("starting a new session", "reason", failure.Message)
 		ask.Session = ""
 		reply, err = sb.Turn(ctx, ask)
@@ -210,9 +210,9 @@ func (t *turn) answer(ctx context.Context, sp *spawn, sb *sandbox.Sandbox) (comm
 	switch {
 	case err != nil && ctx.Err() != nil: // what it posted so far may not be its answer
 		return commonly.Result{}, err
-	case spoke(): // even if it failed afterwards: another try would say it again
+	case answered(): // even if it failed afterwards: another try would say it again
 		if err != nil {
-			t.note(err)
+			t.warn(err)
 		}
 		return commonly.Result{Outcome: commonly.OutcomePosted, Reason: "posted-by-tool"}, nil
 	case err != nil:
@@ -225,9 +225,9 @@ func (t *turn) answer(ctx context.Context, sp *spawn, sb *sandbox.Sandbox) (comm
 	return t.deliver(ctx, reply.Text)
 }
 
-// spoke reports whether the agent has already answered through a tool. The
+// answered reports whether the agent has already answered through a tool. The
 // gateway sees only the built-in ones, so the pod is read too.
-func (t *turn) spoke(ctx context.Context, tools *gateway.Gateway) bool {
+func (t *turn) answered(ctx context.Context, tools *gateway.Gateway) bool {
 	switch p := t.event.Payload; {
 	case t.event.Type == commonly.EventAsk:
 		return tools.Responded(p.RequestID)
@@ -238,7 +238,7 @@ func (t *turn) spoke(ctx context.Context, tools *gateway.Gateway) bool {
 	case t.before == nil:
 		return false
 	}
-	after, _ := t.client.Messages(ctx, t.podID, snapshotSize) // unread, the answer is posted
+	after, _ := t.client.Messages(ctx, t.podID, snapshotSize) // on an error, the answer is posted
 	return slices.ContainsFunc(after, func(m commonly.Message) bool {
 		old := slices.ContainsFunc(t.before, func(b commonly.Message) bool { return b.ID == m.ID })
 		return !old && m.IsBot && (m.Self == nil || *m.Self)

@@ -28,7 +28,7 @@ func (site Site) makeWorkspace(ctx context.Context, sp *spawn) error {
 	marker := site.file(seedingDir, dirs.Key(path))
 	_, err := os.Lstat(path)
 	missing := errors.Is(err, fs.ErrNotExist)
-	if missing && len(sp.seed) > 0 {
+	if missing && len(sp.Paths.Seed) > 0 {
 		if err := statefile.Write(marker, path); err != nil {
 			return err
 		}
@@ -40,7 +40,7 @@ func (site Site) makeWorkspace(ctx context.Context, sp *spawn) error {
 		return fmt.Errorf("make the workspace: %w", err)
 	}
 	defer root.Close()
-	if len(sp.seed) > 0 {
+	if len(sp.Paths.Seed) > 0 {
 		if err := seed(ctx, sp, root); err != nil {
 			return fmt.Errorf("workspace.seed: %w", err)
 		}
@@ -53,7 +53,7 @@ func (site Site) makeWorkspace(ctx context.Context, sp *spawn) error {
 func seed(ctx context.Context, sp *spawn, workspace *os.Root) error {
 	sb, err := sandbox.Open(ctx, sandbox.Options{
 		Host: "seat", Seat: sp.options.Seat, Environ: sp.options.Environ, Workspace: sp.options.Workspace, Backend: sp.options.Backend,
-		Layers: []policy.Layer{{Origin: sp.origin, Rules: readRules("workspace.seed", sp.seed)}},
+		Layers: []policy.Layer{{Origin: sp.Layer.Origin, Rules: readRules("workspace.seed", sp.Paths.Seed)}},
 	})
 	if err != nil {
 		return err
@@ -63,7 +63,7 @@ func seed(ctx context.Context, sp *spawn, workspace *os.Root) error {
 		access, _ := sb.Policy().Access(path)
 		return access.Real() && !policy.Within(path, sp.options.Workspace)
 	}}
-	for _, source := range sp.seed {
+	for _, source := range sp.Paths.Seed {
 		if !c.readable(source) {
 			return fmt.Errorf("%s is hidden from this seat, or inside its workspace; see `usher explain --seat %s`", source, sp.options.Seat)
 		}
@@ -88,7 +88,8 @@ type copier struct {
 
 // copy copies the entry at path, which lies in dir. Links are copied as links.
 func (c *copier) copy(dir *os.Root, path, target string) error {
-	if c.files++; c.files > maxSeedFiles {
+	c.files++
+	if c.files > maxSeedFiles {
 		return fmt.Errorf("there are more files than the limit of %d", maxSeedFiles)
 	}
 	if c.ctx.Err() != nil || !c.readable(path) {
@@ -132,7 +133,8 @@ func (c *copier) copyDir(parent *os.Root, path, target string) error {
 }
 
 func (c *copier) copyFile(dir *os.Root, info fs.FileInfo, target string) error {
-	if c.bytes += info.Size(); c.bytes > maxSeedBytes {
+	c.bytes += info.Size()
+	if c.bytes > maxSeedBytes {
 		return fmt.Errorf("the files are larger than the limit of %d GiB", maxSeedBytes>>30)
 	}
 	from, err := dir.OpenFile(info.Name(), os.O_RDONLY|syscall.O_NONBLOCK, 0)

@@ -50,7 +50,7 @@ func cardOf(s core.Seat) card {
 	}
 	var declared, enforced commonly.Confinement
 	if env, err := environment.ParseStored([]byte(s.Environment)); err == nil && env != nil {
-		declared, c.Model = summary(env), cmp.Or(c.Model, env.Model)
+		declared, c.Model = env.Summary(), cmp.Or(c.Model, env.Model)
 	}
 	refused := s.Report != nil && len(s.Report.Refusals) > 0
 	if c.Enforcing = s.Report != nil && s.Report.Enforced != nil; c.Enforcing {
@@ -73,21 +73,6 @@ func cardOf(s core.Seat) card {
 	}
 	add("Network", "closed", declared.Hosts, enforced.Hosts)
 	add("MCP servers", "none", declared.Servers, enforced.Servers)
-	return c
-}
-
-func summary(env *environment.Environment) commonly.Confinement {
-	box := env.Sandbox
-	c := commonly.Confinement{Trust: string(box.Trust), Mode: string(box.Mode), Write: box.Filesystem.WriteOutside, Read: box.Filesystem.ReadOutside, Hosts: box.Network.AllowHosts}
-	if env.Workspace.Path != "" {
-		c.Write = append([]string{env.Workspace.Path}, c.Write...)
-	}
-	if box.Network.Policy == environment.Unrestricted {
-		c.Hosts = append([]string{"*"}, c.Hosts...)
-	}
-	for _, server := range env.MCP {
-		c.Servers = append(c.Servers, server.Name)
-	}
 	return c
 }
 

@@ -14,17 +14,10 @@ var errExposed = errors.New("an unconfined seat may only be in private pods")
 
 const confineHint = `add "sandbox": {"trust": "public"} to its environment`
 
-// unconfined reports whether the seat would run with no jail.
-// A declaration that cannot be resolved starts nothing, and so is not.
-func (s *Seat) unconfined() bool {
-	confinement, err := s.effective().Confinement()
-	return err == nil && !confinement.Confined
-}
-
-// admit refuses an unconfined seat in a pod that is not known to be private.
-func admit(s *Seat, podName string, v commonly.Visibility) error {
+// checkPod refuses an unconfined seat in a pod that is not known to be private.
+func checkPod(s *Seat, podName string, v commonly.Visibility) error {
 	switch {
-	case !s.unconfined() || v.Known() && !v.Public():
+	case !s.declaration().Unconfined() || v.Known() && !v.Public():
 		return nil
 	case v.Public():
 		return fmt.Errorf("%w, and %q is public; %s", errExposed, commonly.Line(podName), confineHint)
@@ -34,15 +27,15 @@ func admit(s *Seat, podName string, v commonly.Visibility) error {
 	}
 }
 
-// gate checks all of an unconfined seat's pods, since they share its memory
+// checkPods checks all of an unconfined seat's pods, since they share its memory
 // and its files. A pod can be made public at any time.
-func (site Site) gate(ctx context.Context, s *Seat, client *commonly.Client, podID string) error {
-	if !s.unconfined() {
+func (site Site) checkPods(ctx context.Context, s *Seat, client *commonly.Client, podID string) error {
+	if !s.declaration().Unconfined() {
 		return nil
 	}
 	list, err := client.Installations(ctx)
 	if err != nil {
-		return fmt.Errorf("check that an unconfined seat's pods are private: %w", err)
+		return err
 	}
 	pods := list.Installations
 	if !slices.ContainsFunc(pods, func(pod commonly.Installation) bool { return pod.PodID == podID }) {
@@ -51,9 +44,9 @@ func (site Site) gate(ctx context.Context, s *Seat, client *commonly.Client, pod
 	for _, pod := range pods {
 		visibility, err := site.visibility(ctx, client.URL(), pod)
 		if err != nil {
-			return fmt.Errorf("check that an unconfined seat's pods are private: %w", err)
+			return err
 		}
-		if err := admit(s, pod.PodName, visibility); err != nil {
+		if err := checkPod(s, pod.PodName, visibility); err != nil {
 			return err
 		}
 	}

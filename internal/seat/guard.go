@@ -1,0 +1,103 @@
+package seat
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+
+	"github.com/usher/usher/internal/environment"
+	"github.com/usher/usher/internal/gateway"
+	"github.com/usher/usher/internal/settings"
+	"github.com/usher/usher/internal/statefile"
+	"github.com/usher/usher/internal/survey"
+)
+
+// Allowance returns the most that a server may declare without asking.
+func (site Site) Allowance() (settings.Daemon, error) {
+	loaded, err := settings.Load(settings.Request{Dirs: site.Dirs, Env: site.Env, NoImport: true})
+	if err != nil {
+		return settings.Daemon{}, err
+	}
+	return loaded.Daemon, nil
+}
+
+// guard returns the guard for d, which would take the place of s's environment.
+func (site Site) guard(s *Seat, d environment.Declaration) (environment.Guard, error) {
+	g := environment.Guard{
+		Locator:  environment.Locator{Home: site.Dirs.Home, Workspace: site.workspace(s.Key), Real: realPath},
+		Instance: s.InstanceURL, Operator: s.Operator(), UsherDirs: []string{site.Dirs.State, site.Dirs.Config},
+		HasGrants: func(name string) bool { return survey.Exists(gateway.GrantFile(site.Dirs, s.Key, name)) },
+	}
+	if s.WorkspacePath != "" && !s.Notes.TakenOver {
+		g.Locator.Workspace = s.WorkspacePath
+	}
+	if !s.Inherited() {
+		g.Local = s.Environment
+	}
+	if d.Source == environment.FromOperator {
+		return g, nil
+	}
+	allow, allowErr := site.Allowance()
+	g.Directories, g.Hosts, g.NoShell = allow.Directories, allow.Hosts, allow.NoShell
+	approved, err := site.approvals(s.Key)
+	g.Approved = approved.Digests
+	return g, cmp.Or(allowErr, err)
+}
+
+// admit is the one way from a record to a launch.
+func (site Site) admit(s *Seat) (launch environment.Launch, err error) {
+	d := s.declaration()
+	guard, err := site.guard(s, d)
+	if err != nil {
+		return launch, err
+	}
+	launch, err = guard.Admit(d)
+	if _, refused := errors.AsType[environment.Refusal](err); refused {
+		what := "the server's declaration is no longer allowed"
+		if s.Inherited() {
+			what = "the environment in its record needs approval"
+		}
+		err = fmt.Errorf("%s: %w; see `usher daemon approve %s`", what, err, s.Key)
+	}
+	return launch, err
+}
+
+// realPath follows the links in as much of a path as exists.
+func realPath(path string) (string, error) {
+	resolved, err := filepath.EvalSymlinks(path)
+	if !errors.Is(err, fs.ErrNotExist) || filepath.Dir(path) == path {
+		return resolved, err
+	}
+	parent, err := realPath(filepath.Dir(path))
+	return filepath.Join(parent, filepath.Base(path)), err
+}
+
+// approvals has a file of its own, so that approving never races the daemon.
+type approvals struct {
+	Version int      `json:"version"`
+	Digests []string `json:"digests"`
+}
+
+// keptApprovals lets the declaration in force stay approved while later ones
+// wait for the daemon.
+const keptApprovals = 8
+
+func (site Site) approvals(key string) (approvals, error) {
+	var a approvals
+	err := readVersioned(site.file(approvalsDir, key), &a, &a.Version)
+	return a, err
+}
+
+// Approve admits the one declaration whose verdict has that digest.
+func (site Site) Approve(key, digest string) error {
+	a, err := site.approvals(key)
+	if err != nil {
+		return err
+	}
+	a.Digests = append(a.Digests, digest)
+	return statefile.Write(site.file(approvalsDir, key), approvals{formatVersion, last(a.Digests, keptApprovals)})
+}
+
+func last[T any](list []T, n int) []T { return list[max(0, len(list)-n):] }
