@@ -76,10 +76,7 @@ func (g Guard) Judge(d Declaration) Verdict {
 	if d.Source == FromOtherDaemon && d.Unconfined() && !g.approves(v.Digest) {
 		v.refuse(NoSandbox, "sandbox", "it would run unconfined, and another program wrote its record")
 	}
-	within := func(dir string) bool {
-		resolved, err := g.Locator.Real(dir)
-		return err == nil && policy.Within(v.Paths.Workspace, resolved)
-	}
+	within := func(dir string) bool { return policy.Within(v.Paths.Workspace, g.Locator.Find(dir).Path) }
 	if slices.ContainsFunc(g.UsherDirs, within) && !within(cmp.Or(d.Workspace, g.Locator.Workspace)) {
 		v.refuse(BadShape, fieldWorkspace, "it lies among usher's own files, or in another seat's workspace")
 		v.Digest = ""

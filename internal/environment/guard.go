@@ -198,8 +198,8 @@ func (a *audit) remote(field string, s Server) {
 func (a *audit) paths(uses []use) {
 	allowed := make(map[string]bool)
 	for _, dir := range append(slices.Clone(a.Directories), a.Locator.Workspace) {
-		if at, err := a.Locator.Real(a.Locator.abs(dir)); err == nil && anchored(dir) {
-			allowed[at] = true
+		if anchored(dir) {
+			allowed[a.Locator.Find(a.Locator.abs(dir)).Path] = true
 		}
 	}
 	wrote := make(map[use]bool)

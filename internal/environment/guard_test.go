@@ -7,18 +7,19 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/usher/usher/internal/locate"
 	"github.com/usher/usher/internal/policy"
 )
 
 // site is a machine on which each key of links is a link to its value.
 func site(links map[string]string) Locator {
-	return Locator{Home: "/home/owner", Workspace: "/state/workspaces/seat", Real: func(path string) (string, error) {
+	return Locator{Home: "/home/owner", Workspace: "/state/workspaces/seat", Find: func(path string) locate.Place {
 		for link, target := range links {
 			if policy.Within(path, link) {
-				return target + path[len(link):], nil
+				return locate.Place{Path: target + path[len(link):], Links: []policy.Link{{Path: link, Target: target}}}
 			}
 		}
-		return path, nil
+		return locate.Place{Path: path}
 	}}
 }
 

@@ -1,11 +1,14 @@
 package environment
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"path"
 	"slices"
 
 	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/locate"
 	"github.com/usher/usher/internal/policy"
 )
 
@@ -13,9 +16,7 @@ import (
 type Locator struct {
 	Home      string // what ~ stands for
 	Workspace string // the seat's own, used when none is declared
-	// Real follows the links in an absolute path. Where the path does not
-	// exist yet, it follows those in the part that does.
-	Real func(path string) (string, error)
+	Find      func(path string) locate.Place
 }
 
 // Paths are a declaration's paths with their links followed.
@@ -99,16 +100,18 @@ func (e *Environment) locate(l Locator) (p Paths, uses []use, problems Problems)
 	if e == nil || e.Workspace.Path == "" {
 		uses = append(uses, use{field: fieldWorkspace, written: l.Workspace})
 	}
+	places := make([]locate.Place, len(uses))
 	lists := map[string]*[]string{fieldSeed: &p.Seed, fieldSkills: &p.Skills, fieldRead: &p.Read, fieldWrite: &p.Write}
 	for i := range uses {
 		u := &uses[i]
-		var err error
 		if anchored(u.written) {
-			u.real, err = l.Real(l.abs(u.written))
+			places[i] = l.Find(l.abs(u.written))
+			u.real = places[i].Path
 		}
 		relative := Problem{Field: u.field, Message: quote(u.written) + " is relative and has no directory to start from; write an absolute path"}
-		switch {
-		case err != nil:
+		switch err := places[i].Err; {
+		case err != nil && !errors.Is(err, fs.ErrNotExist):
+			u.real = ""
 			problems = append(problems, Problem{Field: u.field, Message: fmt.Sprintf("cannot follow %s: %v", quote(u.written), err)})
 		case u.real == "" && lists[u.field] == nil:
 			problems = append(problems, relative)
@@ -129,8 +132,8 @@ func (e *Environment) locate(l Locator) (p Paths, uses []use, problems Problems)
 	for _, root := range p.Write {
 		writable[root] = true
 	}
-	for _, u := range uses {
-		if root := l.escape(u, writable); root != "" {
+	for i, u := range uses {
+		if root := escape(places[i], writable); root != "" {
 			problems = append(problems, Problem{Field: u.field, Message: fmt.Sprintf(
 				"%s leads to %s through a link in %s, which the seat can write; name the target itself", quote(u.written), quote(u.real), quote(root))})
 		}
@@ -142,19 +145,18 @@ func (l Locator) abs(written string) string { return dirs.Dirs{Home: l.Home}.Abs
 
 // escape returns the writable root that a path enters and then leaves by a
 // link, or "". The seat could have made that link to widen its next turn.
-func (l Locator) escape(u use, writable map[string]bool) string {
-	if u.real == "" || u.real == l.abs(u.written) {
-		return ""
-	}
-	for _, parent := range policy.Lineage(path.Dir(l.abs(u.written))) {
-		at, _ := l.Real(parent) // the whole path was followed, so its parents can be
-		for _, root := range policy.Lineage(at) {
-			if writable[root] && !policy.Within(u.real, root) {
-				return root
+func escape(p locate.Place, writable map[string]bool) string {
+	left := ""
+	p.Steerable(func(dir string) bool {
+		for _, root := range policy.Lineage(dir) {
+			if writable[root] && !policy.Within(p.Path, root) {
+				left = root
+				return true
 			}
 		}
-	}
-	return ""
+		return false
+	})
+	return left
 }
 
 // Layer returns the rules that the environment adds to a seat's policy. Its paths

@@ -4,11 +4,14 @@
 package locate
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/usher/usher/internal/policy"
 )
@@ -36,7 +39,7 @@ type Locator struct {
 type entry struct {
 	info   fs.FileInfo // nil if it is not there
 	target string      // of a link
-	denied bool        // its directory cannot be searched
+	err    error       // why it is not there
 }
 
 // New returns a locator that has looked at nothing yet.
@@ -56,7 +59,8 @@ func (l *Locator) look(at string) entry {
 	if err == nil && info.Mode()&fs.ModeSymlink != 0 {
 		e.target, err = os.Readlink(at)
 	}
-	if e.denied = errors.Is(err, fs.ErrPermission); err == nil {
+	e.err = err
+	if err == nil {
 		e.info = info
 	}
 	l.entries[at] = e
@@ -65,48 +69,82 @@ func (l *Locator) look(at string) entry {
 
 // A Place is where a path leads.
 type Place struct {
-	Path  string // with no links in it, as far as it exists
+	Path  string // with no links in it, unless they form a loop
 	Links []policy.Link
+	Left  []string    // the directories that were left by ".."
 	Info  fs.FileInfo // nil if nothing is there
+	Err   error       // why not
 	// Locked is the directory on the way that could not be searched, if any.
 	Locked string
 }
 
-// Find follows the links in an absolute path.
+// Steerable returns the first link on the way that lies in a writable
+// directory, or else such a directory that the way leaves again, or "".
+// Whoever can write there decides where the path leads.
+func (p Place) Steerable(writable func(dir string) bool) string {
+	for _, link := range p.Links {
+		if writable(path.Dir(link.Path)) {
+			return link.Path
+		}
+	}
+	if i := slices.IndexFunc(p.Left, writable); i >= 0 {
+		return p.Left[i]
+	}
+	return ""
+}
+
+// Find follows the links in an absolute path, dangling ones too. Past a part
+// that is missing, it goes on as if that were an empty directory.
 func (l *Locator) Find(at string) Place {
-	p, rest := Place{Path: "/", Info: l.look("/").info}, at
+	p, rest := Place{Path: "/"}, at
 	// Most paths lie close below one that has been found to be real.
 	for cut, tries := len(at), 2; tries > 0 && cut > 0; tries-- {
 		if cut = strings.LastIndexByte(at[:cut], '/'); cut > 0 && l.real[at[:cut]] {
-			p, rest = Place{Path: at[:cut], Info: l.look(at[:cut]).info}, at[cut+1:]
+			p.Path, rest = at[:cut], at[cut+1:]
 			break
 		}
 	}
 	for rest != "" {
 		var name string
-		if name, rest, _ = strings.Cut(rest, "/"); name == "" || name == "." {
+		name, rest, _ = strings.Cut(rest, "/")
+		switch name {
+		case "", ".":
+			continue
+		case "..":
+			p.Left, p.Path = append(p.Left, p.Path), path.Dir(p.Path)
 			continue
 		}
-		next := path.Join(p.Path, name)
-		e := l.look(next)
-		switch {
-		case e.info == nil || e.target != "" && len(p.Links) == maxLinks:
-			if e.denied {
+		next := strings.TrimSuffix(p.Path, "/") + "/" + name
+		switch e := l.look(next); {
+		case e.info == nil:
+			if p.Err == nil && errors.Is(e.err, fs.ErrPermission) {
 				p.Locked = p.Path
 			}
-			p.Path, p.Info = path.Join(next, rest), nil
-			return p
+			p.Path, p.Err = next, cmp.Or(p.Err, e.err)
+			if !strings.Contains(rest, "..") { // nothing below it is there either
+				p.Path, rest = path.Join(next, rest), ""
+			}
 		case e.target == "":
-			p.Path, p.Info, l.real[next] = next, e.info, true
+			p.Path, l.real[next] = next, true
+		case len(p.Links) == maxLinks:
+			p.Path, p.Err = path.Join(next, rest), syscall.ELOOP
+			return p
 		default:
 			p.Links = append(p.Links, policy.Link{Path: next, Target: e.target})
-			if rest = e.target + "/" + rest; path.IsAbs(e.target) {
-				p.Path, p.Info = "/", l.look("/").info
+			rest = e.target + "/" + rest
+			if path.IsAbs(e.target) {
+				p.Path = "/"
 			}
 		}
 	}
+	if p.Err == nil {
+		p.Info = l.Info(p.Path)
+	}
 	return p
 }
+
+// Find follows the links in one path, as they are now.
+func Find(at string) Place { return New().Find(at) }
 
 // Info returns what was at a path with no links in it, or nil.
 func (l *Locator) Info(at string) fs.FileInfo { return l.look(at).info }

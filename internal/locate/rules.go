@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path"
 	"slices"
 
 	"github.com/usher/usher/internal/policy"
@@ -105,7 +104,9 @@ func (g *grounder) grant(r policy.Rule) error {
 // writable reports whether a sandbox can write in a directory, or once could.
 // The past does not count against built-in grants, which vet their own links.
 func (g *grounder) writable(dir string) bool {
-	return g.roots[dir] || g.out.Origin != policy.Builtin && g.OnceWritten != nil && g.OnceWritten(dir)
+	return slices.ContainsFunc(policy.Lineage(dir), func(root string) bool {
+		return g.roots[root] || g.out.Origin != policy.Builtin && g.OnceWritten != nil && g.OnceWritten(root)
+	})
 }
 
 // objection says why a grant cannot be given at a place, if it cannot.
@@ -113,10 +114,10 @@ func (g *grounder) objection(r policy.Rule, p Place) string {
 	if r.Pinned && len(p.Links) > 0 {
 		return "it now leads to " + p.Path + ", which is not what was granted; grant that path if you mean it"
 	}
-	for _, link := range p.Links {
-		if slices.ContainsFunc(policy.Lineage(path.Dir(link.Path)), g.writable) {
-			return "a sandbox could have written the link " + link.Path + "; if you mean " + p.Path + ", name that"
-		}
+	if weak := p.Steerable(g.writable); slices.Contains(p.Left, weak) {
+		return "it passes through " + weak + ", which a sandbox can write; if you mean " + p.Path + ", name that"
+	} else if weak != "" {
+		return "a sandbox could have written the link " + weak + "; if you mean " + p.Path + ", name that"
 	}
 	switch {
 	case p.Locked != "":

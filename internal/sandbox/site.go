@@ -63,7 +63,7 @@ func (s *site) workspaceLayer() policy.Layer {
 	}
 	if s.opts.Seat != "" || s.opts.Bare {
 		layer.Origin = policy.Project
-		own := locate.New().Find(filepath.Join(s.dirs.State, "workspaces")).Path
+		own := locate.Find(filepath.Join(s.dirs.State, "workspaces")).Path
 		if policy.Within(s.workspace, own) && s.workspace != own {
 			layer.Origin = policy.Builtin
 		}

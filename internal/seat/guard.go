@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
-	"path/filepath"
 
 	"github.com/usher/usher/internal/environment"
 	"github.com/usher/usher/internal/gateway"
+	"github.com/usher/usher/internal/locate"
 	"github.com/usher/usher/internal/settings"
 	"github.com/usher/usher/internal/statefile"
 	"github.com/usher/usher/internal/survey"
@@ -26,7 +25,7 @@ func (site Site) Allowance() (settings.Daemon, error) {
 // guard returns the guard for d, which would take the place of s's environment.
 func (site Site) guard(s *Seat, d environment.Declaration) (environment.Guard, error) {
 	g := environment.Guard{
-		Locator:  environment.Locator{Home: site.Dirs.Home, Workspace: site.workspace(s.Key), Real: realPath},
+		Locator:  environment.Locator{Home: site.Dirs.Home, Workspace: site.workspace(s.Key), Find: locate.Find},
 		Instance: s.InstanceURL, Operator: s.Operator(), UsherDirs: []string{site.Dirs.State, site.Dirs.Config},
 		HasGrants: func(name string) bool { return survey.Exists(gateway.GrantFile(site.Dirs, s.Key, name)) },
 	}
@@ -62,16 +61,6 @@ func (site Site) admit(s *Seat) (launch environment.Launch, err error) {
 		err = fmt.Errorf("%s: %w; see `usher daemon approve %s`", what, err, s.Key)
 	}
 	return launch, err
-}
-
-// realPath follows the links in as much of a path as exists.
-func realPath(path string) (string, error) {
-	resolved, err := filepath.EvalSymlinks(path)
-	if !errors.Is(err, fs.ErrNotExist) || filepath.Dir(path) == path {
-		return resolved, err
-	}
-	parent, err := realPath(filepath.Dir(path))
-	return filepath.Join(parent, filepath.Base(path)), err
 }
 
 // approvals has a file of its own, so that approving never races the daemon.

@@ -5,9 +5,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/usher/usher/internal/locate"
 	"github.com/usher/usher/internal/policy"
 )
 
@@ -23,15 +25,14 @@ type pin struct {
 
 func newPin(path string) pin { return pin{path, realPath(path)} }
 
-// realPath follows the links in as much of a path as exists.
+// realPath follows the links in a path. It leaves a path with a dangling link
+// as it is, so that nothing which appears behind that link is ever granted.
 func realPath(path string) string {
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		return resolved
+	place := locate.Find(path)
+	if slices.ContainsFunc(place.Links, func(link policy.Link) bool { return locate.Find(link.Path).Info == nil }) {
+		return path
 	}
-	if parent := filepath.Dir(path); parent != path {
-		return filepath.Join(realPath(parent), filepath.Base(path))
-	}
-	return path
+	return place.Path
 }
 
 // apply ties a rule to the pinned target. It drops the rule, with a note in the

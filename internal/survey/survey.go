@@ -9,19 +9,16 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 
 	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/locate"
 	"github.com/usher/usher/internal/policy"
 )
 
-const (
-	maxLinks    = 40 // as the kernel
-	maxFileSize = 1 << 20
-)
+const maxFileSize = 1 << 20
 
 // ErrTooMany means that a directory holds more entries than were asked for.
 var ErrTooMany = errors.New("too many entries")
@@ -47,12 +44,12 @@ type View struct {
 	home     string
 	own      []string // usher's settings and state
 	writable Trees
-	links    map[string]string // each path examined, and "" or its link's text
+	files    *locate.Locator
 }
 
 // New returns a view in which a sandbox can write the given real paths.
 func New(d dirs.Dirs, roots []string) *View {
-	v := &View{writable: make(Trees, len(roots)), links: make(map[string]string, 128)}
+	v := &View{writable: make(Trees, len(roots)), files: locate.New()}
 	for _, root := range roots {
 		v.AddRoot(root)
 	}
@@ -93,44 +90,13 @@ func (v *View) Own(path string) bool {
 }
 
 // Real returns an absolute path with its links followed, as far as it exists.
-func (v *View) Real(path string) string {
-	resolved, _ := v.Follow(path)
-	return resolved
-}
+func (v *View) Real(path string) string { return v.files.Find(path).Path }
 
 // Follow is Real, and also reports whether the result is beyond a sandbox's
 // influence: neither it nor a link on the way lies in a writable root.
 func (v *View) Follow(path string) (resolved string, trusted bool) {
-	resolved, trusted = "/", true
-	for hops := 0; path != ""; {
-		var name string
-		name, path, _ = strings.Cut(path, "/")
-		switch name {
-		case "", ".":
-			continue
-		case "..":
-			trusted, resolved = trusted && !v.Writable(resolved), filepath.Dir(resolved)
-			continue
-		}
-		next := strings.TrimSuffix(resolved, "/") + "/" + name
-		link, known := v.links[next]
-		if !known {
-			link, _ = os.Readlink(next) // fails for all but links
-			v.links[next] = link
-		}
-		if link == "" {
-			resolved = next
-			continue
-		}
-		if hops++; hops > maxLinks {
-			return next, false
-		}
-		trusted = trusted && !v.Writable(resolved)
-		if path = link + "/" + path; filepath.IsAbs(link) {
-			resolved = "/"
-		}
-	}
-	return resolved, trusted && !v.Writable(resolved)
+	p := v.files.Find(path)
+	return p.Path, !errors.Is(p.Err, syscall.ELOOP) && p.Steerable(v.Writable) == "" && !v.Writable(p.Path)
 }
 
 // Exists reports whether anything, even a dangling link, is at path.

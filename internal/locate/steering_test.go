@@ -1,0 +1,34 @@
+package locate_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/usher/usher/internal/locate"
+	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/testkit"
+)
+
+func TestAGrantThatPassesThroughAWritableDirectoryIsRefused(t *testing.T) {
+	w := testkit.NewWorld(t, testkit.Self())
+	w.Mkdir("sub")
+	grant := policy.Layer{Origin: policy.User}
+	grant.Add(policy.Write, "test", w.Symlink("work/sub/../../outside", w.Root+"/alias"))
+	for root, want := range map[string]string{w.Home: "", w.Workspace: "it passes through " + w.Workspace + "/sub"} {
+		layers, err := locate.New().Layers([]policy.Layer{grant}, []string{root})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := layers[0].Rules[0]; got.Active() != (want == "") || !strings.Contains(got.Reason, want) {
+			t.Errorf("with %s writable: %+v", root, got)
+		}
+	}
+}
+
+func TestALinkIsFollowedBeyondAMissingDirectory(t *testing.T) {
+	w := testkit.NewWorld(t, testkit.Self())
+	w.Symlink(w.Outside, "out")
+	if got := locate.Find(w.Workspace + "/missing/../out"); got.Path != w.Outside || got.Info != nil || len(got.Links) != 1 {
+		t.Errorf("got %+v", got)
+	}
+}
