@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/usher/usher/internal/atomicfile"
 	"github.com/usher/usher/internal/dirs"
 )
 
@@ -58,7 +59,7 @@ func (in *Instance) writeShim() error {
 		return nil
 	}
 	name := "bin/" + in.Adapter.Name
-	return cmp.Or(makeDir(in.state.root, "bin"), replace(in.state.root, name, []byte(in.shim), 0o700, volatile))
+	return cmp.Or(makeDir(in.state.root, "bin"), atomicfile.WriteIn(in.state.root, name, []byte(in.shim), atomicfile.Options{Mode: 0o700}))
 }
 
 func (in *Instance) stateError(err error) error {

@@ -13,12 +13,12 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"os"
 	"path/filepath"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/usher/usher/internal/atomicfile"
 	"github.com/usher/usher/internal/jsonfile"
 )
 
@@ -228,10 +228,5 @@ func (l *login) write(file object) error {
 	if err != nil {
 		return err
 	}
-	dir, err := os.OpenRoot(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return replace(dir, filepath.Base(path), encode(file), 0o600, durable)
+	return atomicfile.Write(path, encode(file), atomicfile.Options{Sync: true})
 }

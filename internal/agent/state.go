@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"slices"
 	"syscall"
+
+	"github.com/usher/usher/internal/atomicfile"
 )
 
 // StateDir holds the agents' state directories, in the private home.
@@ -110,36 +112,13 @@ func makeDir(root *os.Root, name string) error {
 	return nil
 }
 
-type durability bool
-
-const durable, volatile durability = true, false
-
-// replace writes a file in one step, and follows no link at name.
-func replace(root *os.Root, name string, data []byte, mode fs.FileMode, sync durability) error {
-	temp := name + "." + rand.Text()[:8] + ".tmp"
-	f, err := root.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return err
-	}
-	if _, err = f.Write(data); err == nil && sync == durable {
-		err = f.Sync()
-	}
-	if err = errors.Join(err, f.Close()); err == nil {
-		err = root.Rename(temp, name)
-	}
-	if err != nil {
-		_ = root.Remove(temp)
-	}
-	return err
-}
-
 func (s *state) write(name string, data []byte) error {
 	if info, err := s.root.Lstat(name); err == nil && info.IsDir() {
 		if err := s.root.RemoveAll(name); err != nil {
 			return err
 		}
 	}
-	return replace(s.root, name, data, 0o600, volatile)
+	return atomicfile.WriteIn(s.root, name, data, atomicfile.Options{})
 }
 
 // read returns a JSON file that the agent keeps, or an empty object.

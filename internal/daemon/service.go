@@ -8,8 +8,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/google/renameio/v2/maybe"
-
+	"github.com/usher/usher/internal/atomicfile"
 	"github.com/usher/usher/internal/dirs"
 )
 
@@ -54,7 +53,7 @@ func (s Service) Install() error {
 	if err := os.MkdirAll(filepath.Dir(s.Path), 0o755); err != nil {
 		return err
 	}
-	return maybe.WriteFile(s.Path, []byte(s.Content), 0o644)
+	return atomicfile.Write(s.Path, []byte(s.Content), atomicfile.Options{Mode: 0o644, KeepMode: true, Sync: true})
 }
 
 func systemd(executable string, d dirs.Dirs, env dirs.Environ, variables [][2]string) Service {

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/usher/usher/internal/atomicfile"
 	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/jsonfile"
 )
@@ -80,29 +80,16 @@ func writeState(path string, value any) error {
 }
 
 // replace gives a file new content in one step, keeping its mode and any link
-// that leads to it. The caller holds the lock, so the draft can have a fixed
-// name, and one that a crash left behind goes with the next save.
+// that leads to it. The caller holds the lock.
 func replace(path string, text []byte) error {
-	path, mode := realPath(path), fs.FileMode(0o600)
-	if info, err := os.Stat(path); err == nil {
-		if mode = info.Mode().Perm(); mode&0o200 == 0 {
-			return fmt.Errorf("cannot save: %s is read-only; make it writable, or edit it yourself", path)
-		}
+	path = realPath(path)
+	if info, err := os.Stat(path); err == nil && info.Mode()&0o200 == 0 {
+		return fmt.Errorf("cannot save: %s is read-only; make it writable, or edit it yourself", path)
 	}
-	dir := filepath.Dir(path)
-	draft := filepath.Join(dir, "."+filepath.Base(path)+".draft")
-	_ = os.Remove(draft) // creating it fails if this mattered
-	err := os.MkdirAll(dir, 0o700)
-	if err == nil {
-		err = create(draft, text, mode)
-	}
-	if err == nil {
-		err = os.Rename(draft, path)
-	}
+	err := atomicfile.Write(path, text, atomicfile.Options{KeepMode: true, Sync: true, Locked: true})
 	if err == nil {
 		return nil
 	}
-	_ = os.Remove(draft)
 	if (errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)) && shrink(path, text) {
 		return nil
 	}
@@ -127,17 +114,4 @@ func shrink(path string, text []byte) bool {
 	}
 	_ = f.Truncate(int64(len(text))) // only the padding is at stake
 	return f.Sync() == nil
-}
-
-// create writes a new file through to the disk, or leaves none.
-func create(path string, text []byte, mode fs.FileMode) error {
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(text)
-	if err = errors.Join(err, f.Chmod(mode), f.Sync(), f.Close()); err != nil {
-		_ = os.Remove(path)
-	}
-	return err
 }

@@ -10,8 +10,9 @@ import (
 	"io"
 	"maps"
 	"os"
-	"path/filepath"
 	"strings"
+
+	"github.com/usher/usher/internal/atomicfile"
 )
 
 // maxSize leaves room for the largest environment, indented, and for the
@@ -90,37 +91,10 @@ func write(path string, value any, durable bool) error {
 	if err := enc.Encode(value); err != nil {
 		return err
 	}
-	dir := filepath.Dir(path)
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	temp, err := os.CreateTemp(dir, ".saving-")
-	if err != nil {
+	if err := atomicfile.Write(path, data.Bytes(), atomicfile.Options{Sync: durable}); err != nil {
 		return fmt.Errorf("save %s: %w", path, err)
-	}
-	_, err = temp.Write(data.Bytes())
-	if err == nil && durable {
-		err = temp.Sync()
-	}
-	if err = errors.Join(err, temp.Close()); err == nil {
-		err = os.Rename(temp.Name(), path)
-	}
-	if err != nil {
-		_ = os.Remove(temp.Name()) // the first error is the one to report
-		return fmt.Errorf("save %s: %w", path, err)
-	}
-	if durable {
-		syncDir(dir)
 	}
 	return nil
-}
-
-// syncDir orders this rename before later ones, where the system can.
-func syncDir(dir string) {
-	if f, err := os.Open(dir); err == nil {
-		_ = f.Sync() // some file systems refuse
-		_ = f.Close()
-	}
 }
 
 // Names lists the JSON files in a directory, without their endings.

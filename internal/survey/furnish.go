@@ -1,13 +1,13 @@
 package survey
 
 import (
-	"crypto/rand"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/usher/usher/internal/atomicfile"
 )
 
 const stampPrefix = "# Copied by usher from your own settings, without credentials"
@@ -36,12 +36,5 @@ func replace(dir, name, text string) error {
 	if err := root.MkdirAll(filepath.Dir(name), 0o700); err != nil {
 		return err
 	}
-	temp := name + "." + rand.Text()
-	if err = root.WriteFile(temp, []byte(text), 0o600); err == nil {
-		err = root.Rename(temp, name)
-	}
-	if err != nil {
-		return errors.Join(err, root.Remove(temp))
-	}
-	return nil
+	return atomicfile.WriteIn(root, name, []byte(text), atomicfile.Options{})
 }

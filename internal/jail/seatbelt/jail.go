@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/usher/usher/internal/atomicfile"
 	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/jail/backend"
 	"github.com/usher/usher/internal/jail/private"
@@ -83,10 +84,7 @@ func (j *profiled) save() error {
 	j.profile.ports = slices.Sorted(maps.Keys(j.ports))
 	text, err := j.profile.render()
 	if err == nil {
-		err = os.WriteFile(j.file()+".new", []byte(text), 0o600)
-	}
-	if err == nil {
-		err = os.Rename(j.file()+".new", j.file())
+		err = atomicfile.Write(j.file(), []byte(text), atomicfile.Options{})
 	}
 	if err != nil {
 		os.Remove(j.file())
