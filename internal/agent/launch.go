@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"strings"
+
+	"github.com/usher/usher/internal/tail"
 )
 
 const (
@@ -32,7 +34,7 @@ type Launch struct {
 	resumed bool
 	public  bool
 	events  lineWriter
-	stderr  tailWriter
+	stderr  tail.Buffer
 	outcome outcome
 }
 
@@ -47,7 +49,7 @@ type outcome struct {
 // newLaunch returns a Launch whose output is a JSON value of type E on each
 // line. Other lines are passed over, as wrappers and version managers add some.
 func newLaunch[E any](argv []string, stdin string, read func(*outcome, E)) *Launch {
-	l := &Launch{Argv: argv, Stdin: stdin}
+	l := &Launch{Argv: argv, Stdin: stdin, stderr: tail.Buffer{Limit: maxStderr}}
 	l.events.line = func(line []byte) {
 		var event E
 		if json.Unmarshal(line, &event) == nil {
@@ -70,7 +72,8 @@ func (l *Launch) Answer(code int) (Answer, error) {
 	o := l.outcome
 	switch {
 	case o.failure != "" || code != 0 || !o.done:
-		cause := cmp.Or(o.failure, strings.TrimSpace(string(l.stderr)), fmt.Sprintf("it exited with status %d and no answer", code))
+		stderr, _ := l.stderr.Text(false)
+		cause := cmp.Or(o.failure, strings.TrimSpace(stderr), fmt.Sprintf("it exited with status %d and no answer", code))
 		kind := classify(o.status, cause)
 		if kind == SessionGone && !l.resumed {
 			kind = Failed
@@ -110,15 +113,6 @@ func (w *lineWriter) flush() {
 		w.line(w.pending)
 	}
 	w.pending, w.tooLong = w.pending[:0], false
-}
-
-// A tailWriter keeps the last maxStderr bytes.
-type tailWriter []byte
-
-func (w *tailWriter) Write(p []byte) (int, error) {
-	all := append(*w, p[max(0, len(p)-maxStderr):]...)
-	*w = all[max(0, len(all)-maxStderr):]
-	return len(p), nil
 }
 
 // option returns a flag and its value, or nothing for an empty value.

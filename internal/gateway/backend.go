@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+
+	"github.com/usher/usher/internal/tail"
 )
 
 // startTimeout leaves time for a package runner's first download.
@@ -27,7 +29,7 @@ type backend struct {
 
 	mu      sync.Mutex
 	current *attempt
-	stderr  tail
+	stderr  tail.Buffer
 }
 
 // An attempt is one start of the server. Its fields are set when ready closes.
@@ -77,7 +79,7 @@ func (a *attempt) failed() bool {
 func (a *attempt) spent() bool { return a.settled() && (a.err != nil || a.session.ended.Err() != nil) }
 
 func (b *backend) run(ctx context.Context, a *attempt) {
-	b.stderr.reset()
+	b.stderr.Text(true) // forgets the last attempt's
 	late := time.AfterFunc(startTimeout, func() { a.stop(fmt.Errorf("it gave no answer in %v", startTimeout)) })
 	err := b.g.catch(func() error {
 		l, err := b.dial(ctx, a.stop)
@@ -127,7 +129,7 @@ func (b *backend) fail(what string, cause error) error {
 	if errors.Is(cause, errClosed) {
 		cause = errors.New("it had not answered when the agent ended")
 	}
-	f := Failure{Server: b.entry.Name, Cause: what + ": " + b.entry.diagnostic(cause.Error()), Stderr: b.entry.diagnostic(b.stderr.String())}
+	f := Failure{Server: b.entry.Name, Cause: what + ": " + b.entry.diagnostic(cause.Error()), Stderr: b.entry.diagnostic(b.stderr.Lines())}
 	if !b.entry.Remote() {
 		f.Hint = b.g.scope().grantHint(b.entry)
 	}

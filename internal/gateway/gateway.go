@@ -23,11 +23,15 @@ import (
 	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/environment"
 	"github.com/usher/usher/internal/sandbox"
+	"github.com/usher/usher/internal/tail"
 )
 
 // patience is how long a person waits for a slow server before the agent
 // starts without it. The server still joins when it is ready.
 const patience = 10 * time.Second
+
+// maxStderr is how much of a server's diagnostics is kept.
+const maxStderr = 4 << 10
 
 // A Config says which servers a seat's agent is to have.
 type Config struct {
@@ -152,7 +156,7 @@ func (g *Gateway) serve(ctx context.Context, entries []*entry, enough <-chan tim
 			handlers[i] = g.builtin.handler()
 			continue
 		}
-		b := &backend{g: g, entry: e}
+		b := &backend{g: g, entry: e, stderr: tail.Buffer{Limit: maxStderr}}
 		g.backends, handlers[i], attempts[i] = append(g.backends, b), b, b.start()
 	}
 	waiting := true

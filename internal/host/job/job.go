@@ -9,9 +9,9 @@ import (
 	"os"
 	"strings"
 	"sync"
-	"unicode/utf8"
 
 	"github.com/usher/usher/internal/sandbox"
+	"github.com/usher/usher/internal/tail"
 )
 
 // Shell returns the path of bash, or of sh in a sandbox without it.
@@ -26,7 +26,7 @@ func Shell(sb *sandbox.Sandbox) string {
 
 // A Job is a command of which the latest output is kept, both streams in one.
 type Job struct {
-	out     tail
+	out     tail.Buffer
 	process *sandbox.Process
 	done    chan struct{}
 	exit    sandbox.Exit
@@ -35,7 +35,7 @@ type Job struct {
 
 // Start starts a command, and keeps the last limit bytes of its output.
 func Start(ctx context.Context, sb *sandbox.Sandbox, cmd sandbox.Command, limit int) (*Job, error) {
-	j := &Job{out: tail{limit: limit}, done: make(chan struct{})}
+	j := &Job{out: tail.Buffer{Limit: limit}, done: make(chan struct{})}
 	cmd.Stdout, cmd.Stderr = &j.out, &j.out
 	process, err := sb.Start(ctx, cmd)
 	if err != nil {
@@ -76,35 +76,7 @@ func (j *Job) Kill() {
 
 // Output returns the kept output as valid UTF-8, and how many bytes before it
 // were dropped. With forget, the next call returns only what is new.
-func (j *Job) Output(forget bool) (text string, dropped int) { return j.out.text(forget) }
-
-type tail struct {
-	mu           sync.Mutex
-	data         []byte
-	limit, total int
-}
-
-func (t *tail) Write(p []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.total += len(p)
-	t.data = append(t.data, p...)
-	t.data = t.data[max(0, len(t.data)-t.limit):]
-	return len(p), nil
-}
-
-func (t *tail) text(forget bool) (string, int) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	data, total := t.data, t.total
-	for len(data) > 0 && len(data) < total && !utf8.RuneStart(data[0]) {
-		data = data[1:]
-	}
-	if forget {
-		t.data, t.total = nil, 0
-	}
-	return strings.ToValidUTF8(string(data), "\uFFFD"), total - len(data)
-}
+func (j *Job) Output(forget bool) (text string, dropped int) { return j.out.Text(forget) }
 
 // MaxHeld is how many commands a host keeps in the background.
 const MaxHeld = 64
