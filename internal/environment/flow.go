@@ -49,7 +49,7 @@ func (g Guard) Admit(d Declaration) (Launch, error) {
 	case len(verdict.Refusals) > 0:
 		err = verdict.Refusals[0]
 	case d.Source == FromOperator:
-		verdict.Paths, err = e.Locate(g.Locator)
+		verdict.Paths, err = e.Locate(g.Machine)
 	}
 	if err != nil {
 		return Launch{}, err
@@ -66,7 +66,7 @@ func (g Guard) Judge(d Declaration) Verdict {
 	// that an approval outlasts a change of either.
 	e := Baseline(d.Environment, "", d.Source != FromOtherDaemon)
 	e.Model, e.Effort = "", ""
-	if d.Workspace != g.Locator.Workspace {
+	if d.Workspace != g.Machine.Workspace {
 		e.Workspace.Path = cmp.Or(e.Workspace.Path, d.Workspace)
 	}
 	v := g.Audit(e)
@@ -76,8 +76,8 @@ func (g Guard) Judge(d Declaration) Verdict {
 	if d.Source == FromOtherDaemon && d.Unconfined() && !g.approves(v.Digest) {
 		v.refuse(NoSandbox, "sandbox", "it would run unconfined, and another program wrote its record")
 	}
-	within := func(dir string) bool { return policy.Within(v.Paths.Workspace, g.Locator.Find(dir).Path) }
-	if slices.ContainsFunc(g.UsherDirs, within) && !within(cmp.Or(d.Workspace, g.Locator.Workspace)) {
+	within := func(dir string) bool { return policy.Within(v.Paths.Workspace, g.Machine.Find(dir).Path) }
+	if slices.ContainsFunc(g.UsherDirs, within) && !within(cmp.Or(d.Workspace, g.Machine.Workspace)) {
 		v.refuse(BadShape, fieldWorkspace, "it lies among usher's own files, or in another seat's workspace")
 		v.Digest = ""
 	}

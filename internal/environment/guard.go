@@ -17,7 +17,7 @@ import (
 // A Guard judges what a server declares for one seat. The server is not
 // trusted, so whatever the operator has not allowed is refused.
 type Guard struct {
-	Locator  Locator
+	Machine  Machine
 	Instance string       // the instance's URL
 	Local    *Environment // the seat's record, whose stdio entries may be repeated
 	Operator *Environment // what the operator wrote for this seat, if anything
@@ -101,7 +101,7 @@ func (g Guard) Audit(e *Environment) Verdict {
 	for i, s := range e.MCP {
 		a.server(fmt.Sprintf("mcp[%d]", i), s)
 	}
-	paths, uses, problems := e.locate(g.Locator)
+	paths, uses, problems := e.locate(g.Machine)
 	a.Paths = paths
 	if problems != nil {
 		a.Refusals = append(a.Refusals, Malformed(problems)...)
@@ -197,9 +197,9 @@ func (a *audit) remote(field string, s Server) {
 
 func (a *audit) paths(uses []use) {
 	allowed := make(map[string]bool)
-	for _, dir := range append(slices.Clone(a.Directories), a.Locator.Workspace) {
+	for _, dir := range append(slices.Clone(a.Directories), a.Machine.Workspace) {
 		if anchored(dir) {
-			allowed[a.Locator.Find(a.Locator.abs(dir)).Path] = true
+			allowed[a.Machine.Find(a.Machine.abs(dir)).Path] = true
 		}
 	}
 	wrote := make(map[use]bool)

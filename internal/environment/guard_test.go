@@ -12,8 +12,8 @@ import (
 )
 
 // site is a machine on which each key of links is a link to its value.
-func site(links map[string]string) Locator {
-	return Locator{Home: "/home/owner", Workspace: "/state/workspaces/seat", Find: func(path string) locate.Place {
+func site(links map[string]string) Machine {
+	return Machine{Home: "/home/owner", Workspace: "/state/workspaces/seat", Find: func(path string) locate.Place {
 		for link, target := range links {
 			if policy.Within(path, link) {
 				return locate.Place{Path: target + path[len(link):], Links: []policy.Link{{Path: link, Target: target}}}
@@ -25,7 +25,7 @@ func site(links map[string]string) Locator {
 
 func guard() Guard {
 	return Guard{
-		Locator:  site(map[string]string{"/srv/open/keys": "/home/owner/.ssh", "/short": "/srv/open/docs"}),
+		Machine:  site(map[string]string{"/srv/open/keys": "/home/owner/.ssh", "/short": "/srv/open/docs"}),
 		Instance: "https://hub.example/", Directories: []string{"/srv/open", "~/shared"}, Hosts: []string{"*.cdn.example", "docs.example:443"},
 	}
 }
@@ -205,14 +205,14 @@ func TestApprovalAdmitsExactlyOneDeclaration(t *testing.T) {
 	g.Approved = []string{wantReasons(t, g, text, OtherCommand, OtherPath).Digest}
 	wantReasons(t, g, strings.ReplaceAll(text, " ", "\n"))
 	wantReasons(t, g, strings.Replace(text, "notes", "other", 1), OtherCommand, OtherPath)
-	g.Locator = site(map[string]string{"/data": "/etc"})
+	g.Machine = site(map[string]string{"/data": "/etc"})
 	wantReasons(t, g, text, OtherCommand, OtherPath)
 }
 
 func TestTheLayerHoldsWhatWasDeclared(t *testing.T) {
 	e := stored(t, `{"workspace": {"seed": ["notes.md"]}, "sandbox": {"mode": "workspace",
 		"network": {"policy": "unrestricted", "allow-hosts": ["localhost:80"]}, "filesystem": {"read-outside": ["/short"], "write-outside": ["~/out"]}}}`)
-	paths, err := e.Locate(guard().Locator)
+	paths, err := e.Locate(guard().Machine)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -227,7 +227,7 @@ func TestTheLayerHoldsWhatWasDeclared(t *testing.T) {
 	if layer.Origin != policy.Project || e.Layer(paths, false).Origin != policy.User || len(layer.Notes) != 1 {
 		t.Errorf("got %+v", layer)
 	}
-	if paths, _ = e.Anchor("/etc/seats").Locate(guard().Locator); !slices.Equal(paths.Seed, []string{"/etc/seats/notes.md"}) {
+	if paths, _ = e.Anchor("/etc/seats").Locate(guard().Machine); !slices.Equal(paths.Seed, []string{"/etc/seats/notes.md"}) {
 		t.Errorf("got %q", paths.Seed)
 	}
 }

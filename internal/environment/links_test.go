@@ -11,7 +11,7 @@ import (
 
 func TestLinksOnTheDiskCannotWidenASeat(t *testing.T) {
 	w := testkit.NewWorld(t, testkit.Self())
-	machine := Locator{Home: w.Home, Workspace: w.Workspace, Find: locate.Find}
+	machine := Machine{Home: w.Home, Workspace: w.Workspace, Find: locate.Find}
 	w.Symlink(w.Outside, "out")
 	for path, want := range map[string]string{
 		w.Symlink(w.Outside, w.Home+"/plain"):            "",
@@ -29,7 +29,7 @@ func TestLinksOnTheDiskCannotWidenASeat(t *testing.T) {
 
 func TestADanglingLinkIsJudgedByWhereItLeads(t *testing.T) {
 	w := testkit.NewWorld(t, testkit.Self())
-	g := Guard{Locator: Locator{Home: w.Home, Workspace: w.Workspace, Find: locate.Find}, Directories: []string{w.Outside}}
+	g := Guard{Machine: Machine{Home: w.Home, Workspace: w.Workspace, Find: locate.Find}, Directories: []string{w.Outside}}
 	workspace := func(path string) string { return fmt.Sprintf(`{"workspace": {"path": %q}}`, path) }
 	wantReasons(t, g, workspace(w.Outside+"/new"))
 	wantReasons(t, g, workspace(w.Symlink(w.Home+"/new", w.Outside+"/link")), OtherPath)

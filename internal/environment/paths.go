@@ -12,8 +12,8 @@ import (
 	"github.com/usher/usher/internal/policy"
 )
 
-// A Locator finds where a declaration's paths lead on this machine.
-type Locator struct {
+// A Machine is where a declaration's paths are read.
+type Machine struct {
 	Home      string // what ~ stands for
 	Workspace string // the seat's own, used when none is declared
 	Find      func(path string) locate.Place
@@ -87,25 +87,25 @@ func (e *Environment) Anchor(dir string) *Environment {
 }
 
 // Locate follows the links in an environment and judges nothing. Its error is Problems.
-func (e *Environment) Locate(l Locator) (Paths, error) {
-	paths, _, problems := e.locate(l)
+func (e *Environment) Locate(machine Machine) (Paths, error) {
+	paths, _, problems := e.locate(machine)
 	if problems != nil {
 		return Paths{}, problems
 	}
 	return paths, nil
 }
 
-func (e *Environment) locate(l Locator) (p Paths, uses []use, problems Problems) {
+func (e *Environment) locate(machine Machine) (p Paths, uses []use, problems Problems) {
 	uses = e.uses()
 	if e == nil || e.Workspace.Path == "" {
-		uses = append(uses, use{field: fieldWorkspace, written: l.Workspace})
+		uses = append(uses, use{field: fieldWorkspace, written: machine.Workspace})
 	}
 	places := make([]locate.Place, len(uses))
 	lists := map[string]*[]string{fieldSeed: &p.Seed, fieldSkills: &p.Skills, fieldRead: &p.Read, fieldWrite: &p.Write}
 	for i := range uses {
 		u := &uses[i]
 		if anchored(u.written) {
-			places[i] = l.Find(l.abs(u.written))
+			places[i] = machine.Find(machine.abs(u.written))
 			u.real = places[i].Path
 		}
 		relative := Problem{Field: u.field, Message: quote(u.written) + " is relative and has no directory to start from; write an absolute path"}
@@ -141,7 +141,9 @@ func (e *Environment) locate(l Locator) (p Paths, uses []use, problems Problems)
 	return p, uses, problems
 }
 
-func (l Locator) abs(written string) string { return dirs.Dirs{Home: l.Home}.Abs(written, "/") }
+func (machine Machine) abs(written string) string {
+	return dirs.Dirs{Home: machine.Home}.Abs(written, "/")
+}
 
 // escape returns the writable root that a path enters and then leaves by a
 // link, or "". The seat could have made that link to widen its next turn.
@@ -169,10 +171,10 @@ func (e *Environment) Layer(paths Paths, judged bool) policy.Layer {
 		layer.Origin = policy.Project
 	}
 	for _, at := range paths.Read {
-		layer.Rules = append(layer.Rules, policy.Rule{Kind: policy.Read, Target: at, Source: source + fieldRead, Pinned: true})
+		layer.Rules = append(layer.Rules, policy.Rule{Kind: policy.Read, Target: at, Source: source + fieldRead, NoFollow: true})
 	}
 	for _, at := range paths.Write {
-		layer.Rules = append(layer.Rules, policy.Rule{Kind: policy.Write, Target: at, Source: source + fieldWrite, Pinned: true})
+		layer.Rules = append(layer.Rules, policy.Rule{Kind: policy.Write, Target: at, Source: source + fieldWrite, NoFollow: true})
 	}
 	if paths.KeyFile != "" {
 		layer.Rules = append(layer.Rules, policy.Rule{Kind: policy.Hide, Target: paths.KeyFile, Source: source + fieldKeyFile, Latent: true})

@@ -121,7 +121,8 @@ func inherits(r policy.Rule, secret bool) bool {
 	case r.Origin == policy.Builtin || r.Kind == policy.Credential:
 		return false // what the agent's own program needs
 	case r.Kind == policy.Port:
-		return strings.HasPrefix(r.Target, string(policy.Forward))
+		direction, _ := r.Port()
+		return direction == policy.Forward
 	default:
 		return !secret || !r.Kind.IsPath()
 	}

@@ -162,10 +162,10 @@ func plainRewrite(e entry) bool {
 	})
 }
 
-// Furnish writes the harmless part of the user's global config to .gitconfig
+// WriteConfig writes the harmless part of the user's global config to .gitconfig
 // in a private home. Being an ordinary file there, it ranks below a
 // repository's settings and git config --global can change it. Such changes
 // last until the part that comes from outside changes.
-func Furnish(req Request, home string) error {
-	return survey.Furnish(home, ".gitconfig", newSurveyor(req).shared().String())
+func WriteConfig(req Request, home string) error {
+	return survey.WriteConfig(home, ".gitconfig", newSurveyor(req).shared().String())
 }

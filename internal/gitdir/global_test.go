@@ -12,7 +12,7 @@ import (
 func (m machine) furnished(req Request) string {
 	m.Helper()
 	home := m.TempDir()
-	m.must(Furnish(req, home))
+	m.must(WriteConfig(req, home))
 	return m.git(".", "config", "--list", "--file", home+"/.gitconfig")
 }
 

@@ -23,7 +23,7 @@ func (l *Locator) Roots(layers ...policy.Layer) []string {
 				paths = l.match(r, files).paths // Layers reports an error
 			}
 			for _, at := range paths {
-				if p := l.Find(at); p.Info != nil && (!r.Pinned || len(p.Links) == 0) {
+				if p := l.Find(at); p.Info != nil && (!r.NoFollow || len(p.Links) == 0) {
 					roots = append(roots, p.Path)
 				}
 			}
@@ -36,16 +36,16 @@ func (l *Locator) Roots(layers ...policy.Layer) []string {
 // Layers returns copies of the layers with every path made real. A sandbox
 // can write in each of roots.
 func (l *Locator) Layers(layers []policy.Layer, roots []string) ([]policy.Layer, error) {
-	g := grounder{Locator: l, scan: newScan(layers), roots: make(map[string]bool, len(roots))}
+	res := resolver{Locator: l, scan: newScan(layers), roots: make(map[string]bool, len(roots))}
 	for _, root := range roots {
-		g.roots[root] = true
+		res.roots[root] = true
 	}
 	out := make([]policy.Layer, len(layers))
 	for i, layer := range layers {
-		g.out = &out[i]
-		*g.out = policy.Layer{Origin: layer.Origin, Rules: make([]policy.Rule, 0, len(layer.Rules)), Notes: slices.Clone(layer.Notes)}
+		res.out = &out[i]
+		*res.out = policy.Layer{Origin: layer.Origin, Rules: make([]policy.Rule, 0, len(layer.Rules)), Notes: slices.Clone(layer.Notes)}
 		for _, r := range layer.Rules {
-			if err := g.rule(r); err != nil {
+			if err := res.rule(r); err != nil {
 				return nil, fmt.Errorf("%s: %w", r.Source, err)
 			}
 		}
@@ -54,67 +54,68 @@ func (l *Locator) Layers(layers []policy.Layer, roots []string) ([]policy.Layer,
 	return out, nil
 }
 
-type grounder struct {
+// A resolver copies rules into a layer, with their paths made real.
+type resolver struct {
 	*Locator
 	scan  *scan
 	roots map[string]bool
 	out   *policy.Layer
 }
 
-func (g *grounder) keep(r policy.Rule) { g.out.Rules = append(g.out.Rules, r) }
+func (res *resolver) keep(r policy.Rule) { res.out.Rules = append(res.out.Rules, r) }
 
-func (g *grounder) rule(r policy.Rule) error {
+func (res *resolver) rule(r policy.Rule) error {
 	switch {
 	case !r.Active() || !r.Kind.IsPath():
-		g.keep(r)
+		res.keep(r)
 	case r.Glob:
-		return g.pattern(r)
+		return res.pattern(r)
 	case r.Kind.IsGrant():
-		return g.grant(r)
+		return res.grant(r)
 	default:
-		g.deny(r)
+		res.deny(r)
 	}
 	return nil
 }
 
 // drop leaves a rule without effect, or fails if the user has just typed it.
-func (g *grounder) drop(r policy.Rule, reason string) error {
+func (res *resolver) drop(r policy.Rule, reason string) error {
 	switch {
 	case r.Required:
 		return fmt.Errorf("%s: %s", r.Target, reason)
-	case g.out.Origin != policy.Builtin:
-		g.keep(r.Ignore(reason))
-		g.out.Warn(r.Source, "%s: %s", r.Target, reason)
+	case res.out.Origin != policy.Builtin:
+		res.keep(r.Ignore(reason))
+		res.out.Warn(r.Source, "%s: %s", r.Target, reason)
 	}
 	return nil
 }
 
-func (g *grounder) grant(r policy.Rule) error {
-	p := g.Find(r.Target)
-	if reason := g.objection(r, p); reason != "" {
-		return g.drop(r, reason)
+func (res *resolver) grant(r policy.Rule) error {
+	p := res.Find(r.Target)
+	if reason := res.objection(r, p); reason != "" {
+		return res.drop(r, reason)
 	}
 	if r.Kind == policy.Write && rootIsShutOut(p.Info) {
-		g.out.Warn(r.Source, "%s belongs to another user, and root has no special rights in a sandbox; run usher as its owner to write there", p.Path)
+		res.out.Warn(r.Source, "%s belongs to another user, and root has no special rights in a sandbox; run usher as its owner to write there", p.Path)
 	}
-	g.keep(arrive(r, p))
+	res.keep(retarget(r, p))
 	return nil
 }
 
 // writable reports whether a sandbox can write in a directory, or once could.
 // The past does not count against built-in grants, which vet their own links.
-func (g *grounder) writable(dir string) bool {
+func (res *resolver) writable(dir string) bool {
 	return slices.ContainsFunc(policy.Lineage(dir), func(root string) bool {
-		return g.roots[root] || g.out.Origin != policy.Builtin && g.OnceWritten != nil && g.OnceWritten(root)
+		return res.roots[root] || res.out.Origin != policy.Builtin && res.OnceWritten != nil && res.OnceWritten(root)
 	})
 }
 
 // objection says why a grant cannot be given at a place, if it cannot.
-func (g *grounder) objection(r policy.Rule, p Place) string {
-	if r.Pinned && len(p.Links) > 0 {
+func (res *resolver) objection(r policy.Rule, p Place) string {
+	if r.NoFollow && len(p.Links) > 0 {
 		return "it now leads to " + p.Path + ", which is not what was granted; grant that path if you mean it"
 	}
-	if weak := p.Steerable(g.writable); slices.Contains(p.Left, weak) {
+	if weak := p.Steerable(res.writable); slices.Contains(p.Left, weak) {
 		return "it passes through " + weak + ", which a sandbox can write; if you mean " + p.Path + ", name that"
 	} else if weak != "" {
 		return "a sandbox could have written the link " + weak + "; if you mean " + p.Path + ", name that"
@@ -137,7 +138,8 @@ func (g *grounder) objection(r policy.Rule, p Place) string {
 
 func virtual(at string) bool { return policy.Within(at, "/dev") || policy.Within(at, "/proc") }
 
-func arrive(r policy.Rule, p Place) policy.Rule {
+// retarget aims a rule at the place that its path leads to.
+func retarget(r policy.Rule, p Place) policy.Rule {
 	if len(p.Links) > 0 {
 		r.Via = r.Target
 	}
@@ -145,44 +147,44 @@ func arrive(r policy.Rule, p Place) policy.Rule {
 	return r
 }
 
-func (g *grounder) deny(r policy.Rule) {
-	p := g.Find(r.Target)
+func (res *resolver) deny(r policy.Rule) {
+	p := res.Find(r.Target)
 	if virtual(p.Path) && len(p.Links) == 0 {
-		_ = g.drop(r, "each sandbox has a /dev and a /proc of its own, which rules do not reach")
+		_ = res.drop(r, "each sandbox has a /dev and a /proc of its own, which rules do not reach")
 		return
 	}
-	r = arrive(r, p)
+	r = retarget(r, p)
 	switch {
 	case virtual(p.Path):
 		r.Target = p.Links[0].Path // such as a link to /dev/null; only the link is at stake
-	case p.Locked != "" && owned(g.Info(p.Locked)):
+	case p.Locked != "" && owned(res.Info(p.Locked)):
 		// A sandbox could unlock it again, and nothing inside can be covered.
 		r.Target, r.Detail = p.Locked, "in place of "+p.Path+", as this directory cannot be searched"
 	case p.Locked == "" && p.Info == nil:
 		r.Status, r.Reason = policy.Watched, "it does not exist, so it cannot be covered yet"
 	}
-	g.keep(r)
+	res.keep(r)
 }
 
-func (g *grounder) pattern(r policy.Rule) error {
-	found := g.match(r, g.scan)
+func (res *resolver) pattern(r policy.Rule) error {
+	found := res.match(r, res.scan)
 	if errors.Is(found.err, errWholeDisk) {
-		return g.drop(r, found.err.Error())
-	} else if found.err != nil && g.Earlier == nil {
+		return res.drop(r, found.err.Error())
+	} else if found.err != nil && res.Earlier == nil {
 		return found.err
 	}
 	r.Matches = nil
 	for _, at := range found.paths {
-		switch p := g.Find(at); {
+		switch p := res.Find(at); {
 		case r.Kind.IsGrant():
-			if g.objection(r, p) == "" {
+			if res.objection(r, p) == "" {
 				r.Matches = append(r.Matches, p.Path)
 			}
 		case len(p.Links) > 0:
 			// As a rule of its own, the link is held in place too.
 			single := r
 			single.Target, single.Glob, single.Except, single.Matches = at, false, nil, nil
-			g.deny(single)
+			res.deny(single)
 		case !virtual(at):
 			r.Matches = append(r.Matches, at)
 		}
@@ -190,13 +192,13 @@ func (g *grounder) pattern(r policy.Rule) error {
 	switch {
 	case !r.Kind.IsGrant() && found.err != nil:
 		r.Status, r.Reason = policy.Watched, "new matches are not covered: "+found.err.Error()
-		g.out.Warn(r.Source, "%s", r.Reason)
-		g.lapsed = append(g.lapsed, r)
+		res.out.Warn(r.Source, "%s", r.Reason)
+		res.lapsed = append(res.lapsed, r)
 	case !r.Kind.IsGrant():
 		r.Status, r.Reason = policy.Watched, "its matches are covered; files that appear later are only watched"
 	case len(r.Matches) == 0:
-		return g.drop(r, "it matches nothing that can be granted")
+		return res.drop(r, "it matches nothing that can be granted")
 	}
-	g.keep(r)
+	res.keep(r)
 	return nil
 }

@@ -26,12 +26,6 @@ func (l *Layer) Warn(source, format string, args ...any) {
 	l.Notes = append(l.Notes, Note{Level: Warning, Source: source, Message: fmt.Sprintf(format, args...)})
 }
 
-// Denies returns the layer without its grants.
-func (l *Layer) Denies() Layer {
-	rules := slices.DeleteFunc(slices.Clone(l.Rules), func(r Rule) bool { return r.Kind.IsGrant() })
-	return Layer{Origin: l.Origin, Rules: rules, Notes: slices.Clone(l.Notes)}
-}
-
 // AddDirs returns a copy of l in which each of dirs is a writable root, and
 // whether any was new. Each dir gives the Target and Source of its rule.
 // A relative one is resolved against base, or dropped with a note when base

@@ -47,11 +47,17 @@ func parseLimit(target string) (Resource, int64, error) {
 	return Resource(name), n << shift, nil
 }
 
+// Limit returns what a valid Limit rule bounds, and to how much.
+func (r Rule) Limit() (Resource, int64) {
+	resource, amount, _ := parseLimit(r.Target)
+	return resource, amount
+}
+
 // Limit returns the tightest bound on a resource, or 0 when there is none.
 func (p *Policy) Limit(want Resource) int64 {
 	var least int64
 	for _, r := range p.Active(Limit) {
-		if resource, n, _ := parseLimit(r.Target); resource == want && (least == 0 || n < least) {
+		if resource, n := r.Limit(); resource == want && (least == 0 || n < least) {
 			least = n
 		}
 	}

@@ -3,6 +3,7 @@ package policy
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -103,13 +104,17 @@ func parsePort(target string) (Direction, int, error) {
 	return Direction(dir), int(port), nil
 }
 
+// Port returns what a valid Port rule opens.
+func (r Rule) Port() (Direction, int) {
+	dir, port, _ := parsePort(r.Target)
+	return dir, port
+}
+
 // Ports returns the ports that are open in one direction, each once.
 func (p *Policy) Ports(want Direction) []int {
 	var ports []int
-	seen := make(map[int]bool)
 	for _, r := range p.Active(Port) {
-		if dir, port, _ := parsePort(r.Target); dir == want && !seen[port] {
-			seen[port] = true
+		if dir, port := r.Port(); dir == want && !slices.Contains(ports, port) {
 			ports = append(ports, port)
 		}
 	}

@@ -52,7 +52,7 @@ func (p *Policy) settleGrant(i int) {
 			continue
 		}
 		reason = fmt.Sprintf("%s is %s (%s)", deny.Target, deny.Kind.participle(), deny.Source)
-		if !deny.Fixed && strays(grant, *deny) {
+		if !deny.Fixed && entersByLink(grant, *deny) {
 			reason += ", and the link " + grant.Via + " cannot reopen it; name it if you mean it"
 		}
 		p.byPath[at] = slices.DeleteFunc(p.byPath[at], func(j int) bool { return j == i })
@@ -88,7 +88,7 @@ func (p *Policy) reopens(grant, deny Rule, dir string, same bool) bool {
 		return grant.Origin == Builtin && !same
 	case grant.Glob && deny.Origin == Builtin:
 		return false // a pattern does not name anything
-	case strays(grant, deny):
+	case entersByLink(grant, deny):
 		return false
 	case same && deny.Kind == Protect && deny.Origin != Builtin:
 		return true // both stand, and together they mean read-only
@@ -102,11 +102,12 @@ func (p *Policy) reopens(grant, deny Rule, dir string, same bool) bool {
 	}
 }
 
-// strays reports whether only a link takes a grant of the user's into a path
-// that usher hides. An earlier sandbox may have made that link, so it names
-// nothing. Sockets are exempt, as most are known by a link into /run.
-func strays(grant, deny Rule) bool {
-	if grant.Via == "" || grant.Pinned || grant.Origin != User || grant.Kind == Socket || deny.Origin != Builtin || deny.Kind != Hide {
+// entersByLink reports whether a grant of the user's lands in a path that usher
+// hides only because of a link. An earlier sandbox may have made that link, so
+// the user did not name the path. Sockets are exempt, as most are known by a
+// link into /run.
+func entersByLink(grant, deny Rule) bool {
+	if grant.Via == "" || grant.NoFollow || grant.Origin != User || grant.Kind == Socket || deny.Origin != Builtin || deny.Kind != Hide {
 		return false
 	}
 	return !Within(grant.Via, deny.Target) && (deny.Via == "" || !Within(grant.Via, deny.Via))

@@ -89,9 +89,9 @@ type Rule struct {
 	Value *string `json:"-"`
 	// Required makes a missing path an error and not a note.
 	Required bool `json:"-"`
-	// Pinned marks Target as resolved when it was granted. If it now leads
-	// elsewhere, the rule is dropped.
-	Pinned bool `json:"-"`
+	// NoFollow marks a Target that had no link in it when it was granted. If it
+	// has one now, the rule is dropped.
+	NoFollow bool `json:"-"`
 	// Additive marks a Read rule that never takes away write access from a
 	// wider rule. Built-in Read rules always behave so.
 	Additive bool `json:"-"`

@@ -137,7 +137,7 @@ func (d *declaration) readTargets(c Change, base string) ([]string, error) {
 func (d *declaration) readDir(typed, base string, remove bool) (string, error) {
 	at := d.dirs.Abs(typed, base)
 	shown := printable.Quote(at)
-	switch place := locate.New().Find(at); {
+	switch place := locate.Find(at); {
 	case typed == "" || strings.ContainsRune(typed, 0):
 		return "", fmt.Errorf("%q is not a path", typed)
 	case remove && place.Path == d.workspace:

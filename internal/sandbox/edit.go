@@ -56,7 +56,7 @@ func (e edit) fold(d *declaration, layers []policy.Layer) []policy.Layer {
 	added := policy.Layer{Origin: policy.User}
 	for _, target := range e.Targets {
 		if e.Kind == policy.Write {
-			added, _ = policy.AddDirs(added, "", policy.Rule{Target: target, Source: e.Source, Pinned: true})
+			added, _ = policy.AddDirs(added, "", policy.Rule{Target: target, Source: e.Source, NoFollow: true})
 		} else {
 			added.Add(e.Kind, e.Source, target)
 		}
@@ -110,7 +110,7 @@ func canonical(r policy.Rule, files *locate.Locator) string {
 		if pattern, err := policy.ParseHost(r.Target); err == nil {
 			return pattern.String()
 		}
-	} else if r.Kind.IsPath() && !r.Pinned && !r.Glob {
+	} else if r.Kind.IsPath() && !r.NoFollow && !r.Glob {
 		return files.Find(r.Target).Path
 	}
 	return r.Target

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/usher/usher/internal/agent"
 	"github.com/usher/usher/internal/defaults"
@@ -85,27 +84,12 @@ func (s *site) settingsRequest() settings.Request {
 		req.Named = append(req.Named, s.dirs.Abs(file, s.cwd))
 	}
 	if s.opts.Bare {
-		req.Workspace, req.Seat = "", ""
+		req.Workspace, req.Seat, req.OnlyNamedGrant = "", "", true
 	}
 	return req
 }
 
-func (s *site) loadSettings() (*settings.Loaded, error) {
-	req := s.settingsRequest()
-	loaded, err := settings.Load(req)
-	if err != nil || !s.opts.Bare {
-		return loaded, err
-	}
-	for i, file := range loaded.Files {
-		if !slices.Contains(req.Named, file) {
-			loaded.Layers[i] = loaded.Layers[i].Denies()
-		}
-	}
-	loaded.Registries = slices.DeleteFunc(loaded.Registries, func(r policy.Rule) bool {
-		return !slices.ContainsFunc(req.Named, func(file string) bool { return strings.HasPrefix(r.Source, file+":") })
-	})
-	return loaded, nil
-}
+func (s *site) loadSettings() (*settings.Loaded, error) { return settings.Load(s.settingsRequest()) }
 
 // A resolution is a declaration set against the machine's files at one moment.
 type resolution struct {

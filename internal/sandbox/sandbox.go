@@ -103,7 +103,7 @@ func (s *Sandbox) start(ctx context.Context, ahead *headStart) error {
 		return err
 	}
 	if !s.opts.Bare && d.unconfinedBy == "" {
-		if err := gitdir.Furnish(d.gitRequest(nil), s.privateHome); err != nil {
+		if err := gitdir.WriteConfig(d.gitRequest(nil), s.privateHome); err != nil {
 			d.layers[0].Warn("git", "your git settings are not available inside: %v", err)
 		}
 	}

@@ -35,7 +35,7 @@ func WhyNet(opts Options, host string) (policy.Decision, error) {
 // path starts at the workspace.
 func (s *Sandbox) WhyPath(write bool, typed string) policy.Decision {
 	verdict := s.declared.Load().whyPath(s.resolved.Load(), write, typed)
-	at := locate.New().Find(s.dirs.Abs(typed, s.startDir())).Path
+	at := locate.Find(s.dirs.Abs(typed, s.startDir())).Path
 	if !verdict.Allowed && plans(s.jail.Outdated()).allow(at, write) {
 		return policy.Decision{
 			Allowed: true, Rule: verdict.Rule, Hint: "to deny it, restart them",

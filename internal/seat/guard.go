@@ -25,12 +25,12 @@ func (site Site) Allowance() (settings.Daemon, error) {
 // guard returns the guard for d, which would take the place of s's environment.
 func (site Site) guard(s *Seat, d environment.Declaration) (environment.Guard, error) {
 	g := environment.Guard{
-		Locator:  environment.Locator{Home: site.Dirs.Home, Workspace: site.workspace(s.Key), Find: locate.Find},
+		Machine:  environment.Machine{Home: site.Dirs.Home, Workspace: site.workspace(s.Key), Find: locate.Find},
 		Instance: s.InstanceURL, Operator: s.Operator(), UsherDirs: []string{site.Dirs.State, site.Dirs.Config},
 		HasGrants: func(name string) bool { return survey.Exists(gateway.GrantFile(site.Dirs, s.Key, name)) },
 	}
 	if s.WorkspacePath != "" && !s.Notes.TakenOver {
-		g.Locator.Workspace = s.WorkspacePath
+		g.Machine.Workspace = s.WorkspacePath
 	}
 	if !s.Inherited() {
 		g.Local = s.Environment

@@ -136,7 +136,7 @@ func serverNotes(servers []environment.Server) []policy.Note {
 func readRules(field string, paths []string) []policy.Rule {
 	var rules []policy.Rule
 	for _, path := range paths {
-		rules = append(rules, policy.Rule{Kind: policy.Read, Target: path, Source: "environment: " + field, Pinned: true, Additive: true, Required: true})
+		rules = append(rules, policy.Rule{Kind: policy.Read, Target: path, Source: "environment: " + field, NoFollow: true, Additive: true, Required: true})
 	}
 	return rules
 }

@@ -59,7 +59,7 @@ func (f *file) claudeBase(n *node, kind policy.Kind) (string, bool) {
 
 // claudeRulePath reads the path in Read(...) or Edit(...), which is spelt as
 // in .gitignore, with // for the root of the disk.
-func (f *file) claudeRulePath(text string, kind policy.Kind) []spot {
+func (f *file) claudeRulePath(text string, kind policy.Kind) []writtenPath {
 	at := f.anchor(text, f.root)
 	at.escapes = true
 	switch name := wholeDir(text); {
@@ -72,5 +72,5 @@ func (f *file) claudeRulePath(text string, kind policy.Kind) []spot {
 	case !kind.IsGrant() || !strings.Contains(text, "/"):
 		at.rest = "**/" + name
 	}
-	return []spot{at}
+	return []writtenPath{at}
 }

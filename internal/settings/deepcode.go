@@ -34,12 +34,12 @@ func (f *file) deepCodeMode(n *node) {
 
 // deepCodeRulePath reads the path in a permission rule, which DeepCode takes as
 // a prefix. A deny so covers longer names too; a grant covers just the path.
-func (f *file) deepCodeRulePath(text string, kind policy.Kind) []spot {
+func (f *file) deepCodeRulePath(text string, kind policy.Kind) []writtenPath {
 	at := f.anchor(strings.TrimSuffix(strings.TrimSuffix(text, ":*"), " *"), f.root)
 	name := at.rest[strings.LastIndexByte(at.rest, '/')+1:]
 	topLevel := at.base == "/" && strings.Count(at.rest, "/") == 1
 	if kind.IsGrant() || strings.Trim(name, ".") == "" || strings.HasSuffix(name, "*") || topLevel {
-		return []spot{at}
+		return []writtenPath{at}
 	}
-	return []spot{at, {base: at.base, rest: at.rest + "?*"}}
+	return []writtenPath{at, {base: at.base, rest: at.rest + "?*"}}
 }

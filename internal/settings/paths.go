@@ -18,8 +18,8 @@ const (
 	maxBranches = 6
 )
 
-// A spot is a path as it was written, split from the directory that it starts at.
-type spot struct {
+// A writtenPath is a path as it was written, split from the directory that it starts at.
+type writtenPath struct {
 	base    string // holds no pattern; "" when there is none to start at
 	rest    string
 	literal bool // rest holds no pattern either
@@ -27,14 +27,14 @@ type spot struct {
 }
 
 // anchor reads a path that is absolute, starts with ~, or follows base.
-func (f *file) anchor(text, base string) spot {
+func (f *file) anchor(text, base string) writtenPath {
 	switch {
 	case text == "~" || strings.HasPrefix(text, "~/"):
-		return spot{base: f.dirs.Home, rest: text[1:]}
+		return writtenPath{base: f.dirs.Home, rest: text[1:]}
 	case strings.HasPrefix(text, "/"):
-		return spot{base: "/", rest: text}
+		return writtenPath{base: "/", rest: text}
 	default:
-		return spot{base: base, rest: text}
+		return writtenPath{base: base, rest: text}
 	}
 }
 
@@ -47,7 +47,7 @@ func (f *file) addPath(n *node, kind policy.Kind, base string, literal bool) {
 	for _, text := range f.spellings(n, kind, n.Text) {
 		at := f.anchor(text, base)
 		at.literal = literal
-		f.addSpot(n, kind, at)
+		f.addWritten(n, kind, at)
 	}
 }
 
@@ -142,8 +142,8 @@ func respell(text string) (better, why string) {
 // isEscaped reports whether a backslash before c is an escape in a permission rule.
 func isEscaped(c byte) bool { return strings.IndexByte(`[](){}!#? `, c) >= 0 }
 
-// addSpot adds the rules for a path or a pattern.
-func (f *file) addSpot(n *node, kind policy.Kind, at spot) {
+// addWritten adds the rules for a path or a pattern.
+func (f *file) addWritten(n *node, kind policy.Kind, at writtenPath) {
 	if at.base == "" {
 		f.add(n, policy.Rule{Kind: kind, Target: n.Text}.Ignore("there is no workspace for it to follow"))
 		return
@@ -171,10 +171,10 @@ func (f *file) addSpot(n *node, kind policy.Kind, at spot) {
 	for _, special := range readings {
 		target, glob := at.target(special)
 		r := policy.Rule{Kind: kind, Target: target, Glob: glob, Additive: kind == policy.Read && f.dialect != usher}
-		if seen[pinKey(r)] || glob && !doublestar.ValidatePattern(target) {
+		if seen[ruleKey(r)] || glob && !doublestar.ValidatePattern(target) {
 			continue
 		}
-		seen[pinKey(r)] = true
+		seen[ruleKey(r)] = true
 		if start, _ := policy.SplitGlob(target); glob && start == "/" {
 			f.skip(n, kind, "matching it would scan the whole disk; start it with a directory")
 			return
@@ -187,7 +187,7 @@ func (f *file) addSpot(n *node, kind policy.Kind, at spot) {
 
 // target returns the absolute path, or the pattern if any of the special
 // characters occur.
-func (s spot) target(special string) (target string, glob bool) {
+func (s writtenPath) target(special string) (target string, glob bool) {
 	rest := s.rest
 	if !s.literal {
 		rest = wholeDir(rest)

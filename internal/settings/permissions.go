@@ -16,12 +16,12 @@ const maxExceptions = 100
 // All others concern the agent's prompts, and it applies them itself.
 type permissions struct {
 	*file
-	spots      func(text string, kind policy.Kind) []spot // the dialect's paths
-	relative   []int                                      // the rules that an exception can narrow
+	spots      func(text string, kind policy.Kind) []writtenPath // the dialect's paths
+	relative   []int                                             // the rules that an exception can narrow
 	exceptions int
 }
 
-func (f *file) permissionKeys(spots func(string, policy.Kind) []spot) []key {
+func (f *file) permissionKeys(spots func(string, policy.Kind) []writtenPath) []key {
 	p := &permissions{file: f, spots: spots}
 	return []key{
 		{path: "permissions.allow", read: f.texts(p.allow)},
@@ -108,7 +108,7 @@ func (p *permissions) deny(n *node) {
 func (p *permissions) path(n *node, kind policy.Kind, argument string) {
 	for _, text := range p.spellings(n, kind, argument) {
 		for _, at := range p.spots(text, kind) {
-			p.addSpot(n, kind, at)
+			p.addWritten(n, kind, at)
 		}
 	}
 }

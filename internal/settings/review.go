@@ -26,7 +26,7 @@ func NewReview(req Request) (*Review, error) {
 	if err != nil {
 		return nil, err
 	}
-	record := trustRecord{stateVersion, req.Workspace, map[string]string{}, map[string][]pin{}}
+	record := trustRecord{stateVersion, req.Workspace, map[string]string{}, map[string][]savedPath{}}
 	review := &Review{Workspace: req.Workspace, dirs: req.Dirs, record: record}
 	for _, f := range files {
 		if f.place == inProject {
@@ -45,7 +45,7 @@ func NewReview(req Request) (*Review, error) {
 	if _, err := readState(trustPath(req.Dirs, req.Workspace), &old); err != nil {
 		return nil, err
 	}
-	review.Trusted = maps.Equal(old.Digests, record.Digests) && maps.EqualFunc(old.Pins, record.Pins, slices.Equal)
+	review.Trusted = maps.Equal(old.Digests, record.Digests) && maps.EqualFunc(old.Paths, record.Paths, slices.Equal)
 	return review, nil
 }
 
@@ -57,13 +57,13 @@ func (r *Review) add(f *file) (err error) {
 	r.record.Digests[f.name()] = f.digest()
 	for _, rule := range f.layer.Rules {
 		// A second look could differ from what has been listed for the user.
-		if key := pinKey(rule); rule.Kind.IsPath() && r.record.Pins[key] == nil {
-			if r.record.Pins[key], err = pinsFor(rule); err != nil {
+		if key := ruleKey(rule); rule.Kind.IsPath() && r.record.Paths[key] == nil {
+			if r.record.Paths[key], err = savePaths(rule); err != nil {
 				return err
 			}
 		}
 	}
-	f.pin(r.record.Pins)
+	f.restorePaths(r.record.Paths)
 	r.Grants = append(r.Grants, f.layer.Rules...)
 	return nil
 }

@@ -18,14 +18,14 @@ type Scope struct {
 	User            bool
 }
 
-// A grantRecord holds what was saved for one scope. The user's holds pins
-// alone, for the directories that were written into the user's settings.
+// A grantRecord holds what was saved for one scope. The user's grants are in
+// the user's settings, and their record only says where each directory led.
 type grantRecord struct {
-	Version     int      `json:"version"`
-	Workspace   string   `json:"workspace,omitempty"`
-	Seat        string   `json:"seat,omitempty"`
-	Directories []pin    `json:"directories,omitempty"`
-	Hosts       []string `json:"hosts,omitempty"`
+	Version     int         `json:"version"`
+	Workspace   string      `json:"workspace,omitempty"`
+	Seat        string      `json:"seat,omitempty"`
+	Directories []savedPath `json:"directories,omitempty"`
+	Hosts       []string    `json:"hosts,omitempty"`
 }
 
 func (s Scope) path(d dirs.Dirs) string {
@@ -53,13 +53,16 @@ func savedLayer(d dirs.Dirs, s Scope) (policy.Layer, error) {
 		}
 		return root.Pos.String()
 	}
-	var added []policy.Rule
+	var inForce, dropped []policy.Rule
 	for i, p := range record.Directories {
-		added = append(added, p.apply(policy.Rule{Source: source("directories", i)}, &layer))
+		if r := p.apply(policy.Rule{Source: source("directories", i)}, &layer); r.Active() {
+			inForce = append(inForce, r)
+		} else {
+			dropped = append(dropped, r)
+		}
 	}
-	// Those in force go first, so that a dropped twin cannot displace one.
-	slices.SortStableFunc(added, func(a, b policy.Rule) int { return len(a.Status) - len(b.Status) })
-	layer, _ = policy.AddDirs(layer, "", added...)
+	// AddDirs keeps the first rule for a directory, which must not be a dropped one.
+	layer, _ = policy.AddDirs(layer, "", append(inForce, dropped...)...)
 	for i, host := range record.Hosts {
 		layer.Add(policy.Host, source("hosts", i), host)
 	}
@@ -81,9 +84,9 @@ func Revoke(d dirs.Dirs, s Scope, kind policy.Kind, targets []string) (file stri
 
 // change applies one edit for each target, to a record or to the user's settings.
 func change(d dirs.Dirs, s Scope, kind policy.Kind, targets []string,
-	inRecord func(*grantRecord, policy.Kind, pin) bool, inSettings func(*userEdit, policy.Kind, pin) (bool, error),
+	inRecord func(*grantRecord, policy.Kind, savedPath) bool, inSettings func(*userEdit, policy.Kind, savedPath) (bool, error),
 ) (file string, changed []string, err error) {
-	pins, err := pinTargets(s, kind, targets)
+	paths, err := checkTargets(s, kind, targets)
 	if err != nil {
 		return "", nil, err
 	}
@@ -94,13 +97,14 @@ func change(d dirs.Dirs, s Scope, kind policy.Kind, targets []string,
 		}
 		if s.User {
 			file = userFile(d)
-			changed, err = editUser(d, s, &record, kind, pins, inSettings)
+			changed, err = editUser(d, s, &record, kind, paths, inSettings)
 			return err
 		}
-		if file, record.Seat = s.path(d), s.Seat; s.Seat == "" {
+		file, record.Seat = s.path(d), s.Seat
+		if s.Seat == "" {
 			record.Workspace = s.Workspace
 		}
-		for _, p := range pins {
+		for _, p := range paths {
 			if inRecord(&record, kind, p) {
 				changed = append(changed, p.Target)
 			}
@@ -119,12 +123,13 @@ func change(d dirs.Dirs, s Scope, kind policy.Kind, targets []string,
 	return file, changed, nil
 }
 
-// pinTargets checks the targets. A host's pin holds its normal spelling.
-func pinTargets(s Scope, kind policy.Kind, targets []string) ([]pin, error) {
+// checkTargets returns the targets as they are saved. For a host, both fields
+// hold its normal spelling.
+func checkTargets(s Scope, kind policy.Kind, targets []string) ([]savedPath, error) {
 	if !s.User && s.Seat == "" && s.Workspace == "" {
 		return nil, errors.New("there is no workspace to save the grant for")
 	}
-	var pins []pin
+	var paths []savedPath
 	for _, target := range targets {
 		switch {
 		case kind == policy.Host:
@@ -132,21 +137,21 @@ func pinTargets(s Scope, kind policy.Kind, targets []string) ([]pin, error) {
 			if err != nil {
 				return nil, err
 			}
-			pins = append(pins, pin{host.String(), host.String()})
+			paths = append(paths, savedPath{host.String(), host.String()})
 		case kind != policy.Write || !filepath.IsAbs(target):
 			return nil, fmt.Errorf("cannot save %s %q: only hosts and absolute directories can be saved", kind, target)
 		default:
-			p := newPin(filepath.Clean(target))
+			p := savePath(filepath.Clean(target))
 			if !utf8.ValidString(p.Path) || !utf8.ValidString(p.Target) {
 				return nil, fmt.Errorf("cannot save %q, as its name is not UTF-8; grant it with --add-dir or --no-save", p.Target)
 			}
-			pins = append(pins, p)
+			paths = append(paths, p)
 		}
 	}
-	return pins, nil
+	return paths, nil
 }
 
-func (g *grantRecord) grant(kind policy.Kind, p pin) bool {
+func (g *grantRecord) grant(kind policy.Kind, p savedPath) bool {
 	if kind == policy.Host {
 		isNew := !slices.Contains(g.Hosts, p.Target)
 		if isNew {
@@ -154,16 +159,16 @@ func (g *grantRecord) grant(kind policy.Kind, p pin) bool {
 		}
 		return isNew
 	}
-	if slices.ContainsFunc(g.Directories, func(old pin) bool { return old.Target == p.Target && realPath(old.Path) == p.Target }) {
+	if slices.ContainsFunc(g.Directories, func(old savedPath) bool { return old.Target == p.Target && realPath(old.Path) == p.Target }) {
 		return false
 	}
-	// Granting a path again replaces a pin that it has moved away from.
+	// Granting a path again replaces the target that it no longer leads to.
 	g.revoke(kind, p)
 	g.Directories = append(g.Directories, p)
 	return true
 }
 
-func (g *grantRecord) revoke(kind policy.Kind, p pin) bool {
+func (g *grantRecord) revoke(kind policy.Kind, p savedPath) bool {
 	before := len(g.Hosts) + len(g.Directories)
 	if kind == policy.Host {
 		g.Hosts = slices.DeleteFunc(g.Hosts, func(host string) bool { return host == p.Target })
@@ -173,7 +178,7 @@ func (g *grantRecord) revoke(kind policy.Kind, p pin) bool {
 	return len(g.Hosts)+len(g.Directories) < before
 }
 
-// overlaps reports whether two pins speak of one directory, by either name.
-func (p pin) overlaps(q pin) bool {
+// overlaps reports whether two paths are one directory, by either name.
+func (p savedPath) overlaps(q savedPath) bool {
 	return p.Path == q.Path || p.Target == q.Target || p.Path == q.Target || p.Target == q.Path
 }

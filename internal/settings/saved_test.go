@@ -142,7 +142,7 @@ func TestMain(m *testing.M) {
 func (w *world) pinned() (counts [2]int) {
 	for i, layer := range w.load().Layers {
 		for _, r := range layer.Rules {
-			if counts[i]++; !r.Pinned {
+			if counts[i]++; !r.NoFollow {
 				w.Errorf("%s has no pin", r.Target)
 			}
 		}

@@ -24,6 +24,8 @@ type Request struct {
 	// Seat is a seat's key. No project's files are then read, and the others
 	// give their denies only. The grants saved for the seat are added.
 	Seat string
+	// OnlyNamedGrant takes grants from the named files alone.
+	OnlyNamedGrant bool
 }
 
 // Loaded is all that the settings say. The paths in its layers are absolute,
@@ -61,9 +63,12 @@ func Load(req Request) (*Loaded, error) {
 		if req.Seat != "" {
 			f.dropGrants()
 		} else if f.isUsers() {
-			if err := pinUserGrants(req.Dirs, &f.layer); err != nil {
+			if err := restoreUserPaths(req.Dirs, &f.layer); err != nil {
 				return nil, err
 			}
+		}
+		if req.OnlyNamedGrant && !slices.Contains(req.Named, f.path) {
+			f.layer.Rules = slices.DeleteFunc(f.layer.Rules, isGrant)
 		}
 		loaded.add(f)
 	}

@@ -22,15 +22,15 @@ type trustRecord struct {
 	Workspace string `json:"workspace"`
 	// Digests has one for each file, by its path within the workspace. A
 	// launch that leaves one file out can so still trust the others.
-	Digests map[string]string `json:"digests"`
-	Pins    map[string][]pin  `json:"pins"` // by pinKey
+	Digests map[string]string      `json:"digests"`
+	Paths   map[string][]savedPath `json:"pins"` // by ruleKey
 }
 
 func trustPath(d dirs.Dirs, workspace string) string {
 	return filepath.Join(d.State, "trust", dirs.Key(workspace)+".json")
 }
 
-func pinKey(r policy.Rule) string {
+func ruleKey(r policy.Rule) string {
 	if r.Glob {
 		return "pattern " + r.Target
 	}
@@ -45,7 +45,7 @@ func (f *file) digest() string {
 	var lines []string
 	for _, r := range f.layer.Rules {
 		if needsTrust(r) {
-			line := fmt.Sprintf("%s %q", r.Kind, pinKey(r))
+			line := fmt.Sprintf("%s %q", r.Kind, ruleKey(r))
 			if r.Value != nil {
 				line += fmt.Sprintf(" %q", *r.Value)
 			}
@@ -66,7 +66,7 @@ func (f *file) name() string {
 	return filepath.Base(filepath.Dir(f.path)) + "/" + filepath.Base(f.path)
 }
 
-// applyTrust pins the grants of the project's files that the user has
+// applyTrust keeps the grants of the project's files that the user has
 // accepted as they now stand, and takes all others out of force.
 func applyTrust(req Request, files []*file) error {
 	var record trustRecord
@@ -87,7 +87,7 @@ func applyTrust(req Request, files []*file) error {
 			}
 		}
 		if record.Digests[f.name()] == digest && record.Workspace == req.Workspace {
-			f.pin(record.Pins)
+			f.restorePaths(record.Paths)
 			continue
 		}
 		reason := "this project's grants are not trusted yet"
@@ -111,26 +111,26 @@ func (f *file) withhold(reason string) (source string) {
 	return source
 }
 
-// pin replaces each path grant by what it stood for when it was trusted.
-func (f *file) pin(pins map[string][]pin) {
+// restorePaths replaces each path grant by what it stood for when it was trusted.
+func (f *file) restorePaths(paths map[string][]savedPath) {
 	var rules []policy.Rule
 	for _, r := range f.layer.Rules {
 		if !needsTrust(r) || !r.Kind.IsPath() {
 			rules = append(rules, r)
 			continue
 		}
-		if len(pins[pinKey(r)]) == 0 {
+		if len(paths[ruleKey(r)]) == 0 {
 			rules = append(rules, r.Ignore("it matched nothing when it was trusted; to take in new matches, run: usher trust"))
 		}
 		if r.Glob {
 			r.Detail = "a match of " + r.Target + " when it was trusted"
 		}
-		for _, p := range pins[pinKey(r)] {
-			pinned := p.apply(r, &f.layer)
+		for _, p := range paths[ruleKey(r)] {
+			restored := p.apply(r, &f.layer)
 			if p.Target == "/" {
-				pinned = pinned.Ignore(wholeDisk)
+				restored = restored.Ignore(wholeDisk)
 			}
-			rules = append(rules, pinned)
+			rules = append(rules, restored)
 		}
 	}
 	f.layer.Rules = rules

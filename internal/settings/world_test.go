@@ -115,7 +115,7 @@ func (w *world) expect(want ...string) *Loaded {
 			if r.Additive {
 				line += " additive"
 			}
-			if r.Pinned {
+			if r.NoFollow {
 				line += " pinned"
 			}
 			if !r.Active() {

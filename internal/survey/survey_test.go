@@ -73,12 +73,12 @@ func TestReadsAreBoundedAndNeverBlock(t *testing.T) {
 	}
 }
 
-func TestFurnishKeepsChangesUntilTheOriginalChanges(t *testing.T) {
+func TestWriteConfigKeepsChangesUntilTheOriginalChanges(t *testing.T) {
 	home := tempDir(t)
 	file := home + "/.tool/config"
 	step := func(text, want string) string {
 		t.Helper()
-		must(t, Furnish(home, ".tool/config", text))
+		must(t, WriteConfig(home, ".tool/config", text))
 		data, err := os.ReadFile(file)
 		if _, got, _ := strings.Cut(string(data), "\n"); err != nil || got != want {
 			t.Fatalf("got %q, %v; want %q", got, err, want)
@@ -91,14 +91,14 @@ func TestFurnishKeepsChangesUntilTheOriginalChanges(t *testing.T) {
 	step("", "")
 }
 
-func TestFurnishWritesNothingOutsideTheHome(t *testing.T) {
+func TestWriteConfigWritesNothingOutsideTheHome(t *testing.T) {
 	home, outside := tempDir(t), tempDir(t)
 	must(t, os.Symlink(outside, home+"/.tool"))
 	must(t, os.Symlink(outside+"/file", home+"/.rc"))
-	if err := Furnish(home, ".tool/config", "a"); err == nil {
+	if err := WriteConfig(home, ".tool/config", "a"); err == nil {
 		t.Error("a link out of the home was followed without an error")
 	}
-	must(t, Furnish(home, ".rc", "a"))
+	must(t, WriteConfig(home, ".rc", "a"))
 	if entries, _ := os.ReadDir(outside); len(entries) > 0 {
 		t.Errorf("written outside: %v", entries)
 	}

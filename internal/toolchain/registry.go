@@ -226,5 +226,5 @@ func (q *inquiry) furnish(name, text string) error {
 	if q.Home == "" {
 		return nil
 	}
-	return survey.Furnish(q.Home, name, text)
+	return survey.WriteConfig(q.Home, name, text)
 }

@@ -3,6 +3,7 @@ package verify
 import (
 	"cmp"
 	"crypto/rand"
+	"fmt"
 	"net"
 	"os"
 	"path/filepath"
@@ -103,9 +104,9 @@ func (pl *plan) addRule(p *sandbox.Preview, r policy.Rule) string {
 	case r.Kind == policy.Host || r.Kind == policy.DenyHost:
 		pl.add(p, r, "reach", r.Target, probe{Action: ask, Target: sampleHost(r.Target)})
 	case r.Kind == policy.Port && runtime.GOOS == "linux":
-		direction, port, _ := strings.Cut(r.Target, ":")
-		c := pl.add(p, r, direction, "port "+port, probe{Action: find, Target: "127.0.0.1:" + port})
-		c.outside = direction == string(policy.Publish)
+		direction, port := r.Port()
+		c := pl.add(p, r, string(direction), fmt.Sprint("port ", port), probe{Action: find, Target: fmt.Sprint("127.0.0.1:", port)})
+		c.outside = direction == policy.Publish
 	default:
 		return "there is no harmless way"
 	}
@@ -204,7 +205,8 @@ func (pl *plan) declares(p *sandbox.Preview, pr probe) bool {
 		return err == nil && d.Allowed
 	case find:
 		return slices.ContainsFunc(p.Active(policy.Port), func(r policy.Rule) bool {
-			return strings.HasSuffix(r.Target, strings.TrimPrefix(pr.Target, "127.0.0.1"))
+			_, port := r.Port()
+			return pr.Target == fmt.Sprint("127.0.0.1:", port)
 		})
 	default:
 		return false

@@ -49,10 +49,8 @@ func (b Backend) Check(p *policy.Policy) error {
 		}
 	}
 	for _, r := range p.Active(policy.Port) {
-		for _, port := range p.Ports(policy.Forward) {
-			if port < 1024 && r.Target == policy.PortRule(policy.Forward, port, "").Target {
-				return fmt.Errorf("%s: the bwrap backend cannot forward port %d; use one from 1024 up, or the native backend", r.Source, port)
-			}
+		if direction, port := r.Port(); direction == policy.Forward && port < 1024 {
+			return fmt.Errorf("%s: the bwrap backend cannot forward port %d; use one from 1024 up, or the native backend", r.Source, port)
 		}
 	}
 	program, err := b.Program()

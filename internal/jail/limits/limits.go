@@ -5,7 +5,6 @@ package limits
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/jail/janitor"
@@ -33,7 +32,7 @@ func Open(p *policy.Policy) (*Set, error) {
 		if _, err := s.add(resource, amount); err != nil {
 			s.Close()
 			for _, r := range p.Active(policy.Limit) {
-				if strings.HasPrefix(r.Target, string(resource)) {
+				if bounded, _ := r.Limit(); bounded == resource {
 					return nil, fmt.Errorf("%s: the limit %s cannot be enforced here, so nothing was started: %w", r.Source, r.Target, err)
 				}
 			}

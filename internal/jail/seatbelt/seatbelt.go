@@ -5,7 +5,6 @@ package seatbelt
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/jail"
@@ -39,8 +38,8 @@ func (Backend) Gaps() []jail.Gap {
 // Check implements backend.Backend.
 func (Backend) Check(p *policy.Policy) error {
 	for _, r := range p.Active(policy.Port) {
-		if port, published := strings.CutPrefix(r.Target, string(policy.Publish)+":"); published {
-			return fmt.Errorf("%s: the seatbelt backend cannot publish port %s, as macOS could not keep a server to loopback; run that server outside", r.Source, port)
+		if direction, port := r.Port(); direction == policy.Publish {
+			return fmt.Errorf("%s: the seatbelt backend cannot publish port %d, as macOS could not keep a server to loopback; run that server outside", r.Source, port)
 		}
 	}
 	return nil

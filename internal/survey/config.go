@@ -12,10 +12,10 @@ import (
 
 const stampPrefix = "# Copied by usher from your own settings, without credentials"
 
-// Furnish puts a tool's settings file, in a format with # comments, into a
+// WriteConfig puts a tool's settings file, in a format with # comments, into a
 // private home. Changes made to it there last until text changes. Whatever a
 // sandbox has left in the home, nothing outside it is written.
-func Furnish(home, name, text string) error {
+func WriteConfig(home, name, text string) error {
 	stamp := fmt.Sprintf("%s (%.8x).\n", stampPrefix, sha256.Sum256([]byte(text)))
 	old, _ := Head(filepath.Join(home, name), int64(len(stamp)))
 	if string(old) == stamp || text == "" && !strings.HasPrefix(string(old), stampPrefix) {

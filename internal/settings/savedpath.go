@@ -16,14 +16,14 @@ import (
 // maxScanned bounds the directory entries that one pattern is tried against.
 const maxScanned = 500_000
 
-// A pin records where a path led when the user granted it, so that a link
-// which a sandbox plants later cannot move the grant.
-type pin struct {
+// A savedPath records where a path led when the user granted it, so that a
+// link which a sandbox plants later cannot move the grant.
+type savedPath struct {
 	Path   string `json:"path"`
 	Target string `json:"target"`
 }
 
-func newPin(path string) pin { return pin{path, realPath(path)} }
+func savePath(path string) savedPath { return savedPath{path, realPath(path)} }
 
 // realPath follows the links in a path. It leaves a path with a dangling link
 // as it is, so that nothing which appears behind that link is ever granted.
@@ -35,10 +35,10 @@ func realPath(path string) string {
 	return place.Path
 }
 
-// apply ties a rule to the pinned target. It drops the rule, with a note in the
+// apply ties a rule to the saved target. It drops the rule, with a note in the
 // layer, if the path as it was granted now leads elsewhere.
-func (p pin) apply(r policy.Rule, layer *policy.Layer) policy.Rule {
-	r.Target, r.Glob, r.Pinned = p.Target, false, true
+func (p savedPath) apply(r policy.Rule, layer *policy.Layer) policy.Rule {
+	r.Target, r.Glob, r.NoFollow = p.Target, false, true
 	if p.Path == p.Target {
 		return r // whoever follows Target's links sees any change
 	}
@@ -51,10 +51,10 @@ func (p pin) apply(r policy.Rule, layer *policy.Layer) policy.Rule {
 	return r.Ignore(reason)
 }
 
-// pinsFor returns a pin for a rule's path, or for each match of its pattern.
-func pinsFor(r policy.Rule) ([]pin, error) {
+// savePaths records where a rule's path leads, or each match of its pattern.
+func savePaths(r policy.Rule) ([]savedPath, error) {
 	if !r.Glob {
-		return []pin{newPin(r.Target)}, nil
+		return []savedPath{savePath(r.Target)}, nil
 	}
 	base, pattern := policy.SplitGlob(r.Target)
 	tree := &boundedFS{FS: os.DirFS(base)}
@@ -62,11 +62,11 @@ func pinsFor(r policy.Rule) ([]pin, error) {
 	if err != nil || tree.scanned > maxScanned || len(matches) > policy.MaxRules {
 		return nil, fmt.Errorf("%s: %s is past the limit of %d matches among %d files; name a directory in its place", r.Source, r.Target, policy.MaxRules, maxScanned)
 	}
-	pins := []pin{}
+	paths := []savedPath{}
 	for _, match := range matches {
-		pins = append(pins, newPin(filepath.Join(base, match)))
+		paths = append(paths, savePath(filepath.Join(base, match)))
 	}
-	return pins, nil
+	return paths, nil
 }
 
 // A boundedFS looks empty once maxScanned entries have been listed.
