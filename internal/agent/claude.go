@@ -13,6 +13,7 @@ import (
 	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/jsonfile"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/rawjson"
 )
 
 func claudeAdapter() *Adapter {
@@ -27,7 +28,7 @@ const claudeOverride = `--settings={"sandbox":{"enabled":false}}`
 
 // claude is Claude Code.
 type claude struct {
-	settings object
+	settings rawjson.Object
 	vars     []string  // the user's that choose and tune the model
 	api      *Endpoint // nil if no credential was found
 	redirect bool      // an ACP adapter must start the shim, not its own copy
@@ -36,24 +37,24 @@ type claude struct {
 
 func surveyClaude(p *Profile) (cli, error) {
 	dir := p.configDir("CLAUDE_CONFIG_DIR", ".claude")
-	settings, err := load[object](p, filepath.Join(dir, "settings.json"))
+	settings, err := load[rawjson.Object](p, filepath.Join(dir, "settings.json"))
 	if err != nil {
 		return nil, err
 	}
-	c := &claude{settings: settings.only("model", "effortLevel")}
+	c := &claude{settings: settings.Only("model", "effortLevel")}
 	p.history = []string{"projects", "file-history"}
 	if !p.request.Seat {
-		c.settings = settings.without("env", "sandbox", "mcpServers", "pluginConfigs", "forceLoginMethod", "forceLoginOrgUUID",
+		c.settings = settings.Without("env", "sandbox", "mcpServers", "pluginConfigs", "forceLoginMethod", "forceLoginOrgUUID",
 			"apiKeyHelper", "proxyAuthHelper", "otelHeadersHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh")
 		p.carry(dir, "*.md", "skills/*", "rules", "agents", "commands", "output-styles", "hooks", "statusline*", "keybindings.json",
 			"plugins/cache", "plugins/marketplaces", "plugins/installed_plugins.json", "plugins/known_marketplaces.json")
 		if c.settings["skipWebFetchPreflight"] == nil {
-			c.settings["skipWebFetchPreflight"] = encode(true) // it asks a host that the sandbox refuses
+			c.settings["skipWebFetchPreflight"] = rawjson.Encode(true) // it asks a host that the sandbox refuses
 		}
 		// The jail takes the place of the prompts, unless the user chose a mode.
-		if permissions := c.settings.child("permissions"); permissions["defaultMode"] == nil && permissions["disableBypassPermissionsMode"] == nil {
-			permissions["defaultMode"] = encode("bypassPermissions")
-			c.settings["permissions"], c.settings["skipDangerousModePermissionPrompt"] = encode(permissions), encode(true)
+		if permissions := c.settings.Child("permissions"); permissions["defaultMode"] == nil && permissions["disableBypassPermissionsMode"] == nil {
+			permissions["defaultMode"] = rawjson.Encode("bypassPermissions")
+			c.settings["permissions"], c.settings["skipDangerousModePermissionPrompt"] = rawjson.Encode(permissions), rawjson.Encode(true)
 		}
 	}
 	p.intercept(claudeOverride)
@@ -62,7 +63,7 @@ func surveyClaude(p *Profile) (cli, error) {
 			p.warn("this project turns on Claude Code's own sandbox, which cannot start inside the jail; install claude on PATH, so that usher can turn it off")
 		}
 	}
-	env := c.takeVariables(p, settings.child("env"))
+	env := c.takeVariables(p, settings.Child("env"))
 	if err := c.findCredential(p, dir, env); err != nil {
 		return nil, err
 	}
@@ -87,11 +88,11 @@ func projectEnablesSandbox(workspace string) bool {
 
 // takeVariables returns the variables as Claude Code would see them outside,
 // where those in its settings win. Only those about the model go inside.
-func (c *claude) takeVariables(p *Profile, block object) dirs.Environ {
+func (c *claude) takeVariables(p *Profile, block rawjson.Object) dirs.Environ {
 	env := slices.Clone(p.request.Env)
 	var withheld []string
 	for _, name := range slices.Sorted(maps.Keys(block)) {
-		env = append(env, name+"="+cmp.Or(field[string](block, name), strings.Trim(string(block[name]), `"`)))
+		env = append(env, name+"="+cmp.Or(rawjson.Get[string](block, name), strings.Trim(string(block[name]), `"`)))
 		if !tunesClaude(name) && !strings.HasPrefix(name, "ANTHROPIC_") {
 			withheld = append(withheld, name)
 		}
@@ -131,18 +132,18 @@ func (c *claude) findCredential(p *Profile, dir string, env dirs.Environ) error 
 			return nil
 		}
 	}
-	stored, err := load[object](p, file)
+	stored, err := load[rawjson.Object](p, file)
 	if err != nil {
 		return err
 	}
-	account := stored.child("claudeAiOauth")
-	if field[string](account, "accessToken") != "" {
+	account := stored.Child("claudeAiOauth")
+	if rawjson.Get[string](account, "accessToken") != "" {
 		api.login = &login{
 			file: file, lock: filepath.Join(dir, ".oauth_refresh.lock"),
 			entry: "claudeAiOauth", access: "accessToken", refresh: "refreshToken", expires: "expiresAt",
 			tokenURL: anthropicTokenURL, grant: map[string]string{"client_id": anthropicClientID}, signIn: "claude auth login",
 		}
-		if plan := field[string](account, "subscriptionType"); plan != "" {
+		if plan := rawjson.Get[string](account, "subscriptionType"); plan != "" {
 			c.vars = append(c.vars, "CLAUDE_CODE_SUBSCRIPTION_TYPE="+plan) // the default model depends on it
 		}
 		c.keyName, c.api = "CLAUDE_CODE_OAUTH_TOKEN", p.route(p.short(file), api)
@@ -182,24 +183,24 @@ func (c *claude) configure(in *Instance, servers []Server) error {
 		Type string `json:"type"`
 		URL  string `json:"url"`
 	}
-	entries := object{}
+	entries := rawjson.Object{}
 	for _, s := range servers {
-		entries[s.Name] = encode(entry{"http", s.URL})
+		entries[s.Name] = rawjson.Encode(entry{"http", s.URL})
 	}
 	// Its first-run screens need hosts that the sandbox refuses, and ask about
 	// risks that the jail has taken over.
 	config := in.state.read(".claude.json")
-	projects := config.child("projects")
-	project := projects.child(in.request.Workspace)
-	project["hasTrustDialogAccepted"] = encode(true)
-	projects[in.request.Workspace] = encode(project)
-	config["projects"], config["hasCompletedOnboarding"] = encode(projects), encode(true)
-	config["customApiKeyResponses"] = encode(object{"approved": encode([]string{standInSuffix})})
-	config["mcpServers"] = encode(entries)
+	projects := config.Child("projects")
+	project := projects.Child(in.request.Workspace)
+	project["hasTrustDialogAccepted"] = rawjson.Encode(true)
+	projects[in.request.Workspace] = rawjson.Encode(project)
+	config["projects"], config["hasCompletedOnboarding"] = rawjson.Encode(projects), rawjson.Encode(true)
+	config["customApiKeyResponses"] = rawjson.Encode(rawjson.Object{"approved": rawjson.Encode([]string{standInSuffix})})
+	config["mcpServers"] = rawjson.Encode(entries)
 	return errors.Join(
-		in.state.write(".claude.json", encode(config)),
-		in.state.write("settings.json", encode(c.settings)),
-		in.state.write("mcp.json", encode(object{"mcpServers": encode(entries)})),
+		in.state.write(".claude.json", rawjson.Encode(config)),
+		in.state.write("settings.json", rawjson.Encode(c.settings)),
+		in.state.write("mcp.json", rawjson.Encode(rawjson.Object{"mcpServers": rawjson.Encode(entries)})),
 	)
 }
 

@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/usher/usher/internal/rawjson"
 )
 
 type claudeEvent struct {
@@ -30,7 +32,7 @@ func readClaude(o *outcome, e claudeEvent) {
 func (c *claude) headless(in *Instance, t Turn, readable []string) (*Launch, error) {
 	argv := slices.Concat(
 		[]string{"claude", "--print", "--output-format=stream-json", "--verbose", "--strict-mcp-config", "--mcp-config=" + filepath.Join(in.dir, "mcp.json")},
-		option("--model", cmp.Or(t.Model, field[string](c.settings, "model"))), option("--effort", t.Effort), option("--resume", t.Session),
+		option("--model", cmp.Or(t.Model, rawjson.Get[string](c.settings, "model"))), option("--effort", t.Effort), option("--resume", t.Session),
 	)
 	if len(t.Skills) > 0 {
 		// Its own list of skills is an attachment, and those are turned off.
@@ -62,10 +64,10 @@ func claudeFloor(servers []Server, readable []string) []string {
 	// --restricted holds reads to the working directories, but for parts of
 	// its own state, which tell of other rooms.
 	deny := []string{"Read(~/" + StateDir + "/**)"}
-	permissions := object{"allow": encode(allowed), "deny": encode(deny)}
+	permissions := rawjson.Object{"allow": rawjson.Encode(allowed), "deny": rawjson.Encode(deny)}
 	args := []string{
 		"--restricted", "--tools=Read,Glob,Grep", "--permission-mode=dontAsk", "--disable-slash-commands",
-		"--settings=" + string(encode(object{"permissions": encode(permissions), "disableAllHooks": encode(true)})),
+		"--settings=" + string(rawjson.Encode(rawjson.Object{"permissions": rawjson.Encode(permissions), "disableAllHooks": rawjson.Encode(true)})),
 	}
 	for _, path := range readable {
 		args = append(args, "--add-dir="+path)

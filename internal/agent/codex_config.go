@@ -14,6 +14,7 @@ import (
 
 	"github.com/usher/usher/internal/jsonfile"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/rawjson"
 )
 
 // An unread is a TOML value that is passed on as it is.
@@ -166,12 +167,12 @@ func (c codexProvider) route(p *Profile, dir string) (codexRoute, error) {
 		}
 	}
 	file := filepath.Join(dir, "auth.json")
-	stored, err := load[object](p, file)
+	stored, err := load[rawjson.Object](p, file)
 	if err != nil {
 		return codexRoute{}, err
 	}
 	r := codexRoute{api: api}
-	account, storedKey, from := stored.child("tokens"), field[string](stored, "OPENAI_API_KEY"), ""
+	account, storedKey, from := stored.Child("tokens"), rawjson.Get[string](stored, "OPENAI_API_KEY"), ""
 	switch {
 	case c.EnvKey != "":
 		r.keyName = c.EnvKey
@@ -180,11 +181,11 @@ func (c codexProvider) route(p *Profile, dir string) (codexRoute, error) {
 	case !c.OpenAIAuth:
 	case env.Get("CODEX_API_KEY") != "":
 		r.keyName = "CODEX_API_KEY"
-	case storedKey != "" && field[string](stored, "auth_mode") != "chatgpt":
+	case storedKey != "" && rawjson.Get[string](stored, "auth_mode") != "chatgpt":
 		api.key, from = storedKey, p.short(file)
-	case field[string](account, "access_token") != "":
+	case rawjson.Get[string](account, "access_token") != "":
 		api.Upstream, from = cmp.Or(c.BaseURL, chatgptURL), p.short(file)
-		if id := field[string](account, "account_id"); id != "" {
+		if id := rawjson.Get[string](account, "account_id"); id != "" {
 			api.Header.Set("ChatGPT-Account-Id", id)
 		}
 		api.login = &login{

@@ -20,6 +20,7 @@ import (
 
 	"github.com/usher/usher/internal/atomicfile"
 	"github.com/usher/usher/internal/jsonfile"
+	"github.com/usher/usher/internal/rawjson"
 )
 
 const (
@@ -107,19 +108,19 @@ func (l *login) close() error {
 	return nil
 }
 
-func (l *login) read() (object, tokens, error) {
-	var file object
+func (l *login) read() (rawjson.Object, tokens, error) {
+	var file rawjson.Object
 	doc, err := jsonfile.Open(l.file)
 	if err == nil {
 		err = json.Unmarshal(doc.JSON(), &file)
 	}
-	entry := file.child(l.entry)
-	t := tokens{access: field[string](entry, l.access), refresh: field[string](entry, l.refresh)}
+	entry := file.Child(l.entry)
+	t := tokens{access: rawjson.Get[string](entry, l.access), refresh: rawjson.Get[string](entry, l.refresh)}
 	if err != nil || t.access == "" {
 		// The agent sees this error, and a parser's could quote the file.
 		return nil, tokens{}, fmt.Errorf("%s holds no login now; outside usher, run: %s", l.file, l.signIn)
 	}
-	if ms := field[float64](entry, l.expires); ms > 0 {
+	if ms := rawjson.Get[float64](entry, l.expires); ms > 0 {
 		t.expires = time.UnixMilli(int64(ms))
 	} else {
 		t.expires = jwtExpiry(t.access)
@@ -170,7 +171,7 @@ func (l *login) exchange(ctx context.Context, refresh string) (*renewal, error) 
 	for name, value := range fields {
 		form.Set(name, value)
 	}
-	kind, body := "application/json", []byte(encode(fields))
+	kind, body := "application/json", []byte(rawjson.Encode(fields))
 	if l.form {
 		kind, body = "application/x-www-form-urlencoded", []byte(form.Encode())
 	}
@@ -205,15 +206,15 @@ func (l *login) save() error {
 		return err
 	}
 	if held.refresh == fresh.spent {
-		entry := file.child(l.entry)
-		entry[l.access], entry[l.refresh] = encode(fresh.Access), encode(cmp.Or(fresh.Refresh, fresh.spent))
+		entry := file.Child(l.entry)
+		entry[l.access], entry[l.refresh] = rawjson.Encode(fresh.Access), rawjson.Encode(cmp.Or(fresh.Refresh, fresh.spent))
 		if l.expires != "" {
-			entry[l.expires] = encode(fresh.at.UnixMilli() + int64(cmp.Or(fresh.ExpiresIn, time.Hour.Seconds())*1000))
+			entry[l.expires] = rawjson.Encode(fresh.at.UnixMilli() + int64(cmp.Or(fresh.ExpiresIn, time.Hour.Seconds())*1000))
 		} else {
-			entry["id_token"] = encode(cmp.Or(fresh.ID, field[string](entry, "id_token")))
-			file["last_refresh"] = encode(fresh.at.UTC())
+			entry["id_token"] = rawjson.Encode(cmp.Or(fresh.ID, rawjson.Get[string](entry, "id_token")))
+			file["last_refresh"] = rawjson.Encode(fresh.at.UTC())
 		}
-		file[l.entry] = encode(entry)
+		file[l.entry] = rawjson.Encode(entry)
 		if err := l.write(file); err != nil {
 			return err
 		}
@@ -223,10 +224,10 @@ func (l *login) save() error {
 }
 
 // write replaces the file in one step. If it is a link, the link stays.
-func (l *login) write(file object) error {
+func (l *login) write(file rawjson.Object) error {
 	path, err := filepath.EvalSymlinks(l.file)
 	if err != nil {
 		return err
 	}
-	return atomicfile.Write(path, encode(file), atomicfile.Options{Sync: true})
+	return atomicfile.Write(path, rawjson.Encode(file), atomicfile.Options{Sync: true})
 }

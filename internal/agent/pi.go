@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/rawjson"
 )
 
 func piAdapter() *Adapter {
@@ -17,24 +18,24 @@ func piAdapter() *Adapter {
 
 // pi is the pi coding agent.
 type pi struct {
-	settings object
+	settings rawjson.Object
 	routes   []piRoute
 }
 
 func surveyPi(p *Profile) (cli, error) {
 	dir := p.configDir("PI_CODING_AGENT_DIR", ".pi/agent")
 	p.history = []string{"sessions"}
-	c := &pi{settings: object{}}
+	c := &pi{settings: rawjson.Object{}}
 	if provider := p.request.Provider; provider != nil {
 		return c, c.routeDeclared(p, provider)
 	}
-	settings, err := load[object](p, filepath.Join(dir, "settings.json"))
+	settings, err := load[rawjson.Object](p, filepath.Join(dir, "settings.json"))
 	if err != nil {
 		return nil, err
 	}
-	c.settings = settings.only("defaultProvider", "defaultModel", "defaultThinkingLevel")
+	c.settings = settings.Only("defaultProvider", "defaultModel", "defaultThinkingLevel")
 	if !p.request.Seat {
-		c.settings = settings.without("httpProxy", "sessionDir")
+		c.settings = settings.Without("httpProxy", "sessionDir")
 		p.carry(dir, "*.md", "*.MD", "skills/*", "prompts", "themes", "extensions", "npm", "git", "bin", "keybindings.json")
 		p.expose(filepath.Join(p.request.Dirs.Home, ".agents/skills"))
 		for _, key := range []string{"skills", "prompts", "themes", "extensions"} {
@@ -46,12 +47,12 @@ func surveyPi(p *Profile) (cli, error) {
 
 // carryListed makes the plain paths in a list of the settings readable.
 func (c *pi) carryListed(p *Profile, dir, key string) {
-	paths := field[[]string](c.settings, key)
+	paths := rawjson.Get[[]string](c.settings, key)
 	for i, path := range paths {
 		if path != "" && !strings.ContainsAny(path[:1], "!+-") && !strings.ContainsAny(path, "*:") {
 			paths[i] = p.request.Dirs.Abs(path, dir)
 			p.Layer.Add(policy.Read, p.source(), paths[i])
-			c.settings[key] = encode(paths)
+			c.settings[key] = rawjson.Encode(paths)
 		}
 	}
 }
@@ -65,21 +66,21 @@ func (c *pi) environ(in *Instance) []string {
 }
 
 func (c *pi) configure(in *Instance, servers []Server) error {
-	providers, entries := object{}, object{}
+	providers, entries := rawjson.Object{}, rawjson.Object{}
 	for _, r := range c.routes {
-		provider := r.definition.without()
-		provider["baseUrl"] = encode(in.urls[r.api])
-		providers[r.id] = encode(provider)
+		provider := r.definition.Without()
+		provider["baseUrl"] = rawjson.Encode(in.urls[r.api])
+		providers[r.id] = rawjson.Encode(provider)
 	}
 	for _, s := range servers {
-		entries[s.Name] = encode(object{"url": encode(s.URL), "exposure": encode("direct")})
+		entries[s.Name] = rawjson.Encode(rawjson.Object{"url": rawjson.Encode(s.URL), "exposure": rawjson.Encode("direct")})
 	}
-	settings := c.settings.without()
-	settings["transport"] = encode("sse") // a route carries no WebSocket
+	settings := c.settings.Without()
+	settings["transport"] = rawjson.Encode("sse") // a route carries no WebSocket
 	return errors.Join(
-		in.state.write("settings.json", encode(settings)),
-		in.state.write("models.json", encode(object{"providers": encode(providers)})),
-		in.state.write("mcp.json", encode(object{"mcpServers": encode(entries)})),
+		in.state.write("settings.json", rawjson.Encode(settings)),
+		in.state.write("models.json", rawjson.Encode(rawjson.Object{"providers": rawjson.Encode(providers)})),
+		in.state.write("mcp.json", rawjson.Encode(rawjson.Object{"mcpServers": rawjson.Encode(entries)})),
 	)
 }
 

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/usher/usher/internal/jsonfile"
+	"github.com/usher/usher/internal/rawjson"
 )
 
 // A Provider is a model API of the operator's choosing, for one seat.
@@ -68,8 +69,8 @@ func piRequests(api string) []string {
 // A piRoute stands in for one of pi's providers.
 type piRoute struct {
 	id         string
-	keyName    string // the variable that holds the stand-in
-	definition object // its entry in models.json, with no address or secret
+	keyName    string         // the variable that holds the stand-in
+	definition rawjson.Object // its entry in models.json, with no address or secret
 	api        *Endpoint
 }
 
@@ -90,7 +91,7 @@ func piBuiltins() map[string]piBuiltin {
 func (c *pi) add(p *Profile, credential string, r piRoute) {
 	if r.keyName == "" { // pi knows its own variables, and which header each is for
 		r.keyName = fmt.Sprintf("USHER_MODEL_KEY_%d", len(c.routes)+1)
-		r.definition["apiKey"] = encode("${" + r.keyName + "}")
+		r.definition["apiKey"] = rawjson.Encode("${" + r.keyName + "}")
 	}
 	p.route(credential, r.api)
 	c.routes = append(c.routes, r)
@@ -105,13 +106,13 @@ func (c *pi) routeDeclared(p *Profile, provider *Provider) error {
 	if strings.TrimSpace(string(key)) == "" {
 		return fmt.Errorf("%s is empty; put the key of the provider %s in it", provider.KeyFile, provider.ID)
 	}
-	models := withoutAddresses(object{"models": provider.Models})
-	if !slices.ContainsFunc(models, func(m object) bool { return field[string](m, "id") == provider.Model }) {
-		models = append(models, object{"id": encode(provider.Model)})
+	models := withoutAddresses(rawjson.Object{"models": provider.Models})
+	if !slices.ContainsFunc(models, func(m rawjson.Object) bool { return rawjson.Get[string](m, "id") == provider.Model }) {
+		models = append(models, rawjson.Object{"id": rawjson.Encode(provider.Model)})
 	}
-	c.settings["defaultProvider"], c.settings["defaultModel"] = encode(provider.ID), encode(provider.Model)
+	c.settings["defaultProvider"], c.settings["defaultModel"] = rawjson.Encode(provider.ID), rawjson.Encode(provider.Model)
 	c.add(p, p.short(provider.KeyFile), piRoute{
-		id: provider.ID, definition: object{"api": encode(provider.piAPI()), "models": encode(models)},
+		id: provider.ID, definition: rawjson.Object{"api": rawjson.Encode(provider.piAPI()), "models": rawjson.Encode(models)},
 		api: &Endpoint{Upstream: provider.BaseURL, Requests: piRequests(provider.piAPI()), key: string(key)},
 	})
 	return nil
@@ -119,30 +120,30 @@ func (c *pi) routeDeclared(p *Profile, provider *Provider) error {
 
 // withoutAddresses returns a provider's models, less what would lead around
 // the route or could be a secret.
-func withoutAddresses(provider object) []object {
-	models := field[[]object](provider, "models")
+func withoutAddresses(provider rawjson.Object) []rawjson.Object {
+	models := rawjson.Get[[]rawjson.Object](provider, "models")
 	for i, m := range models {
-		models[i] = m.without("baseUrl", "headers", "apiKey")
+		models[i] = m.Without("baseUrl", "headers", "apiKey")
 	}
 	return models
 }
 
 // routeProviders routes each provider that the user can use outside.
 func (c *pi) routeProviders(p *Profile, dir string) error {
-	models, err := load[struct{ Providers map[string]object }](p, filepath.Join(dir, "models.json"))
+	models, err := load[struct{ Providers map[string]rawjson.Object }](p, filepath.Join(dir, "models.json"))
 	if err != nil {
 		return err
 	}
-	stored, err := load[object](p, filepath.Join(dir, "auth.json"))
+	stored, err := load[rawjson.Object](p, filepath.Join(dir, "auth.json"))
 	if err != nil {
 		return err
 	}
 	ids := slices.Concat(slices.Collect(maps.Keys(piBuiltins())), slices.Collect(maps.Keys(models.Providers)))
 	slices.Sort(ids)
 	for _, id := range slices.Compact(ids) {
-		c.routeProvider(p, dir, id, models.Providers[id], stored.child(id))
+		c.routeProvider(p, dir, id, models.Providers[id], stored.Child(id))
 	}
-	chosen := field[string](c.settings, "defaultProvider")
+	chosen := rawjson.Get[string](c.settings, "defaultProvider")
 	switch {
 	case chosen != "" && !slices.ContainsFunc(c.routes, func(r piRoute) bool { return r.id == chosen }):
 		p.warn("the provider %q has no credential that can be kept outside; give it a baseUrl, api and apiKey in %s, or pass its key with --env and its host with --allow-host",
@@ -154,24 +155,24 @@ func (c *pi) routeProviders(p *Profile, dir string) error {
 }
 
 // routeProvider looks for a credential in pi's own order.
-func (c *pi) routeProvider(p *Profile, dir, id string, given, stored object) {
+func (c *pi) routeProvider(p *Profile, dir, id string, given, stored rawjson.Object) {
 	env, builtin, authFile := p.request.Env, piBuiltins()[id], filepath.Join(dir, "auth.json")
 	api := &Endpoint{
-		Upstream: cmp.Or(field[string](given, "baseUrl"), env.Get(builtin.urlName), builtin.url),
-		Requests: piRequests(cmp.Or(field[string](given, "api"), builtin.api)), Header: http.Header{},
+		Upstream: cmp.Or(rawjson.Get[string](given, "baseUrl"), env.Get(builtin.urlName), builtin.url),
+		Requests: piRequests(cmp.Or(rawjson.Get[string](given, "api"), builtin.api)), Header: http.Header{},
 	}
 	if api.Upstream == "" || api.Requests == nil {
 		return
 	}
-	for name, value := range field[map[string]string](given, "headers") {
+	for name, value := range rawjson.Get[map[string]string](given, "headers") {
 		api.Header.Set(name, piValue(p, id, value))
 	}
 	r := piRoute{id: id, api: api, definition: piDefinition(given)}
 	from := p.short(authFile)
-	if field[string](stored, "type") == "oauth" {
+	if rawjson.Get[string](stored, "type") == "oauth" {
 		api.login = piLogin(authFile, id, stored)
-	} else if api.key = piValue(p, id, field[string](stored, "key")); api.key == "" {
-		api.key, from = piValue(p, id, field[string](given, "apiKey")), p.short(filepath.Join(dir, "models.json"))
+	} else if api.key = piValue(p, id, rawjson.Get[string](stored, "key")); api.key == "" {
+		api.key, from = piValue(p, id, rawjson.Get[string](given, "apiKey")), p.short(filepath.Join(dir, "models.json"))
 	}
 	for _, name := range builtin.keyNames {
 		if api.login == nil && api.key == "" {
@@ -187,22 +188,22 @@ func (c *pi) routeProvider(p *Profile, dir, id string, given, stored object) {
 		// pi leaves these out for a login only when it sees OpenAI's own address.
 		r.definition["compat"] = json.RawMessage(`{"supportsMaxOutputTokens":false,"supportsExplicitPromptCacheMode":false,"supportsLongCacheRetention":false}`)
 	case id == "openai-codex":
-		api.disguise = asChatGPTLogin(field[string](stored, "accountId"))
+		api.disguise = asChatGPTLogin(rawjson.Get[string](stored, "accountId"))
 	}
 	c.add(p, from, r)
 }
 
 // piDefinition returns what the agent gets of a provider's entry in models.json.
-func piDefinition(given object) object {
-	definition := given.only("name", "api", "compat", "authHeader")
+func piDefinition(given rawjson.Object) rawjson.Object {
+	definition := given.Only("name", "api", "compat", "authHeader")
 	if models := withoutAddresses(given); models != nil {
-		definition["models"] = encode(models)
+		definition["models"] = rawjson.Encode(models)
 	}
-	if overrides := given.child("modelOverrides"); len(overrides) > 0 {
+	if overrides := given.Child("modelOverrides"); len(overrides) > 0 {
 		for model := range overrides {
-			overrides[model] = encode(overrides.child(model).without("headers"))
+			overrides[model] = rawjson.Encode(overrides.Child(model).Without("headers"))
 		}
-		definition["modelOverrides"] = encode(overrides)
+		definition["modelOverrides"] = rawjson.Encode(overrides)
 	}
 	return definition
 }
@@ -223,14 +224,14 @@ func piValue(p *Profile, provider, value string) string {
 
 // asChatGPTLogin makes a stand-in a JWT, from which pi reads the account's id.
 func asChatGPTLogin(account string) func(string) string {
-	claims := object{"https://api.openai.com/auth": encode(object{"chatgpt_account_id": encode(account)})}
+	claims := rawjson.Object{"https://api.openai.com/auth": rawjson.Encode(rawjson.Object{"chatgpt_account_id": rawjson.Encode(account)})}
 	return func(standIn string) string {
-		return "e30." + base64.RawStdEncoding.EncodeToString(encode(claims)) + "." + standIn
+		return "e30." + base64.RawStdEncoding.EncodeToString(rawjson.Encode(claims)) + "." + standIn
 	}
 }
 
 // piLogin returns nil for a provider whose logins usher cannot refresh.
-func piLogin(file, id string, stored object) *login {
+func piLogin(file, id string, stored rawjson.Object) *login {
 	l := &login{file: file, lock: file + ".lock", entry: id, access: "access", refresh: "refresh", expires: "expires", signIn: "pi, then /login"}
 	switch id {
 	case "anthropic":
@@ -239,7 +240,7 @@ func piLogin(file, id string, stored object) *login {
 		l.tokenURL, l.grant, l.form = chatgptTokenURL, map[string]string{"client_id": chatgptClientID}, true
 	case "openai":
 		l.tokenURL, l.form = "https://auth.openai.com/api/accounts/oauth/token", true
-		l.grant = map[string]string{"client_id": field[string](stored, "clientId"), "resource": openaiURL}
+		l.grant = map[string]string{"client_id": rawjson.Get[string](stored, "clientId"), "resource": openaiURL}
 	default:
 		return nil
 	}

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"path/filepath"
 	"slices"
+
+	"github.com/usher/usher/internal/rawjson"
 )
 
 //go:embed pi_floor.js
@@ -56,6 +58,6 @@ func (c *pi) headless(in *Instance, t Turn, readable []string) (*Launch, error) 
 		argv = append(argv, "--skill", dir)
 	}
 	l := newLaunch(argv, preamble+t.Prompt, readPi)
-	l.Env = []string{"USHER_READABLE=" + string(encode(append([]string{in.request.Workspace}, readable...)))}
+	l.Env = []string{"USHER_READABLE=" + string(rawjson.Encode(append([]string{in.request.Workspace}, readable...)))}
 	return l, in.state.write("floor.js", []byte(piFloor))
 }

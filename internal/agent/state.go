@@ -14,6 +14,7 @@ import (
 	"syscall"
 
 	"github.com/usher/usher/internal/atomicfile"
+	"github.com/usher/usher/internal/rawjson"
 )
 
 // StateDir holds the agents' state directories, in the private home.
@@ -122,16 +123,16 @@ func (s *state) write(name string, data []byte) error {
 }
 
 // read returns a JSON file that the agent keeps, or an empty object.
-func (s *state) read(name string) object {
+func (s *state) read(name string) rawjson.Object {
 	f, err := s.root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
-		return object{}
+		return rawjson.Object{}
 	}
 	defer f.Close()
-	var o object
+	var o rawjson.Object
 	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() ||
 		json.NewDecoder(io.LimitReader(f, maxStateFile)).Decode(&o) != nil || o == nil {
-		return object{}
+		return rawjson.Object{}
 	}
 	return o
 }

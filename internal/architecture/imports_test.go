@@ -20,7 +20,7 @@ const internal = "github.com/usher/usher/internal/"
 // floors places each top-level package. Imports never run upward.
 var floors = map[string]int{
 	"dirs": 0, "reexec": 0, "version": 0, "wire": 0, "jsonfile": 0, "terminal": 0, "backoff": 0, "sigaction": 0, "platform": 0, "statefile": 0, "panics": 0, "printable": 0,
-	"atomicfile": 0, "tail": 0,
+	"atomicfile": 0, "tail": 0, "rawjson": 0,
 	"policy": 1, "commonly": 1, "survey": 1, "locate": 1,
 	"login": 2, "jail": 2, "egress": 2, "settings": 2, "agent": 2, "environment": 2, "defaults": 2, "gitdir": 2, "toolchain": 2,
 	"sandbox": 3, "hub": 3,

@@ -16,6 +16,7 @@ import (
 	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/login"
+	"github.com/usher/usher/internal/rawjson"
 	"github.com/usher/usher/internal/statefile"
 	"github.com/usher/usher/internal/version"
 )
@@ -74,7 +75,7 @@ func SaveMachine(d dirs.Dirs, m Machine) error {
 	if err := m.check(); err != nil {
 		return fmt.Errorf("the machine's record is incomplete: %w", err)
 	}
-	var fields statefile.Fields
+	var fields rawjson.Object
 	if err := statefile.Read(machineFile(d), &fields); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}

@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/usher/usher/internal/rawjson"
 )
 
 // arguments are a tool's, checked against its params. Their values go to the
@@ -42,7 +44,7 @@ func (t tool) read(raw json.RawMessage) (arguments, error) {
 		case i < 0:
 			return nil, fmt.Errorf("there is no argument named %.40q", name)
 		case kind == "integer" && t.params[i].kind == "string":
-			args[name] = encode(string(value))
+			args[name] = rawjson.Encode(string(value))
 		case kind != t.params[i].kind:
 			return nil, fmt.Errorf("%s must be of type %s", name, t.params[i].kind)
 		}
@@ -89,9 +91,4 @@ func (a arguments) cut(names ...string) arguments {
 		}
 	}
 	return taken
-}
-
-func encode[T string | arguments](value T) json.RawMessage {
-	data, _ := json.Marshal(value) // both are always valid
-	return data
 }

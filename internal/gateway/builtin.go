@@ -19,6 +19,7 @@ import (
 	"github.com/usher/usher/internal/environment"
 	"github.com/usher/usher/internal/filetool"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/rawjson"
 	"github.com/usher/usher/internal/sandbox"
 	"github.com/usher/usher/internal/version"
 )
@@ -144,12 +145,12 @@ func (b *builtin) react(ctx context.Context, t tool, args arguments) (json.RawMe
 }
 
 func (b *builtin) createPod(ctx context.Context, t tool, args arguments) (json.RawMessage, error) {
-	args["type"] = encode("team")
+	args["type"] = rawjson.Encode("team")
 	return b.call(ctx, t, args)
 }
 
 func (b *builtin) openRoom(ctx context.Context, t tool, args arguments) (json.RawMessage, error) {
-	args["target"] = encode(args.cut("agentName", "instanceId"))
+	args["target"] = rawjson.Encode(args.cut("agentName", "instanceId"))
 	return b.call(ctx, t, args)
 }
 
@@ -159,18 +160,18 @@ func (b *builtin) saveMemory(ctx context.Context, t tool, args arguments) (json.
 	case args["entries"] != nil && args["content"] == nil:
 		return b.patchMemory(ctx, t, section, args["entries"])
 	case args["content"] != nil && args["entries"] == nil:
-		return b.patchMemory(ctx, t, section, encode(args))
+		return b.patchMemory(ctx, t, section, rawjson.Encode(args))
 	default:
 		return nil, errors.New("give either content or entries")
 	}
 }
 
 func (b *builtin) logCycle(ctx context.Context, t tool, args arguments) (json.RawMessage, error) {
-	return b.patchMemory(ctx, t, "cycles", encode(arguments{"append": encode(args)}))
+	return b.patchMemory(ctx, t, "cycles", rawjson.Encode(arguments{"append": rawjson.Encode(args)}))
 }
 
 func (b *builtin) patchMemory(ctx context.Context, t tool, section string, value json.RawMessage) (json.RawMessage, error) {
-	return b.call(ctx, t, arguments{"mode": encode("patch"), "sourceRuntime": encode("mcp"), "sections": encode(arguments{section: value})})
+	return b.call(ctx, t, arguments{"mode": rawjson.Encode("patch"), "sourceRuntime": rawjson.Encode("mcp"), "sections": rawjson.Encode(arguments{section: value})})
 }
 
 // attach reads through the seat's jail, so the kernel decides what may be sent.
@@ -197,7 +198,7 @@ func (b *builtin) attach(ctx context.Context, t tool, args arguments) (json.RawM
 	if err != nil {
 		return nil, err
 	}
-	args["content"] = encode(strings.TrimSpace(args.cut("message").text("message") + "\n\n" + upload.Marker()))
+	args["content"] = rawjson.Encode(strings.TrimSpace(args.cut("message").text("message") + "\n\n" + upload.Marker()))
 	return b.post(ctx, t, args)
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/environment"
 	"github.com/usher/usher/internal/jsonfile"
+	"github.com/usher/usher/internal/rawjson"
 )
 
 const secret = "made-up-secret"
@@ -181,7 +182,7 @@ enabled = false
 	c := findConfigured(s, "codex")
 	wantShown(t, c, "a enforced: runs wiki ${WIKI_TOKEN}", `b enforced: "sandbox_mode" has no effect`, "c ignored: NOWHERE is not set", "d ignored: turned off")
 	a, b := c.entries[0], c.entries[1]
-	if a.Env["WIKI_TOKEN"] != secret || a.Env["PORT"] != "80" || a.tools.allows(encode("erase")) || b.Headers["Authorization"] != "Bearer "+secret {
+	if a.Env["WIKI_TOKEN"] != secret || a.Env["PORT"] != "80" || a.tools.allows(rawjson.Encode("erase")) || b.Headers["Authorization"] != "Bearer "+secret {
 		t.Errorf("got %+v and %+v", a, b)
 	}
 }
@@ -194,7 +195,7 @@ func TestPiEntries(t *testing.T) {
 		"c": {"command": "wiki", "env": {"T": "!cat token"}}}}`)
 	c := findConfigured(s, "pi")
 	wantShown(t, c, "a enforced: http https://wiki.example", "b enforced: runs "+s.dirs.Home+"/wiki", "c ignored: is a command")
-	if a := c.entries[0]; a.Headers["Authorization"] != "Bearer "+secret+"!" || a.tools.allows(encode("delete_page")) || !a.tools.allows(encode("read")) {
+	if a := c.entries[0]; a.Headers["Authorization"] != "Bearer "+secret+"!" || a.tools.allows(rawjson.Encode("delete_page")) || !a.tools.allows(rawjson.Encode("read")) {
 		t.Errorf("got %+v", a)
 	}
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
+	"github.com/usher/usher/internal/rawjson"
 	"github.com/usher/usher/internal/sandbox"
 )
 
@@ -171,7 +172,7 @@ func rootsResult(l link) json.RawMessage {
 	var roots []string
 	if p, ok := l.(*process); ok {
 		for _, dir := range p.roots {
-			roots = append(roots, fmt.Sprintf(`{"uri":%s}`, encode((&url.URL{Scheme: "file", Path: dir}).String())))
+			roots = append(roots, fmt.Sprintf(`{"uri":%s}`, rawjson.Encode((&url.URL{Scheme: "file", Path: dir}).String())))
 		}
 	}
 	return json.RawMessage(`{"roots":[` + strings.Join(roots, ",") + `]}`)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/usher/usher/internal/environment"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/rawjson"
 	"github.com/usher/usher/internal/sandbox"
 	"github.com/usher/usher/internal/testkit"
 )
@@ -147,7 +148,7 @@ func TestToolsThatAreTurnedOffCannotBeListedOrCalled(t *testing.T) {
 func TestAWildcardTurnsOffAToolWithASlashInItsName(t *testing.T) {
 	f := toolFilter{except: []string{"delete*", "repo/*"}}
 	for name, want := range map[string]bool{"delete/all": false, "repo/a/b": false, "read/all": true} {
-		if f.allows(encode(name)) != want {
+		if f.allows(rawjson.Encode(name)) != want {
 			t.Errorf("%s: allowed should be %v", name, want)
 		}
 	}

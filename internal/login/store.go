@@ -19,6 +19,7 @@ import (
 
 	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/rawjson"
 	"github.com/usher/usher/internal/statefile"
 )
 
@@ -91,7 +92,7 @@ func Save(d dirs.Dirs, login Login) error {
 	defer unlock()
 	var (
 		known  config
-		fields statefile.Fields
+		fields rawjson.Object
 		raw    struct {
 			Active    string                     `json:"active"`
 			Instances map[string]json.RawMessage `json:"instances"`

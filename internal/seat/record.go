@@ -10,7 +10,7 @@ import (
 
 	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/environment"
-	"github.com/usher/usher/internal/statefile"
+	"github.com/usher/usher/internal/rawjson"
 )
 
 // A Record is Commonly's token record.
@@ -64,7 +64,7 @@ type Seat struct {
 	Record
 	Notes Notes
 
-	fields statefile.Fields // the record as it was read
+	fields rawjson.Object // the record as it was read
 }
 
 func digest(e *environment.Environment) string {

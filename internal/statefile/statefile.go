@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"strings"
 
@@ -18,21 +17,6 @@ import (
 // maxSize leaves room for the largest environment, indented, and for the
 // status of many seats.
 const maxSize = 16 << 20
-
-// Fields is a JSON object as it was read. It carries the keys that usher does
-// not know through a rewrite.
-type Fields map[string]json.RawMessage
-
-// With returns the fields with those of value's encoding laid over them.
-func (f Fields) With(value any) (Fields, error) {
-	data, err := json.Marshal(value)
-	if err != nil {
-		return nil, err
-	}
-	merged := Fields{}
-	maps.Copy(merged, f)
-	return merged, json.Unmarshal(data, &merged)
-}
 
 // Read decodes a file into each of the values. A missing file gives an error
 // that is fs.ErrNotExist.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/usher/usher/internal/filetool"
 	"github.com/usher/usher/internal/host/rpc"
+	"github.com/usher/usher/internal/rawjson"
 )
 
 // maxFile is the largest file that fs/read_text_file takes in.
@@ -32,7 +33,7 @@ func (p *proxy) fromAgent(ctx context.Context, m rpc.Message) {
 	case family == "mcp" || family == "proxy":
 		p.agent.Fail(m.ID, rpc.Errorf(rpc.CodeUnknownMethod, "usher does not pass on %.100q: the editor would run it outside the sandbox", m.Method))
 		return
-	case m.Method == "$/cancel_request" && p.calls.Cancel(asObject(m.Params)["requestId"]):
+	case m.Method == "$/cancel_request" && p.calls.Cancel(rawjson.AsObject(m.Params)["requestId"]):
 		return
 	case m.Method == "session/update":
 		p.passing.Lock()
@@ -66,7 +67,7 @@ func (p *proxy) passAnswer(m rpc.Message) {
 		return
 	}
 	m.ID = asked.ID
-	var change func(object)
+	var change func(rawjson.Object)
 	var announce string
 	switch {
 	case m.Error != nil:
@@ -74,14 +75,16 @@ func (p *proxy) passAnswer(m rpc.Message) {
 	case asked.method == "initialize":
 		change = p.negotiated
 	case asked.method == "session/list":
-		change = func(result object) { result.filter("sessions", p.admitListed) }
+		change = func(result rawjson.Object) { result.Filter("sessions", p.admitListed) }
 	case opensSession(asked.method):
-		change = func(result object) { announce = p.opened(cmp.Or(result.text("sessionId"), asked.session), result) }
+		change = func(result rawjson.Object) {
+			announce = p.opened(cmp.Or(result.Text("sessionId"), asked.session), result)
+		}
 	}
 	if change != nil {
-		result := asObject(m.Result)
+		result := rawjson.AsObject(m.Result)
 		change(result)
-		m.Result = encode(result)
+		m.Result = rawjson.Encode(result)
 	}
 	p.editor.Send(m)
 	if announce != "" {
@@ -90,36 +93,36 @@ func (p *proxy) passAnswer(m rpc.Message) {
 }
 
 // negotiated notes what the agent can do, and corrects what it offers.
-func (p *proxy) negotiated(result object) {
+func (p *proxy) negotiated(result rawjson.Object) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.version = member[int](result, "protocolVersion")
+	p.version = rawjson.Get[int](result, "protocolVersion")
 	path := []string{"agentCapabilities", "sessionCapabilities"}
 	if p.version >= 2 {
 		path = []string{"capabilities", "session"}
 	}
 	// Even an agent that is not told of more directories can use them.
-	result.edit(func(session object) {
-		if p.takesDirs = session.has("additionalDirectories"); !p.takesDirs {
-			session["additionalDirectories"] = encode(object{})
+	result.Edit(func(session rawjson.Object) {
+		if p.takesDirs = session.Has("additionalDirectories"); !p.takesDirs {
+			session["additionalDirectories"] = rawjson.Encode(rawjson.Object{})
 		}
 	}, path...)
 	// For other logins the editor starts a program outside, with a command or
 	// variables of the agent's choosing.
-	result.filter("authMethods", func(method object) bool {
-		byAgent := !method.has("type") || method.text("type") == "agent"
-		return byAgent && !asObject(method["_meta"]).has("terminal-auth")
+	result.Filter("authMethods", func(method rawjson.Object) bool {
+		byAgent := !method.Has("type") || method.Text("type") == "agent"
+		return byAgent && !rawjson.AsObject(method["_meta"]).Has("terminal-auth")
 	})
 }
 
 // admitListed keeps the agent from choosing its own grants: an editor opens a
 // listed session with the directories that the list gave.
-func (p *proxy) admitListed(listed object) bool {
-	if listed.has("additionalDirectories") {
-		dirs := append([]string{}, member[[]string](listed, "additionalDirectories")...)
-		listed["additionalDirectories"] = encode(slices.DeleteFunc(dirs, func(dir string) bool { return !p.within(dir) }))
+func (p *proxy) admitListed(listed rawjson.Object) bool {
+	if listed.Has("additionalDirectories") {
+		dirs := append([]string{}, rawjson.Get[[]string](listed, "additionalDirectories")...)
+		listed["additionalDirectories"] = rawjson.Encode(slices.DeleteFunc(dirs, func(dir string) bool { return !p.within(dir) }))
 	}
-	return p.within(listed.text("cwd"))
+	return p.within(listed.Text("cwd"))
 }
 
 type fileParams struct {
@@ -156,7 +159,7 @@ func (p *proxy) serve(lifetime, ctx context.Context, m rpc.Message) (any, error)
 		return nil, rpc.Errorf(rpc.CodeInvalidParams, "content is required")
 	}
 	_, err := filetool.WriteFile(ctx, p.sb, params.Path, []byte(*params.Content))
-	return object{}, err
+	return rawjson.Object{}, err
 }
 
 func someLines(text string, first int, limit *int) string {

@@ -11,6 +11,7 @@ import (
 	"github.com/usher/usher/internal/host/rpc"
 	"github.com/usher/usher/internal/host/slash"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/rawjson"
 )
 
 const (
@@ -26,17 +27,17 @@ type session struct {
 
 // An update is a session/update of usher's own.
 type update struct {
-	Kind       string          `json:"sessionUpdate"`
-	Commands   []object        `json:"availableCommands,omitempty"`
-	MessageID  string          `json:"messageId,omitempty"`
-	ToolCallID string          `json:"toolCallId,omitempty"`
-	Content    json.RawMessage `json:"content,omitempty"`
-	State      string          `json:"state,omitempty"`
-	StopReason string          `json:"stopReason,omitempty"`
+	Kind       string           `json:"sessionUpdate"`
+	Commands   []rawjson.Object `json:"availableCommands,omitempty"`
+	MessageID  string           `json:"messageId,omitempty"`
+	ToolCallID string           `json:"toolCallId,omitempty"`
+	Content    json.RawMessage  `json:"content,omitempty"`
+	State      string           `json:"state,omitempty"`
+	StopReason string           `json:"stopReason,omitempty"`
 }
 
 func notify(editor rpc.Sender, sessionID string, u update) {
-	editor.Notify("session/update", object{"sessionId": encode(sessionID), "update": encode(u)})
+	editor.Notify("session/update", rawjson.Object{"sessionId": rawjson.Encode(sessionID), "update": rawjson.Encode(u)})
 }
 
 // state returns the protocol's version and a session, after any change to it.
@@ -53,33 +54,33 @@ func (p *proxy) state(id string, change func(*session)) (int, session) {
 
 // examineUpdate returns the params of the agent's update as the editor gets them.
 func (p *proxy) examineUpdate(raw json.RawMessage) json.RawMessage {
-	params := asObject(raw)
-	id, u := params.text("sessionId"), asObject(params["update"])
-	switch u.text("sessionUpdate") {
+	params := rawjson.AsObject(raw)
+	id, u := params.Text("sessionId"), rawjson.AsObject(params["update"])
+	switch u.Text("sessionUpdate") {
 	case commandsUpdate:
 		p.state(id, func(s *session) { s.hasCommands = true })
-		u["availableCommands"] = encode(p.withCommands(member[[]object](u, "availableCommands")))
+		u["availableCommands"] = rawjson.Encode(p.withCommands(rawjson.Get[[]rawjson.Object](u, "availableCommands")))
 	case "tool_call", "tool_call_update":
-		u.filter("content", func(item object) bool {
-			p.showTerminal(id, u.text("toolCallId"), item)
+		u.Filter("content", func(item rawjson.Object) bool {
+			p.showTerminal(id, u.Text("toolCallId"), item)
 			return true
 		})
 	case "state_update":
-		p.state(id, func(s *session) { s.busy = u.text("state") != "idle" })
+		p.state(id, func(s *session) { s.busy = u.Text("state") != "idle" })
 		return raw
 	default:
 		return raw
 	}
-	params["update"] = encode(u)
-	return encode(params)
+	params["update"] = rawjson.Encode(u)
+	return rawjson.Encode(params)
 }
 
 // opened adds usher's commands to the answer that opens a session. If that
 // has no place for them, it returns the session to announce them in.
-func (p *proxy) opened(id string, result object) (announce string) {
+func (p *proxy) opened(id string, result rawjson.Object) (announce string) {
 	switch version, s := p.state(id, nil); {
-	case version >= 2 && (result.has("availableCommands") || !s.hasCommands):
-		result["availableCommands"] = encode(p.withCommands(member[[]object](result, "availableCommands")))
+	case version >= 2 && (result.Has("availableCommands") || !s.hasCommands):
+		result["availableCommands"] = rawjson.Encode(p.withCommands(rawjson.Get[[]rawjson.Object](result, "availableCommands")))
 	case !s.hasCommands:
 		return id
 	}
@@ -87,21 +88,21 @@ func (p *proxy) opened(id string, result object) (announce string) {
 }
 
 // withCommands adds usher's commands to the agent's, in place of any namesakes.
-func (p *proxy) withCommands(commands []object) []object {
+func (p *proxy) withCommands(commands []rawjson.Object) []rawjson.Object {
 	version, _ := p.state("", nil)
-	commands = slices.DeleteFunc(commands, func(c object) bool {
+	commands = slices.DeleteFunc(commands, func(c rawjson.Object) bool {
 		// A name with arguments in it would have the editor type them.
-		name, _, _ := slash.Split("/" + c.text("name"))
+		name, _, _ := slash.Split("/" + c.Text("name"))
 		_, ours := slash.Find(name)
 		return ours
 	})
 	for _, c := range slash.Commands() {
-		command, input := object{"name": encode(c.Name), "description": encode(c.Summary + " (usher)")}, object{"hint": encode(c.Usage)}
+		command, input := rawjson.Object{"name": rawjson.Encode(c.Name), "description": rawjson.Encode(c.Summary + " (usher)")}, rawjson.Object{"hint": rawjson.Encode(c.Usage)}
 		if version >= 2 {
-			command["type"], input["type"] = encode("command"), encode("text")
+			command["type"], input["type"] = rawjson.Encode("command"), rawjson.Encode("text")
 		}
 		if c.Usage != "" {
-			command["input"] = encode(input)
+			command["input"] = rawjson.Encode(input)
 		}
 		commands = append(commands, command)
 	}
@@ -132,8 +133,8 @@ func typed(prompt []block) string {
 
 // runCommand answers a prompt that is one of usher's commands, and reports
 // whether it was. The agent never sees such a prompt.
-func (p *proxy) runCommand(ctx context.Context, id json.RawMessage, params object) bool {
-	name, rest, ok := slash.Split(typed(member[[]block](params, "prompt")))
+func (p *proxy) runCommand(ctx context.Context, id json.RawMessage, params rawjson.Object) bool {
+	name, rest, ok := slash.Split(typed(rawjson.Get[[]block](params, "prompt")))
 	command, ours := slash.Find(name)
 	if !ok || !ours {
 		return false
@@ -142,19 +143,19 @@ func (p *proxy) runCommand(ctx context.Context, id json.RawMessage, params objec
 	if err != nil {
 		reply = strings.TrimSpace(reply + "\n/" + name + " failed: " + err.Error())
 	}
-	sessionID := params.text("sessionId")
-	said := update{Kind: "agent_message_chunk", Content: encode(preformatted(reply))}
+	sessionID := params.Text("sessionId")
+	said := update{Kind: "agent_message_chunk", Content: rawjson.Encode(preformatted(reply))}
 	version, s := p.state(sessionID, nil)
 	if version < 2 {
 		notify(p.editor.Queued, sessionID, said)
-		p.editor.Queued.Reply(id, object{"stopReason": encode("end_turn")}, nil)
+		p.editor.Queued.Reply(id, rawjson.Object{"stopReason": rawjson.Encode("end_turn")}, nil)
 		return true
 	}
 	// Here the answer only acknowledges, and updates carry the turn. One that
 	// the agent has under way is not ours to end.
 	asked := update{Kind: "user_message", MessageID: "usher-" + rand.Text(), Content: params["prompt"]}
 	said.MessageID = asked.MessageID + "-reply"
-	p.editor.Queued.Reply(id, object{"messageId": encode(asked.MessageID)}, nil)
+	p.editor.Queued.Reply(id, rawjson.Object{"messageId": rawjson.Encode(asked.MessageID)}, nil)
 	updates := []update{asked, said}
 	if !s.busy {
 		updates = []update{asked, {Kind: "state_update", State: "running"}, said, {Kind: "state_update", State: "idle", StopReason: "end_turn"}}

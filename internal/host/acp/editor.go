@@ -10,6 +10,7 @@ import (
 
 	"github.com/usher/usher/internal/host/rpc"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/rawjson"
 	"github.com/usher/usher/internal/sandbox"
 )
 
@@ -22,20 +23,20 @@ func (p *proxy) fromEditor(ctx context.Context, m rpc.Message) {
 		}
 		return
 	}
-	params := asObject(m.Params)
+	params := rawjson.AsObject(m.Params)
 	var err error
 	switch {
 	case m.Method == "initialize":
 		withoutTerminalLogin(params)
-		m.Params = encode(params)
+		m.Params = rawjson.Encode(params)
 	case opensSession(m.Method):
 		err = p.prepareSession(ctx, params)
-		m.Params = encode(params)
+		m.Params = rawjson.Encode(params)
 	case m.Method == "session/prompt" && p.runCommand(ctx, m.ID, params):
 		return
 	}
 	if err == nil {
-		err = p.editorAsked.ask(question{m.ID, m.Method, params.text("sessionId")})
+		err = p.editorAsked.ask(question{m.ID, m.Method, params.Text("sessionId")})
 	}
 	if err != nil {
 		p.editor.Queued.Fail(m.ID, rpc.AsError(err, rpc.CodeInvalidParams))
@@ -50,11 +51,11 @@ func opensSession(method string) bool {
 
 // withoutTerminalLogin keeps the agent from offering logins that usher would
 // have to take out of its answer.
-func withoutTerminalLogin(params object) {
+func withoutTerminalLogin(params rawjson.Object) {
 	for _, name := range []string{"clientCapabilities", "capabilities"} {
 		for part, capability := range map[string]string{"auth": "terminal", "_meta": "terminal-auth"} {
-			if asObject(params[name]).has(part) {
-				params.edit(func(o object) { delete(o, capability) }, name, part)
+			if rawjson.AsObject(params[name]).Has(part) {
+				params.Edit(func(o rawjson.Object) { delete(o, capability) }, name, part)
 			}
 		}
 	}
@@ -62,12 +63,12 @@ func withoutTerminalLogin(params object) {
 
 // prepareSession grants the directories of a session, before the agent hears
 // of it.
-func (p *proxy) prepareSession(ctx context.Context, params object) error {
+func (p *proxy) prepareSession(ctx context.Context, params rawjson.Object) error {
 	var where struct {
 		Cwd  string   `json:"cwd"`
 		More []string `json:"additionalDirectories"`
 	}
-	if err := rpc.Decode(encode(params), &where); err != nil {
+	if err := rpc.Decode(rawjson.Encode(params), &where); err != nil {
 		return err
 	}
 	if err := p.grant(ctx, append([]string{where.Cwd}, where.More...)); err != nil {
@@ -79,7 +80,7 @@ func (p *proxy) prepareSession(ctx context.Context, params object) error {
 	if !takesDirs {
 		delete(params, "additionalDirectories")
 	}
-	params.filter("mcpServers", p.admitServer)
+	params.Filter("mcpServers", p.admitServer)
 	return nil
 }
 
@@ -149,16 +150,16 @@ func isDir(path string) bool {
 
 // admitServer passes on the MCP servers that the agent starts or dials itself,
 // from inside the sandbox, and says when the policy will stop that.
-func (p *proxy) admitServer(server object) bool {
-	name := server.text("name")
+func (p *proxy) admitServer(server rawjson.Object) bool {
+	name := server.Text("name")
 	d := policy.Decision{Allowed: true}
-	switch kind := server.text("type"); kind {
+	switch kind := server.Text("type"); kind {
 	case "", "stdio":
-		if command := server.text("command"); filepath.IsAbs(command) {
+		if command := server.Text("command"); filepath.IsAbs(command) {
 			d = p.sb.WhyPath(false, command)
 		}
 	case "http", "sse":
-		if decided, err := p.sb.WhyNet(server.text("url")); err == nil {
+		if decided, err := p.sb.WhyNet(server.Text("url")); err == nil {
 			d = decided
 		}
 	default:

@@ -3,6 +3,8 @@ package acp
 import (
 	"encoding/json"
 	"testing"
+
+	"github.com/usher/usher/internal/rawjson"
 )
 
 func FuzzAgentMessages(f *testing.F) {
@@ -24,7 +26,7 @@ func FuzzAgentMessages(f *testing.F) {
 		p.opened("s", o)
 		withoutTerminalLogin(o)
 		typed(member[[]block](o, "prompt"))
-		for _, out := range [][]byte{encode(o), p.examineUpdate(raw)} {
+		for _, out := range [][]byte{rawjson.Encode(o), p.examineUpdate(raw)} {
 			if !json.Valid(out) {
 				t.Errorf("%s became %q", raw, out)
 			}

@@ -8,6 +8,7 @@ import (
 	"github.com/usher/usher/internal/host/job"
 	"github.com/usher/usher/internal/host/rpc"
 	"github.com/usher/usher/internal/panics"
+	"github.com/usher/usher/internal/rawjson"
 	"github.com/usher/usher/internal/sandbox"
 )
 
@@ -63,7 +64,7 @@ func (p *proxy) serveTerminal(lifetime, ctx context.Context, m rpc.Message) (any
 	switch m.Method {
 	case "terminal/create":
 		id, err := p.terminals.Add(func(string) (*terminal, error) { return p.startTerminal(lifetime, params) })
-		return object{"terminalId": encode(terminalPrefix + id)}, err
+		return rawjson.Object{"terminalId": rawjson.Encode(terminalPrefix + id)}, err
 	case "terminal/output":
 		act = func(t *terminal) (any, error) {
 			status := t.status()
@@ -84,7 +85,7 @@ func (p *proxy) serveTerminal(lifetime, ctx context.Context, m rpc.Message) (any
 			if t.Kill(); m.Method == "terminal/release" {
 				p.terminals.Remove(id)
 			}
-			return object{}, nil
+			return rawjson.Object{}, nil
 		}
 	default:
 		return nil, rpc.UnknownMethod(m.Method)
@@ -118,9 +119,9 @@ func (p *proxy) startTerminal(ctx context.Context, params terminalParams) (*term
 
 // showTerminal turns a tool call's reference to a terminal, which the editor
 // does not know, into its output, and sends that again when it is complete.
-func (p *proxy) showTerminal(sessionID, toolCallID string, item object) {
-	id, ours := strings.CutPrefix(item.text("terminalId"), terminalPrefix)
-	if item.text("type") != "terminal" || !ours {
+func (p *proxy) showTerminal(sessionID, toolCallID string, item rawjson.Object) {
+	id, ours := strings.CutPrefix(item.Text("terminalId"), terminalPrefix)
+	if item.Text("type") != "terminal" || !ours {
 		return
 	}
 	t, err := p.terminals.Get(id)
@@ -141,13 +142,13 @@ func (p *proxy) showTerminal(sessionID, toolCallID string, item object) {
 			p.passing.Lock()
 			defer p.passing.Unlock()
 			text, _ := t.Output(false)
-			notify(p.editor.Sender, sessionID, update{Kind: "tool_call_update", ToolCallID: toolCallID, Content: encode([]object{fillContent(object{}, text)})})
+			notify(p.editor.Sender, sessionID, update{Kind: "tool_call_update", ToolCallID: toolCallID, Content: rawjson.Encode([]rawjson.Object{fillContent(rawjson.Object{}, text)})})
 		}()
 	})
 }
 
-func fillContent(item object, text string) object {
+func fillContent(item rawjson.Object, text string) rawjson.Object {
 	clear(item)
-	item["type"], item["content"] = encode("content"), encode(preformatted(text))
+	item["type"], item["content"] = rawjson.Encode("content"), rawjson.Encode(preformatted(text))
 	return item
 }
