@@ -7,10 +7,10 @@ import "net/http"
 // try a rule without a packet leaving the machine.
 const AskMethod = "USHER-ASK"
 
-func (p *Proxy) answer(client *wire, t target) *failure {
+func (p *Proxy) answer(client *bufConn, t target) *failure {
 	if d := p.decide(t); !d.Allowed {
 		return blocked(t, d.Reason, d.Hint)
 	}
-	client.hangUp([]byte("HTTP/1.1 204 " + http.StatusText(http.StatusNoContent) + "\r\nConnection: close\r\n\r\n"))
+	client.closeWith([]byte("HTTP/1.1 204 " + http.StatusText(http.StatusNoContent) + "\r\nConnection: close\r\n\r\n"))
 	return nil
 }

@@ -35,7 +35,7 @@ func connectStdio(args []string, env dirs.Environ, stdin io.Reader, stdout io.Wr
 		return err
 	}
 	// Seen from inside, the sandbox's proxy is the one in the variables.
-	via := readCompany(env).https
+	via := readUpstreams(env).https
 	if via == nil || via.err != nil || via.scheme != "http" {
 		return errors.New("HTTPS_PROXY does not name the sandbox's proxy; run this in a sandbox, and leave that variable as it is")
 	}
@@ -49,7 +49,7 @@ func connectStdio(args []string, env dirs.Environ, stdin io.Reader, stdout io.Wr
 		if err := proxyError(header); err != nil {
 			return err
 		}
-		err = hopRefusal(status)
+		err = upstreamError(status)
 	}
 	if err != nil {
 		return fmt.Errorf("the sandbox's proxy: %w", err)

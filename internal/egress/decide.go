@@ -54,9 +54,9 @@ func urlTarget(u *url.URL) (target, error) {
 
 func (t target) String() string { return net.JoinHostPort(t.host, strconv.Itoa(t.port)) }
 
-// judgeName is the first half of every decision. It comes before any lookup,
+// checkName applies the host rules. It comes before any DNS lookup,
 // so a refused name cannot carry data out through DNS.
-func judgeName(pol *policy.Policy, t target) (policy.Decision, *failure) {
+func checkName(pol *policy.Policy, t target) (policy.Decision, *failure) {
 	d := pol.CanConnect(t.host, t.port)
 	if t.route && (d.Allowed || d.Rule == nil) {
 		return policy.Decision{Allowed: true, Reason: "it is the model's provider"}, nil
@@ -80,14 +80,14 @@ func (p *Proxy) decide(t target) policy.Decision {
 	if !d.Allowed || fixedAddrs(t.host) == nil {
 		return d
 	}
-	if _, no := p.permitted(p.clients.ctx, pol, t); no != nil {
-		return policy.Decision{Reason: no.reason, Hint: no.hint}
+	if _, refusal := p.permitted(p.clients.ctx, pol, t); refusal != nil {
+		return policy.Decision{Reason: refusal.reason, Hint: refusal.hint}
 	}
 	return d
 }
 
-// judgeAddress is the second half, for one address that the name leads to.
-func (p *Proxy) judgeAddress(pol *policy.Policy, t target, addr netip.Addr) *failure {
+// checkAddress applies the address rules to one address of the target.
+func (p *Proxy) checkAddress(pol *policy.Policy, t target, addr netip.Addr) *failure {
 	rule := pol.AddressRule(netip.AddrPortFrom(addr, uint16(t.port)))
 	if rule != nil && rule.Kind == policy.DenyHost {
 		return blocked(t, fmt.Sprintf("it leads to %s, which is denied (%s)", addr, rule.Source), "to allow it, remove the rule at "+rule.Source)
@@ -113,9 +113,9 @@ func (p *Proxy) judgeAddress(pol *policy.Policy, t target, addr netip.Addr) *fai
 	return blocked(t, reason+", and no rule lists that address", pol.AllowHostHint(addr.String(), t.port))
 }
 
-// judgeUnresolved decides on a name that only the company proxy can look up.
+// checkUnresolved decides on a name that only the upstream proxy can look up.
 // A rule that names it is enough; "*" covers only what could be a public name.
-func judgeUnresolved(pol *policy.Policy, t target) *failure {
+func checkUnresolved(pol *policy.Policy, t target) *failure {
 	dot := strings.LastIndexByte(t.host, '.')
 	// The label before it makes wildcard entries of the list match too.
 	if _, public := publicsuffix.PublicSuffix("x." + t.host[dot+1:]); t.route || public && dot > 0 && !strings.HasSuffix(t.host, ".arpa") {
@@ -138,10 +138,10 @@ func (p *Proxy) permitted(ctx context.Context, pol *policy.Policy, t target) ([]
 	var good []netip.Addr
 	var first *failure
 	for _, addr := range addrs {
-		if no := p.judgeAddress(pol, t, addr); no == nil {
+		if refusal := p.checkAddress(pol, t, addr); refusal == nil {
 			good = append(good, addr)
 		} else if first == nil {
-			first = no
+			first = refusal
 		}
 	}
 	if len(good) == 0 {
@@ -150,25 +150,25 @@ func (p *Proxy) permitted(ctx context.Context, pol *policy.Policy, t target) ([]
 	return good, nil
 }
 
-// judgeAll is for when usher does not choose among addrs, so all must pass.
-func (p *Proxy) judgeAll(pol *policy.Policy, t target, addrs []netip.Addr) *failure {
+// checkAddresses is for when usher does not choose among addrs, so all must pass.
+func (p *Proxy) checkAddresses(pol *policy.Policy, t target, addrs []netip.Addr) *failure {
 	if len(addrs) == 0 {
-		return judgeUnresolved(pol, t)
+		return checkUnresolved(pol, t)
 	}
 	for _, addr := range addrs {
-		if no := p.judgeAddress(pol, t, addr); no != nil {
-			return no
+		if refusal := p.checkAddress(pol, t, addr); refusal != nil {
+			return refusal
 		}
 	}
 	return nil
 }
 
-// review makes the decision again for a connection that is already open.
-func (p *Proxy) review(pol *policy.Policy, l *link) *failure {
-	if _, no := judgeName(pol, l.target); no != nil {
-		return no
+// checkConn makes the decision again for a connection that is already open.
+func (p *Proxy) checkConn(pol *policy.Policy, l *serverConn) *failure {
+	if _, refusal := checkName(pol, l.target); refusal != nil {
+		return refusal
 	}
-	return p.judgeAll(pol, l.target, l.addrs)
+	return p.checkAddresses(pol, l.target, l.addrs)
 }
 
 // fixedAddrs returns the addresses of a host that needs no lookup, or nil.

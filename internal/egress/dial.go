@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	maxAttempts = 8
-	headStart   = 250 * time.Millisecond
+	maxAttempts   = 8
+	fallbackDelay = 250 * time.Millisecond
 )
 
 func systemResolve(ctx context.Context, host string) ([]netip.Addr, error) {
@@ -64,7 +64,7 @@ func (p *Proxy) dialAny(ctx context.Context, addrs []netip.Addr, port int) (net.
 					}
 				}
 			}(waiting[0])
-			waiting, running, next = waiting[1:], running+1, time.After(headStart)
+			waiting, running, next = waiting[1:], running+1, time.After(fallbackDelay)
 		}
 		select {
 		case a := <-results:

@@ -44,7 +44,7 @@ func printable(text string) string {
 // statusText names usher, for clients that show only the status line.
 func (f *failure) statusText() string { return http.StatusText(f.status) + " (usher)" }
 
-// refused tells usher's own refusals from trouble further on.
+// refused is true for usher's own refusals, and false for network errors.
 func (f *failure) refused() bool {
 	return f.status != http.StatusBadGateway && f.status != http.StatusGatewayTimeout
 }
@@ -71,8 +71,8 @@ func unreachable(t target, err error) *failure {
 	return f
 }
 
-// turnAway reports and returns the refusal of a client that is one too many.
-func (p *Proxy) turnAway(t target) *failure {
+// refuseOverLimit reports and returns the refusal of a client that is one too many.
+func (p *Proxy) refuseOverLimit(t target) *failure {
 	f := &failure{
 		status:  http.StatusServiceUnavailable,
 		subject: t.String() + " must wait",

@@ -19,35 +19,35 @@ var errStale = errors.New("it closed the connection without an answer")
 
 // An exchange is one plain HTTP request and its reply.
 type exchange struct {
-	client, server *wire
-	link           *link
+	client, server *bufConn
+	serverConn     *serverConn
 	req            *http.Request
 	upgrade        string     // the protocol that the client asks for
 	sent           chan error // the outcome of sending the request
 }
 
-func newExchange(client *wire, req *http.Request) *exchange {
+func newExchange(client *bufConn, req *http.Request) *exchange {
 	x := &exchange{client: client, req: req, upgrade: upgradeOf(req.Header)}
 	dropHopHeaders(req.Header)
-	req.Header.Set("Host", req.URL.Host) // the host that is judged, whatever the client's header said
+	req.Header.Set("Host", req.URL.Host) // the host that is checked, whatever the client's header said
 	return x
 }
 
 // forward serves a request for an http:// URL. It reports whether the client
 // may send another, and a failure that the client has yet to be told of.
-func (p *Proxy) forward(client *wire, req *http.Request, t target) (bool, *failure) {
+func (p *Proxy) forward(client *bufConn, req *http.Request, t target) (bool, *failure) {
 	x := newExchange(client, req)
 	// Only a request that can be sent twice may risk an idle connection.
 	repeatable := req.ContentLength == 0 && (req.Method == http.MethodGet || req.Method == http.MethodHead)
 	for first := true; ; first = false {
-		l, why, f := p.reach(t, first && repeatable)
+		l, why, f := p.open(t, first && repeatable)
 		if first || f != nil && f.refused() {
 			p.report(t, why, f)
 		}
 		if f != nil {
 			return false, f
 		}
-		x.link = l
+		x.serverConn = l
 		again, err := x.run()
 		x.server.release()
 		if err == nil {
@@ -59,18 +59,18 @@ func (p *Proxy) forward(client *wire, req *http.Request, t target) (bool, *failu
 	}
 }
 
-// run uses up x.link. An error means that the client has had no reply.
+// run closes x.serverConn or returns it to the pool. An error means that the client has had no reply.
 func (x *exchange) run() (again bool, err error) {
-	x.server = newWire(x.link.Conn)
+	x.server = newBufConn(x.serverConn.Conn)
 	reusable := false
 	defer func() {
 		if reusable {
-			x.link.proxy.idle.put(x.link)
+			x.serverConn.proxy.idle.put(x.serverConn)
 		} else {
-			x.link.Close()
+			x.serverConn.Close()
 		}
 	}()
-	if x.link.via != nil && x.req.Method == http.MethodTrace {
+	if x.serverConn.via != nil && x.req.Method == http.MethodTrace {
 		return false, badRequest("TRACE would show the company proxy's credentials")
 	}
 
@@ -95,7 +95,7 @@ func (x *exchange) run() (again bool, err error) {
 		return false, nil // the reset has told the client
 	}
 	if !x.finishRequest() {
-		x.client.hangUp(nil)
+		x.client.closeWith(nil)
 		return false, nil
 	}
 	reusable = !resp.Close && x.server.r.Buffered() == 0
@@ -106,12 +106,12 @@ func (x *exchange) run() (again bool, err error) {
 func (x *exchange) sendRequest() {
 	req := x.req
 	uri := req.URL.RequestURI()
-	if x.link.via != nil {
-		// It gets the name in the very spelling that was judged.
-		host := strings.TrimSuffix(x.link.target.String(), ":80")
+	if x.serverConn.via != nil {
+		// It gets the name in the very spelling that was checked.
+		host := strings.TrimSuffix(x.serverConn.target.String(), ":80")
 		uri = "http://" + host + uri
 		req.Header.Set("Host", host)
-		x.link.via.authorize(req.Header)
+		x.serverConn.via.authorize(req.Header)
 		if !strings.EqualFold(x.upgrade, "websocket") {
 			x.upgrade = "" // it might take h2c up itself, and then serve any host
 		}
@@ -124,18 +124,18 @@ func (x *exchange) sendRequest() {
 		m.length, m.chunks, m.trailer = 0, req.Body, &req.Trailer
 	}
 	x.sent = make(chan error, 1)
-	x.server.expectHead(silenceTimeout)
+	x.server.expectHead(stallTimeout)
 	if !m.hasBody() {
 		x.sent <- m.send(x.server.conn)
 		return
 	}
 	_ = x.server.conn.SetReadDeadline(time.Time{}) // an upload may take any time
 	go func() {
-		err := x.link.proxy.clients.catch(func() error { return m.send(x.server.conn) })
+		err := x.serverConn.proxy.clients.catch(func() error { return m.send(x.server.conn) })
 		if err != nil {
 			closeWrite(x.server.conn)
 		}
-		_ = x.server.conn.SetReadDeadline(time.Now().Add(silenceTimeout))
+		_ = x.server.conn.SetReadDeadline(time.Now().Add(stallTimeout))
 		x.sent <- err
 	}()
 }
@@ -148,7 +148,7 @@ func (x *exchange) finishRequest() bool {
 		return err == nil
 	default:
 	}
-	giveUp := time.AfterFunc(lastWords, func() {
+	giveUp := time.AfterFunc(lingerTimeout, func() {
 		x.server.conn.Close()
 		if half, ok := x.client.conn.(*net.TCPConn); !ok || half.CloseRead() != nil {
 			x.client.conn.Close()
@@ -169,16 +169,16 @@ func (x *exchange) readReply() (*http.Response, error) {
 	for range maxInterim {
 		resp, err := http.ReadResponse(x.server.r, x.req)
 		switch {
-		case err != nil && x.server.room <= 0:
+		case err != nil && x.server.readLimit <= 0:
 			return nil, errLongHead
 		case errors.Is(err, io.ErrUnexpectedEOF):
 			return nil, fmt.Errorf("reading its answer: %w", err)
 		case err != nil || resp.StatusCode < http.StatusContinue:
 			return nil, errNotHTTP
-		case x.link.reused && resp.StatusCode == http.StatusRequestTimeout:
+		case x.serverConn.reused && resp.StatusCode == http.StatusRequestTimeout:
 			return nil, errStale
-		case x.link.via != nil && resp.StatusCode == http.StatusProxyAuthRequired:
-			return nil, x.link.via.blame(hopRefusal(resp.StatusCode))
+		case x.serverConn.via != nil && resp.StatusCode == http.StatusProxyAuthRequired:
+			return nil, x.serverConn.via.wrapError(upstreamError(resp.StatusCode))
 		case resp.StatusCode >= http.StatusOK || resp.StatusCode == http.StatusSwitchingProtocols:
 			return resp, nil
 		case x.req.ProtoAtLeast(1, 1):
@@ -214,7 +214,7 @@ func (x *exchange) switchProtocols(resp *http.Response) error {
 	reply := x.reply(resp)
 	setUpgrade(reply.header, protocol)
 	if reply.send(x.client.conn) == nil {
-		x.link.proxy.clients.tunnel(x.client, x.server)
+		x.serverConn.proxy.clients.tunnel(x.client, x.server)
 	}
 	return nil
 }

@@ -32,7 +32,7 @@ func checkTarget(t *testing.T, to target) {
 	}
 }
 
-// Whatever a client sends, a company proxy gets one request, for the judged host.
+// Whatever a client sends, an upstream proxy gets one request, for the checked host.
 func FuzzRequest(f *testing.F) {
 	for _, seed := range []string{
 		connectTo("a.example:443"), connectTo("[::1]:80"), getOf("http://member@A.example.:8080/x?y#z"), getOf("http://bücher.example"),
@@ -43,11 +43,11 @@ func FuzzRequest(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, input string) {
-		client := newWire(&memConn{in: strings.NewReader(input)})
+		client := newBufConn(&memConn{in: strings.NewReader(input)})
 		client.expectHead(patience)
-		req, to, no := readRequest(client)
-		if no != nil {
-			lacks(t, no.Error(), "\r", "\n")
+		req, to, refusal := readRequest(client)
+		if refusal != nil {
+			lacks(t, refusal.Error(), "\r", "\n")
 			return
 		}
 		if checkTarget(t, to); !to.plain {
@@ -55,7 +55,7 @@ func FuzzRequest(f *testing.F) {
 		}
 		server := new(memConn)
 		x := newExchange(client, req)
-		x.server, x.link = newWire(server), &link{proxy: &Proxy{clients: newGroup(nil)}, target: to, via: new(hop)}
+		x.server, x.serverConn = newBufConn(server), &serverConn{proxy: &Proxy{clients: newGroup(nil)}, target: to, via: new(upstreamProxy)}
 		if x.sendRequest(); <-x.sent != nil {
 			return
 		}

@@ -26,14 +26,14 @@ type keySlot struct{ header, prefix string }
 
 var keySlots = [...]keySlot{{"Authorization", "Bearer "}, {"X-Api-Key", ""}, {"X-Goog-Api-Key", ""}}
 
-// A claim is a stand-in that a request carries.
-type claim struct {
+// A keyMatch is a stand-in that a request carries.
+type keyMatch struct {
 	keySlot
 	Key
 }
 
-func (h *route) claims(header http.Header) []claim {
-	var found []claim
+func (h *route) matches(header http.Header) []keyMatch {
+	var found []keyMatch
 	for _, slot := range keySlots {
 		value, n := header.Get(slot.header), len(slot.prefix)
 		if len(value) < n || !strings.EqualFold(value[:n], slot.prefix) {
@@ -41,21 +41,21 @@ func (h *route) claims(header http.Header) []claim {
 		}
 		for _, key := range h.keys {
 			if subtle.ConstantTimeCompare([]byte(value[n:]), []byte(key.StandIn)) == 1 {
-				found = append(found, claim{slot, key})
+				found = append(found, keyMatch{slot, key})
 			}
 		}
 	}
 	return found
 }
 
-// redeem puts the real keys into header, and returns them. Credentials of the
+// injectKeys puts the real keys into header, and returns them. Credentials of the
 // sandbox's own choosing are taken out.
-func redeem(ctx context.Context, header http.Header, claims []claim) ([]Key, error) {
+func injectKeys(ctx context.Context, header http.Header, matches []keyMatch) ([]Key, error) {
 	for _, slot := range keySlots {
 		header.Del(slot.header)
 	}
 	var keys []Key
-	for _, c := range claims {
+	for _, c := range matches {
 		if c.Fetch != nil {
 			var err error
 			if c.Real, err = c.Fetch(ctx); err != nil {

@@ -14,7 +14,7 @@ import (
 
 var errNotHTTP = errors.New("its answer is not valid HTTP/1")
 
-// dropHopHeaders removes what speaks of one connection and not of the message.
+// dropHopHeaders removes the hop-by-hop headers.
 func dropHopHeaders(h http.Header) {
 	for _, list := range h["Connection"] {
 		for name := range strings.SplitSeq(list, ",") {
@@ -56,7 +56,7 @@ func formatHead(line string, h http.Header) []byte {
 type message struct {
 	line   string
 	header http.Header
-	from   *wire
+	from   *bufConn
 	length int64 // of a body that is not chunked; may be untilEOF
 
 	chunks  io.Reader    // a chunked body, decoded
@@ -86,7 +86,7 @@ func (m *message) send(dst net.Conn) error {
 		return nil
 	}
 	m.from.expectBody()
-	return pump(dst, m.from.conn, left)
+	return copyN(dst, m.from.conn, left)
 }
 
 func (m *message) sendChunks(dst net.Conn) error {

@@ -75,7 +75,7 @@ func TestAPanicCostsOnlyItsConnection(t *testing.T) {
 			contains(t, (<-bugs).Stack, "panic_test.go")
 			other.say("ping")
 			equal(t, other.read(4), "ping")
-			eventually(t, "its link is closed", func() bool { return len(f.openLinks()) == 1 })
+			eventually(t, "its link is closed", func() bool { return len(f.openConns()) == 1 })
 		})
 	}
 }
@@ -142,12 +142,12 @@ func TestRecheckWritesNothingToAPeer(t *testing.T) {
 	})
 	f.name("example.com", "10.9.9.9")
 	f.place("10.9.9.9:443", server.Listener.Addr().String())
-	f.company().http.roots = x509.NewCertPool()
-	f.company().http.roots.AddCert(server.Certificate())
+	f.upstreams().http.roots = x509.NewCertPool()
+	f.upstreams().http.roots.AddCert(server.Certificate())
 	for _, idle := range []bool{true, false} {
-		l, _, no := f.reach(target{host: "a.example", port: 80, plain: true}, false)
-		if no != nil {
-			t.Fatal(no)
+		l, _, refusal := f.open(target{host: "a.example", port: 80, plain: true}, false)
+		if refusal != nil {
+			t.Fatal(refusal)
 		}
 		if idle {
 			f.idle.put(l)
@@ -156,6 +156,6 @@ func TestRecheckWritesNothingToAPeer(t *testing.T) {
 	before := writes.Load()
 	f.setRules()
 	f.Recheck()
-	equal(t, len(f.openLinks()), 0)
+	equal(t, len(f.openConns()), 0)
 	equal(t, writes.Load(), before)
 }

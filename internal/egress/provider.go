@@ -10,21 +10,21 @@ import (
 	"strings"
 )
 
-// forward sends a request that has earned the key, and streams the reply back.
-func (h *route) forward(w http.ResponseWriter, r *http.Request, claims []claim) *failure {
+// forward sends a request that passed the route's checks, and streams the reply back.
+func (h *route) forward(w http.ResponseWriter, r *http.Request, matches []keyMatch) *failure {
 	p := h.proxy
 	defer p.leave()
 	if p.enter() {
-		return p.turnAway(h.target)
+		return p.refuseOverLimit(h.target)
 	}
-	d, f := judgeName(p.cfg.Policy(), h.target)
+	d, f := checkName(p.cfg.Policy(), h.target)
 	if f != nil {
 		p.report(h.target, "", f)
 		return f
 	}
 	header := r.Header.Clone()
 	dropHopHeaders(header)
-	keys, err := redeem(r.Context(), header, claims)
+	keys, err := injectKeys(r.Context(), header, matches)
 	if err != nil {
 		return &failure{status: http.StatusUnauthorized, subject: "no key", reason: err.Error()}
 	}
@@ -65,19 +65,19 @@ func (h *route) outgoing(r *http.Request, header http.Header) *http.Request {
 	u.User = nil
 	out := &http.Request{Method: r.Method, URL: &u, Header: header, ContentLength: r.ContentLength}
 	if r.ContentLength != 0 {
-		out.Body = io.NopCloser(&endsOnce{r: r.Body})
+		out.Body = io.NopCloser(&stickyEOF{r: r.Body})
 	}
 	return out.WithContext(r.Context())
 }
 
-// endsOnce keeps answering EOF. The server closes a request's body when the
+// stickyEOF keeps answering EOF. The server closes a request's body when the
 // reply starts, which can be before the transport's last look at it.
-type endsOnce struct {
+type stickyEOF struct {
 	r   io.Reader
 	err error
 }
 
-func (e *endsOnce) Read(b []byte) (n int, _ error) {
+func (e *stickyEOF) Read(b []byte) (n int, _ error) {
 	if e.err == nil {
 		n, e.err = e.r.Read(b)
 	}
@@ -91,7 +91,7 @@ func checkReply(resp *http.Response) error {
 	case status/100 == 3 && status != http.StatusNotModified:
 		return fmt.Errorf("it answered %d with a redirect to %q, and a key follows no redirect; set the base URL to the final address", status, resp.Header.Get("Location"))
 	case status == http.StatusProxyAuthRequired:
-		return fmt.Errorf("the company proxy: %w", hopRefusal(status))
+		return fmt.Errorf("the company proxy: %w", upstreamError(status))
 	case encoding != "" && encoding != "identity":
 		return fmt.Errorf("it answered in the encoding %q, which was not asked for", encoding)
 	}
@@ -121,7 +121,7 @@ func stream(w http.ResponseWriter, resp *http.Response, redact *redactor) {
 			return
 		}
 		if err != nil {
-			panic(http.ErrAbortHandler) // how a handler keeps a cut reply from looking whole
+			panic(http.ErrAbortHandler) // so the client sees that the reply is incomplete
 		}
 	}
 }

@@ -22,9 +22,9 @@ const (
 	maxHead        = 64 << 10 // bytes in the first line and headers of a message
 	lookupTimeout  = 10 * time.Second
 	connectTimeout = 30 * time.Second
-	lastWords      = time.Second      // for an answer to get through on a connection that is ending
+	lingerTimeout  = time.Second      // for an answer to get through on a connection that is ending
 	requestTimeout = 2 * time.Minute  // for a client to state its next request
-	silenceTimeout = 15 * time.Minute // for a message, or a half-closed tunnel, to make progress
+	stallTimeout   = 15 * time.Minute // for a message, or a half-closed tunnel, to make progress
 )
 
 // An Event records one decision.
@@ -41,7 +41,7 @@ type Config struct {
 	Policy func() *policy.Policy // the policy in force
 	Report func(Event)           // optional; it delays the connection, so keep it quick
 	Panic  func(*panics.Error)   // optional; it gets each bug that ended a connection
-	Env    dirs.Environ          // the variables outside, which may name a company proxy
+	Env    dirs.Environ          // the variables outside, which may name an upstream proxy
 
 	// Resolve and Dial replace the machine's network when they are set.
 	Resolve func(ctx context.Context, host string) ([]netip.Addr, error)
@@ -50,16 +50,16 @@ type Config struct {
 
 // A Proxy connects clients to the hosts that a policy allows.
 type Proxy struct {
-	cfg     Config
-	clients *group
-	busy    atomic.Int64 // counts toward limit
-	limit   int64
-	company func() *company
-	own     ownAddresses
-	idle    idleLinks
+	cfg       Config
+	clients   *group
+	busy      atomic.Int64 // counts toward limit
+	limit     int64
+	upstreams func() *upstreams
+	own       ownAddresses
+	idle      idlePool
 
 	mu    sync.Mutex
-	links map[*link]struct{}
+	conns map[*serverConn]struct{}
 }
 
 // NewProxy returns a proxy. It reads and starts nothing until a client comes.
@@ -77,12 +77,12 @@ func NewProxy(cfg Config) (*Proxy, error) {
 		cfg.Dial = systemDial
 	}
 	return &Proxy{
-		cfg:     cfg,
-		clients: newGroup(cfg.Panic),
-		limit:   maxClients,
-		company: sync.OnceValue(func() *company { return readCompany(cfg.Env) }),
-		own:     ownAddresses{list: net.InterfaceAddrs},
-		links:   make(map[*link]struct{}),
+		cfg:       cfg,
+		clients:   newGroup(cfg.Panic),
+		limit:     maxClients,
+		upstreams: sync.OnceValue(func() *upstreams { return readUpstreams(cfg.Env) }),
+		own:       ownAddresses{list: net.InterfaceAddrs},
+		conns:     make(map[*serverConn]struct{}),
 	}, nil
 }
 
@@ -93,20 +93,20 @@ func (p *Proxy) Serve(l net.Listener) error {
 }
 
 func (p *Proxy) serve(conn net.Conn) {
-	client := newWire(conn)
-	crowded := p.enter()
+	client := newBufConn(conn)
+	overLimit := p.enter()
 	defer p.leave()
 
 	client.expectHead(requestTimeout)
 	switch first, err := client.r.Peek(1); {
 	case err != nil:
 	case first[0] == socksVersion:
-		p.serveSOCKS(client, crowded)
+		p.serveSOCKS(client, overLimit)
 	case first[0] < '\n' || first[0] == tlsHandshake:
 		// These never send the line that an HTTP parser would wait for.
 		client.refuse(badRequest("this proxy speaks plain HTTP and SOCKS5; give its URL as http:// or socks5h://"))
 	default:
-		for p.serveHTTP(client, crowded) {
+		for p.serveHTTP(client, overLimit) {
 			client.expectHead(requestTimeout)
 		}
 	}
@@ -126,10 +126,10 @@ func (p *Proxy) leave() { p.busy.Add(-1) }
 func (p *Proxy) Recheck() {
 	pol := p.cfg.Policy()
 	p.idle.drop()
-	for _, l := range p.openLinks() {
-		if no := p.review(pol, l); no != nil {
+	for _, l := range p.openConns() {
+		if refusal := p.checkConn(pol, l); refusal != nil {
 			abort(l)
-			defer p.report(l.target, "", no) // once all are cut
+			defer p.report(l.target, "", refusal) // once all are cut
 		}
 	}
 }
@@ -137,7 +137,7 @@ func (p *Proxy) Recheck() {
 // Close ends every listener and connection, and waits for their goroutines.
 func (p *Proxy) Close() error {
 	p.clients.stop()
-	for _, l := range p.openLinks() {
+	for _, l := range p.openConns() {
 		abort(l)
 	}
 	p.clients.wait()

@@ -107,7 +107,7 @@ func TestARuleRemovedDuringTheDialStillCounts(t *testing.T) {
 	})
 	f.site(tcpServer(t, echo))
 	contains(t, f.send(connectTo("a.example:80")).head(), "403")
-	equal(t, len(f.openLinks()), 0)
+	equal(t, len(f.openConns()), 0)
 }
 
 func TestCloseEndsEveryConnection(t *testing.T) {
@@ -121,7 +121,7 @@ func TestCloseEndsEveryConnection(t *testing.T) {
 	f.Close()
 	wantReset(t, open)
 	equal(t, f.busy.Load(), 0)
-	equal(t, len(f.openLinks()), 0)
+	equal(t, len(f.openConns()), 0)
 }
 
 func TestClientsPastTheLimitAreToldSo(t *testing.T) {

@@ -26,7 +26,7 @@ type swap struct{ secret, with []byte }
 func (h *route) redactor(used []Key, inError bool) *redactor {
 	keys := slices.Concat(used, h.keys)
 	users := []*url.Userinfo{h.base.User}
-	if via, _ := h.proxy.company().hopFor(h.target); via != nil {
+	if via, _ := h.proxy.upstreams().proxyFor(h.target); via != nil {
 		users = append(users, via.user)
 	}
 	for _, user := range users {

@@ -6,7 +6,7 @@ import (
 )
 
 // serveHTTP serves one request, and reports whether another may follow.
-func (p *Proxy) serveHTTP(client *wire, crowded bool) bool {
+func (p *Proxy) serveHTTP(client *bufConn, overLimit bool) bool {
 	if _, err := client.r.Peek(1); err != nil {
 		return false
 	}
@@ -15,11 +15,11 @@ func (p *Proxy) serveHTTP(client *wire, crowded bool) bool {
 	switch {
 	case f != nil:
 	case req.Method == http.MethodConnect:
-		f = p.openTunnel(client, t, crowded, []byte("HTTP/1.1 200 OK\r\n\r\n"))
+		f = p.openTunnel(client, t, overLimit, []byte("HTTP/1.1 200 OK\r\n\r\n"))
 	case req.Method == AskMethod:
 		f = p.answer(client, t)
-	case crowded:
-		f = p.turnAway(t)
+	case overLimit:
+		f = p.refuseOverLimit(t)
 	default:
 		again, f = p.forward(client, req, t)
 	}
@@ -30,9 +30,9 @@ func (p *Proxy) serveHTTP(client *wire, crowded bool) bool {
 }
 
 // readRequest reads the head of a proxy request, and where it wants to go.
-func readRequest(client *wire) (*http.Request, target, *failure) {
+func readRequest(client *bufConn) (*http.Request, target, *failure) {
 	req, err := http.ReadRequest(client.r)
-	if err != nil && client.room <= 0 {
+	if err != nil && client.readLimit <= 0 {
 		f := badRequest(errLongHead.Error())
 		f.status = http.StatusRequestHeaderFieldsTooLarge
 		return nil, target{}, f
@@ -62,18 +62,18 @@ func readRequest(client *wire) (*http.Request, target, *failure) {
 
 // openTunnel serves a CONNECT or SOCKS request to its end. The client is sent
 // success once the server has answered, and nothing if there is a failure.
-func (p *Proxy) openTunnel(client *wire, t target, crowded bool, success []byte) *failure {
-	if crowded {
-		return p.turnAway(t)
+func (p *Proxy) openTunnel(client *bufConn, t target, overLimit bool, success []byte) *failure {
+	if overLimit {
+		return p.refuseOverLimit(t)
 	}
-	l, why, f := p.reach(t, false)
+	l, why, f := p.open(t, false)
 	p.report(t, why, f)
 	if f != nil {
 		return f
 	}
 	defer l.Close()
 	if _, err := client.conn.Write(success); err == nil {
-		server := newWire(l.Conn)
+		server := newBufConn(l.Conn)
 		p.clients.tunnel(client, server)
 		server.release()
 	}

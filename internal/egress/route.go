@@ -82,7 +82,7 @@ func (h *route) newTransport() *http.Transport {
 	t := newTransport(func(context.Context, string, string) (conn net.Conn, err error) {
 		// The transport dials in a goroutine of its own.
 		err = p.clients.catch(func() error {
-			l, _, f := p.reach(h.target, false)
+			l, _, f := p.open(h.target, false)
 			if f != nil {
 				return f
 			}
@@ -91,8 +91,8 @@ func (h *route) newTransport() *http.Transport {
 		})
 		return conn, err
 	})
-	if via, err := p.company().hopFor(h.target); err == nil && via != nil && via.forwards(h.target) {
-		// connect dials the company proxy; this gives requests the form it needs.
+	if via, err := p.upstreams().proxyFor(h.target); err == nil && via != nil && via.forwards(h.target) {
+		// connect dials the upstream proxy; this gives requests the form it needs.
 		t.Proxy = http.ProxyURL(&url.URL{Scheme: "http", Host: via.server.String(), User: via.user})
 	}
 	return t
@@ -103,8 +103,8 @@ func (h *route) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (h *route) serve(w http.ResponseWriter, r *http.Request) {
-	claims := h.claims(r.Header)
-	hasKey, listed := len(claims) > 0, h.lists(r)
+	matches := h.matches(r.Header)
+	hasKey, listed := len(matches) > 0, h.lists(r)
 	var f *failure
 	switch {
 	case r.Header.Get("Upgrade") != "" && !strings.HasPrefix(r.Header.Get("Upgrade"), "h2c"):
@@ -117,7 +117,7 @@ func (h *route) serve(w http.ResponseWriter, r *http.Request) {
 		f = blocked(h.target, fmt.Sprintf("%.20s %.200s is not part of the model's API, so it does not get the key", r.Method, r.URL.EscapedPath()), "")
 		h.proxy.report(h.target, "", f)
 	default:
-		f = h.forward(w, r, claims)
+		f = h.forward(w, r, matches)
 	}
 	if f != nil {
 		writeAPIError(w, f)

@@ -35,9 +35,9 @@ const (
 	socksBadAddress  = 8
 )
 
-func (p *Proxy) serveSOCKS(client *wire, crowded bool) {
+func (p *Proxy) serveSOCKS(client *bufConn, overLimit bool) {
 	if !readSOCKSGreeting(client.r) {
-		client.hangUp([]byte{socksVersion, socksNoMethod})
+		client.closeWith([]byte{socksVersion, socksNoMethod})
 		return
 	}
 	if _, err := client.conn.Write([]byte{socksVersion, socksNoAuth}); err != nil {
@@ -45,11 +45,11 @@ func (p *Proxy) serveSOCKS(client *wire, crowded bool) {
 	}
 	t, code := readSOCKSRequest(client.r)
 	if code != socksOK {
-		client.hangUp(socksReply(code))
+		client.closeWith(socksReply(code))
 		return
 	}
-	if f := p.openTunnel(client, t, crowded, socksReply(socksOK)); f != nil {
-		client.hangUp(socksReply(socksCode(f)))
+	if f := p.openTunnel(client, t, overLimit, socksReply(socksOK)); f != nil {
+		client.closeWith(socksReply(socksCode(f)))
 	}
 }
 

@@ -32,7 +32,7 @@ func newTransport(dial func(context.Context, string, string) (net.Conn, error)) 
 		MaxIdleConnsPerHost:    maxIdle,
 		IdleConnTimeout:        idleTimeout,
 		TLSHandshakeTimeout:    connectTimeout,
-		ResponseHeaderTimeout:  silenceTimeout,
+		ResponseHeaderTimeout:  stallTimeout,
 		MaxResponseHeaderBytes: maxHead,
 	}
 }

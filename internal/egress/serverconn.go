@@ -11,45 +11,45 @@ import (
 	"github.com/usher/usher/internal/policy"
 )
 
-// A link is an open connection to a server, with what the decision rested on.
-type link struct {
+// A serverConn is an open connection to a server, with what the decision rested on.
+type serverConn struct {
 	net.Conn
 	proxy  *Proxy
 	target target
-	addrs  []netip.Addr // the one dialled, or all that the company proxy may pick
-	via    *hop         // set when the peer is a company proxy that awaits absolute URLs
-	reused bool         // it has been idle, so the server may have closed it
+	addrs  []netip.Addr   // the one dialled, or all that the upstream proxy may pick
+	via    *upstreamProxy // set when the peer is an upstream proxy that awaits absolute URLs
+	reused bool           // it has been idle, so the server may have closed it
 }
 
 // Close ends the connection and forgets it.
-func (l *link) Close() error {
+func (l *serverConn) Close() error {
 	l.forget()
 	return l.Conn.Close()
 }
 
-func (l *link) forget() {
+func (l *serverConn) forget() {
 	l.proxy.mu.Lock()
 	defer l.proxy.mu.Unlock()
-	delete(l.proxy.links, l)
+	delete(l.proxy.conns, l)
 }
 
-func (p *Proxy) openLinks() []*link {
+func (p *Proxy) openConns() []*serverConn {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return slices.Collect(maps.Keys(p.links))
+	return slices.Collect(maps.Keys(p.conns))
 }
 
-// reach decides on t and connects to it, or takes an idle link if reuse is set.
+// open decides on t and connects to it, or takes an idle connection if reuse is set.
 // Every protocol ends here. The text says which rule allowed the name.
-func (p *Proxy) reach(t target, reuse bool) (*link, string, *failure) {
+func (p *Proxy) open(t target, reuse bool) (*serverConn, string, *failure) {
 	pol := p.cfg.Policy()
-	d, f := judgeName(pol, t)
+	d, f := checkName(pol, t)
 	if f != nil {
 		return nil, "", f
 	}
 	if reuse {
 		if l := p.idle.take(t); l != nil {
-			if p.review(pol, l) == nil {
+			if p.checkConn(pol, l) == nil {
 				l.reused = true
 				return l, d.Reason, nil
 			}
@@ -61,11 +61,11 @@ func (p *Proxy) reach(t target, reuse bool) (*link, string, *failure) {
 }
 
 // connect reaches a target whose name pol allows.
-func (p *Proxy) connect(pol *policy.Policy, t target) (*link, *failure) {
+func (p *Proxy) connect(pol *policy.Policy, t target) (*serverConn, *failure) {
 	ctx, cancel := context.WithTimeout(p.clients.ctx, connectTimeout)
 	defer cancel()
-	l := &link{proxy: p, target: t}
-	via, err := p.company().hopFor(t)
+	l := &serverConn{proxy: p, target: t}
+	via, err := p.upstreams().proxyFor(t)
 	var f *failure
 	switch {
 	case err != nil:
@@ -80,13 +80,13 @@ func (p *Proxy) connect(pol *policy.Policy, t target) (*link, *failure) {
 	}
 
 	p.mu.Lock()
-	p.links[l] = struct{}{}
+	p.conns[l] = struct{}{}
 	p.mu.Unlock()
-	// A Close or Recheck during the dial did not see this link.
+	// A Close or Recheck during the dial did not see this connection.
 	if p.clients.ctx.Err() != nil {
 		f = unreachable(t, net.ErrClosed)
 	} else if now := p.cfg.Policy(); now != pol {
-		f = p.review(now, l)
+		f = p.checkConn(now, l)
 	}
 	if f != nil {
 		l.Close()
@@ -95,7 +95,7 @@ func (p *Proxy) connect(pol *policy.Policy, t target) (*link, *failure) {
 	return l, nil
 }
 
-func (l *link) dialDirect(ctx context.Context, pol *policy.Policy) *failure {
+func (l *serverConn) dialDirect(ctx context.Context, pol *policy.Policy) *failure {
 	addrs, f := l.proxy.permitted(ctx, pol, l.target)
 	if f != nil {
 		return f
@@ -108,16 +108,16 @@ func (l *link) dialDirect(ctx context.Context, pol *policy.Policy) *failure {
 	return nil
 }
 
-// dialThrough gives the company proxy the name, since its own filter needs it.
+// dialThrough gives the upstream proxy the name, since its own filter needs it.
 // Behind such a proxy the lookup here often fails, which is no reason to stop.
-func (l *link) dialThrough(ctx context.Context, pol *policy.Policy, via *hop) *failure {
+func (l *serverConn) dialThrough(ctx context.Context, pol *policy.Policy, via *upstreamProxy) *failure {
 	l.addrs, _ = l.proxy.lookup(ctx, l.target.host, 2*time.Second)
-	if no := l.proxy.judgeAll(pol, l.target, l.addrs); no != nil {
-		return no
+	if refusal := l.proxy.checkAddresses(pol, l.target, l.addrs); refusal != nil {
+		return refusal
 	}
 	var err error
-	if l.Conn, err = l.proxy.dialHop(ctx, via, l.target); err != nil {
-		return unreachable(l.target, via.blame(err))
+	if l.Conn, err = l.proxy.dialUpstream(ctx, via, l.target); err != nil {
+		return unreachable(l.target, via.wrapError(err))
 	}
 	if via.forwards(l.target) {
 		l.via = via

@@ -22,15 +22,15 @@ import (
 	"github.com/usher/usher/internal/dirs"
 )
 
-// A company holds the proxy settings that the user has outside the sandbox.
-type company struct {
-	http, https *hop                             // nil where there is none
+// upstreams holds the proxy settings that the user has outside the sandbox.
+type upstreams struct {
+	http, https *upstreamProxy                   // nil where there is none
 	needsProxy  func(*url.URL) (*url.URL, error) // nil for what NO_PROXY exempts
 }
 
-// A hop is a company proxy. Its URL may hold a password, so messages name the
+// An upstreamProxy is a company's proxy. Its URL may hold a password, so messages name the
 // variable and never its value.
-type hop struct {
+type upstreamProxy struct {
 	variable string
 	scheme   string
 	server   target
@@ -39,7 +39,7 @@ type hop struct {
 	err      error          // why the variable cannot be used
 }
 
-func readCompany(env dirs.Environ) *company {
+func readUpstreams(env dirs.Environ) *upstreams {
 	first := func(names ...string) (name, value string) {
 		for _, name := range names {
 			if value := strings.TrimSpace(env.Get(name)); value != "" {
@@ -50,14 +50,14 @@ func readCompany(env dirs.Environ) *company {
 	}
 	_, exempt := first("no_proxy", "NO_PROXY")
 	matcher := httpproxy.Config{HTTPProxy: "proxy.invalid", NoProxy: exempt}
-	return &company{
-		http:       parseHop(first("http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY")),
-		https:      parseHop(first("https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY")),
+	return &upstreams{
+		http:       parseUpstream(first("http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY")),
+		https:      parseUpstream(first("https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY")),
 		needsProxy: matcher.ProxyFunc(),
 	}
 }
 
-func parseHop(variable, value string) *hop {
+func parseUpstream(variable, value string) *upstreamProxy {
 	if value == "" {
 		return nil
 	}
@@ -68,14 +68,14 @@ func parseHop(variable, value string) *hop {
 	u, err := url.Parse(value)
 	if err == nil && slices.Contains([]string{"http", "https", "socks5", "socks5h"}, u.Scheme) && !strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
 		if server, err := urlTarget(u); err == nil {
-			return &hop{variable: variable, scheme: u.Scheme, server: server, user: u.User}
+			return &upstreamProxy{variable: variable, scheme: u.Scheme, server: server, user: u.User}
 		}
 	}
-	return &hop{err: fmt.Errorf("%s outside the sandbox is not a proxy's URL; set it to http://, https:// or socks5://[USER:PASSWORD@]HOST:PORT, with the password percent-encoded", variable)}
+	return &upstreamProxy{err: fmt.Errorf("%s outside the sandbox is not a proxy's URL; set it to http://, https:// or socks5://[USER:PASSWORD@]HOST:PORT, with the password percent-encoded", variable)}
 }
 
-// hopFor returns the company proxy to use for t, or nil to go direct.
-func (c *company) hopFor(t target) (*hop, error) {
+// proxyFor returns the upstream proxy to use for t, or nil to go direct.
+func (c *upstreams) proxyFor(t target) (*upstreamProxy, error) {
 	h := c.https
 	if t.plain || t.port == 80 && c.http != nil { // Node tunnels even its http:// requests
 		h = c.http
@@ -89,13 +89,13 @@ func (c *company) hopFor(t target) (*hop, error) {
 	return h, h.err
 }
 
-func (h *hop) isSOCKS() bool { return strings.HasPrefix(h.scheme, "socks") }
+func (h *upstreamProxy) isSOCKS() bool { return strings.HasPrefix(h.scheme, "socks") }
 
 // forwards reports whether t's requests go to h as they are, with no tunnel.
 // Many proxies allow CONNECT to port 443 only.
-func (h *hop) forwards(t target) bool { return t.plain && !h.isSOCKS() }
+func (h *upstreamProxy) forwards(t target) bool { return t.plain && !h.isSOCKS() }
 
-func (h *hop) authorize(header http.Header) {
+func (h *upstreamProxy) authorize(header http.Header) {
 	if h.user != nil {
 		header.Set("Proxy-Authorization", "Basic "+basicToken(h.user))
 	}
@@ -106,23 +106,23 @@ func basicToken(user *url.Userinfo) string {
 	return base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + password))
 }
 
-func (h *hop) blame(err error) error {
+func (h *upstreamProxy) wrapError(err error) error {
 	if dns, ok := errors.AsType[*net.DNSError](err); ok {
 		err = errors.New("looking up its name: " + dns.Err)
 	}
 	return fmt.Errorf("the company proxy in %s: %w", h.variable, err)
 }
 
-// hopRefusal leaves out the proxy's own words, which may quote its credentials.
-func hopRefusal(status int) error {
+// upstreamError leaves out the proxy's own words, which may quote its credentials.
+func upstreamError(status int) error {
 	if status == http.StatusProxyAuthRequired {
 		return errors.New("it wants credentials (407); put a valid USER:PASSWORD@ in that variable")
 	}
 	return fmt.Errorf("it answered %d %s", status, http.StatusText(status))
 }
 
-// dialHop returns a connection through h to t, or just to h if it forwards t.
-func (p *Proxy) dialHop(ctx context.Context, h *hop, t target) (net.Conn, error) {
+// dialUpstream returns a connection through h to t, or just to h if it forwards t.
+func (p *Proxy) dialUpstream(ctx context.Context, h *upstreamProxy, t target) (net.Conn, error) {
 	addrs, err := p.lookup(ctx, h.server.host, lookupTimeout)
 	if err != nil {
 		return nil, err
@@ -132,7 +132,7 @@ func (p *Proxy) dialHop(ctx context.Context, h *hop, t target) (net.Conn, error)
 		return nil, err
 	}
 	keep := context.AfterFunc(ctx, func() { raw.Close() })
-	conn, err := h.greet(raw, t)
+	conn, err := h.handshake(raw, t)
 	if !keep() {
 		err = ctx.Err()
 	}
@@ -143,7 +143,7 @@ func (p *Proxy) dialHop(ctx context.Context, h *hop, t target) (net.Conn, error)
 	return conn, nil
 }
 
-func (h *hop) greet(conn net.Conn, t target) (net.Conn, error) {
+func (h *upstreamProxy) handshake(conn net.Conn, t target) (net.Conn, error) {
 	if h.isSOCKS() {
 		var auth *netproxy.Auth
 		if h.user != nil {
@@ -170,7 +170,7 @@ func (h *hop) greet(conn net.Conn, t target) (net.Conn, error) {
 	h.authorize(header)
 	status, _, err := requestTunnel(conn, t, header)
 	if err == nil && status/100 != 2 {
-		err = hopRefusal(status)
+		err = upstreamError(status)
 	}
 	return conn, err
 }

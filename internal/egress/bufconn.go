@@ -15,57 +15,57 @@ var (
 	readers     = sync.Pool{New: func() any { return bufio.NewReader(nil) }}
 )
 
-// A wire is a connection from which heads are parsed within a limit, and whose
+// A bufConn is a connection from which heads are parsed within a limit, and whose
 // bodies can then bypass the buffer.
-type wire struct {
-	conn net.Conn
-	r    *bufio.Reader
-	room int64 // how much more r may read
+type bufConn struct {
+	conn      net.Conn
+	r         *bufio.Reader
+	readLimit int64 // how much more r may read
 }
 
-func newWire(conn net.Conn) *wire {
-	w := &wire{conn: conn, r: readers.Get().(*bufio.Reader)}
+func newBufConn(conn net.Conn) *bufConn {
+	w := &bufConn{conn: conn, r: readers.Get().(*bufio.Reader)}
 	w.r.Reset(w)
 	return w
 }
 
 // release gives back the buffer. The connection stays open. Do not defer it:
 // after a panic, another goroutine may still be reading.
-func (w *wire) release() {
+func (w *bufConn) release() {
 	w.r.Reset(nil)
 	readers.Put(w.r)
 }
 
 // Read is for w.r alone.
-func (w *wire) Read(b []byte) (int, error) {
-	if w.room <= 0 {
+func (w *bufConn) Read(b []byte) (int, error) {
+	if w.readLimit <= 0 {
 		return 0, errLongHead
 	}
-	n, err := w.conn.Read(b[:min(int64(len(b)), w.room)])
-	w.room -= int64(n)
+	n, err := w.conn.Read(b[:min(int64(len(b)), w.readLimit)])
+	w.readLimit -= int64(n)
 	return n, err
 }
 
-func (w *wire) expectHead(within time.Duration) {
-	w.room = maxHead
+func (w *bufConn) expectHead(within time.Duration) {
+	w.readLimit = maxHead
 	_ = w.conn.SetReadDeadline(time.Now().Add(within))
 }
 
-func (w *wire) expectBody() {
-	w.room = untilEOF
-	_ = w.conn.SetReadDeadline(time.Now().Add(silenceTimeout))
+func (w *bufConn) expectBody() {
+	w.readLimit = untilEOF
+	_ = w.conn.SetReadDeadline(time.Now().Add(stallTimeout))
 }
 
 // take removes up to n bytes from the buffer. They last until the next read.
-func (w *wire) take(n int64) []byte {
+func (w *bufConn) take(n int64) []byte {
 	b, _ := w.r.Peek(int(min(n, int64(w.r.Buffered()))))
 	_, _ = w.r.Discard(len(b))
 	return b
 }
 
-// tunnel joins two wires, starting with what each has read ahead.
-func (g *group) tunnel(a, b *wire) {
-	for _, way := range [][2]*wire{{a, b}, {b, a}} {
+// tunnel joins two connections, starting with what each has read ahead.
+func (g *group) tunnel(a, b *bufConn) {
+	for _, way := range [][2]*bufConn{{a, b}, {b, a}} {
 		dst, src := way[0], way[1]
 		_ = src.conn.SetReadDeadline(time.Time{})
 		if early := src.take(untilEOF); len(early) > 0 {
@@ -78,20 +78,20 @@ func (g *group) tunnel(a, b *wire) {
 }
 
 // refuse answers an HTTP client, and ends the connection.
-func (w *wire) refuse(f *failure) {
+func (w *bufConn) refuse(f *failure) {
 	text := f.Error()
-	w.hangUp(fmt.Appendf(nil, "HTTP/1.1 %d %s\r\n%s: %s\r\nContent-Type: text/plain; charset=utf-8\r\nContent-Length: %d\r\nConnection: close\r\n\r\nusher: %s\n",
+	w.closeWith(fmt.Appendf(nil, "HTTP/1.1 %d %s\r\n%s: %s\r\nContent-Type: text/plain; charset=utf-8\r\nContent-Length: %d\r\nConnection: close\r\n\r\nusher: %s\n",
 		f.status, f.statusText(), errorHeader, text, len("usher: \n")+len(text), text))
 }
 
-// hangUp sends last words. It then reads on for a moment, because closing with
-// unread input resets the connection and the client may lose them.
-func (w *wire) hangUp(last []byte) {
+// closeWith sends a final message. It then reads on for a moment, because closing with
+// unread input resets the connection and the client may lose the message.
+func (w *bufConn) closeWith(last []byte) {
 	_ = w.conn.SetWriteDeadline(time.Now().Add(requestTimeout))
 	if _, err := w.conn.Write(last); err != nil {
 		return
 	}
 	closeWrite(w.conn)
-	_ = w.conn.SetReadDeadline(time.Now().Add(lastWords))
+	_ = w.conn.SetReadDeadline(time.Now().Add(lingerTimeout))
 	_, _ = io.Copy(io.Discard, w.conn)
 }

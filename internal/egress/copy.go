@@ -33,17 +33,17 @@ var (
 func (g *group) join(a, b net.Conn) {
 	oneWay := func(dst, src net.Conn, done chan<- struct{}, otherDone <-chan struct{}) {
 		defer close(done)
-		err := g.catch(func() error { return pump(dst, src, untilEOF) })
+		err := g.catch(func() error { return copyN(dst, src, untilEOF) })
 		if err == nil {
 			closeWrite(dst)
-			_ = dst.SetReadDeadline(time.Now().Add(silenceTimeout))
+			_ = dst.SetReadDeadline(time.Now().Add(stallTimeout))
 			return
 		}
 		// A peer that stopped reading may have said why; let that through first.
 		if op, ok := errors.AsType[*net.OpError](err); ok && op.Op != "read" && !errors.Is(err, net.ErrClosed) {
 			select {
 			case <-otherDone:
-			case <-time.After(lastWords):
+			case <-time.After(lingerTimeout):
 			}
 		}
 		abort(dst)
@@ -55,13 +55,13 @@ func (g *group) join(a, b net.Conn) {
 	<-up
 }
 
-// pump copies n bytes, or untilEOF. A read deadline on src ends it only if
+// copyN copies n bytes, or untilEOF. A read deadline on src ends it only if
 // nothing has moved since the deadline was set.
-func pump(dst, src net.Conn, n int64) error {
+func copyN(dst, src net.Conn, n int64) error {
 	buf := buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(buf)
 	for left, before := n, n; left > 0; {
-		moved, err := pumpOnce(dst, src, buf[:], left)
+		moved, err := copyOnce(dst, src, buf[:], left)
 		left -= moved
 		switch {
 		case err == nil || left == 0 && errors.Is(err, io.EOF):
@@ -69,7 +69,7 @@ func pump(dst, src net.Conn, n int64) error {
 			return nil
 		case errors.Is(err, os.ErrDeadlineExceeded) && left < before:
 			before = left
-			_ = src.SetReadDeadline(time.Now().Add(silenceTimeout))
+			_ = src.SetReadDeadline(time.Now().Add(stallTimeout))
 		default:
 			return err
 		}
@@ -77,7 +77,7 @@ func pump(dst, src net.Conn, n int64) error {
 	return nil
 }
 
-func pumpOnce(dst, src net.Conn, buf []byte, left int64) (int64, error) {
+func copyOnce(dst, src net.Conn, buf []byte, left int64) (int64, error) {
 	n, err := src.Read(buf[:min(int64(len(buf)), left)])
 	if n > 0 {
 		if _, err := dst.Write(buf[:n]); err != nil {
@@ -113,7 +113,7 @@ func closeWrite(c net.Conn) {
 // It sends nothing that could block, such as the alert that closes TLS.
 func abort(c net.Conn) {
 	switch c := c.(type) {
-	case *link:
+	case *serverConn:
 		c.forget()
 		abort(c.Conn)
 	case *tls.Conn:
