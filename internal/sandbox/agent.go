@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -16,52 +15,22 @@ import (
 	"github.com/usher/usher/internal/policy"
 )
 
-// A resident is the agent that a sandbox was opened for.
-type resident struct {
+// An agentSession is the agent that a sandbox was opened for.
+type agentSession struct {
 	*agent.Instance
 	busy sync.Mutex // its configuration serves one turn at a time
 }
 
-// surveyAgent adds the needs of the agent, if there is one. It changes nothing.
-func (d *declaration) surveyAgent() (err error) {
-	var adapter *agent.Adapter
-	switch {
-	case d.opts.Agent != "":
-		if adapter, err = agent.Lookup(d.opts.Agent); err != nil {
-			return fmt.Errorf("--agent: %w", err)
-		}
-	case !d.opts.Bare: // a server gets no model key for having an agent's name
-		adapter = agent.Recognise(d.opts.Command)
-	}
-	// With no jail, an agent keeps its own prompts and its own sandbox.
-	if adapter == nil || d.unconfinedBy != "" && d.opts.Seat == "" {
-		return nil
-	}
-	env := slices.Clone(d.env)
-	for _, entry := range d.opts.Env {
-		if strings.Contains(entry, "=") {
-			env = append(env, entry) // a key given this way stays outside too
-		}
-	}
-	d.agent, err = adapter.Survey(agent.Request{
-		Dirs: d.dirs, Env: env, Workspace: d.startDir(), Seat: d.opts.Seat != "", Provider: d.opts.Provider, Command: d.opts.Command,
-	})
-	if err == nil {
-		d.layers = append(d.layers, d.agent.Layer)
-	}
-	return err
-}
-
 // openAgent starts the agent's routes and prepares its state.
 func (s *Sandbox) openAgent() error {
-	profile := s.declared.Load().agent
+	profile := s.resolved.Load().Agent
 	if profile == nil {
 		return nil
 	}
 	home := agent.Home{Dir: s.privateHome, At: s.privateHome}
 	if s.Confined() {
-		home.At = s.jail.Locate(s.home)
-		if access, by := s.Policy().Access(filepath.Join(s.home, agent.StateDir)); access != policy.Private && by != nil {
+		home.At = s.jail.Locate(s.at.Home)
+		if access, by := s.Policy().Access(filepath.Join(s.at.Home, agent.StateDir)); access != policy.Private && by != nil {
 			return fmt.Errorf("%s keeps its state in the private home, which %s (%s) covers; name directories inside your home, not all of it",
 				profile.Adapter.Name, by.Target, by.Source)
 		}
@@ -71,7 +40,7 @@ func (s *Sandbox) openAgent() error {
 		return err
 	}
 	s.closeWith(instance)
-	s.agent, s.setEnv = &resident{Instance: instance}, append(s.setEnv, instance.Environ(s.environ())...)
+	s.agent, s.setEnv = &agentSession{Instance: instance}, append(s.setEnv, instance.Environ(s.environ())...)
 	return nil
 }
 
@@ -119,7 +88,7 @@ func (s *Sandbox) CheckAgent(ctx context.Context, public bool) (string, error) {
 	}
 	result, err := s.Run(ctx, Command{Argv: append(adapter.Command(), "--version"), Timeout: time.Minute}, 4<<10)
 	if err != nil {
-		return "", cmp.Or(adapter.Installed(s.env), err)
+		return "", cmp.Or(adapter.Installed(s.at.Env), err)
 	}
 	return adapter.Version(string(result.Stdout)+"\n"+string(result.Stderr), public)
 }
@@ -148,7 +117,7 @@ func (s *Sandbox) Turn(ctx context.Context, turn agent.Turn) (agent.Answer, erro
 	}
 	process, err := s.Start(ctx, cmd)
 	if errors.As(err, new(*StartError)) {
-		err = &agent.TurnError{Kind: agent.Misconfigured, Message: cmp.Or(s.Agent().Installed(s.env), err).Error()}
+		err = &agent.TurnError{Kind: agent.Misconfigured, Message: cmp.Or(s.Agent().Installed(s.at.Env), err).Error()}
 	}
 	if err != nil {
 		return agent.Answer{}, err

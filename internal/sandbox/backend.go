@@ -17,6 +17,7 @@ import (
 	"github.com/usher/usher/internal/jail/seatbelt"
 	"github.com/usher/usher/internal/platform"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/sandbox/resolve"
 )
 
 func allBackends(env dirs.Environ) []backend.Backend {
@@ -50,71 +51,62 @@ func backends(name string, env dirs.Environ) ([]backend.Backend, error) {
 	return list, nil
 }
 
-// selfInside returns the path of usher's program as a confined command sees it.
-func selfInside() string {
-	if runtime.GOOS == "linux" {
-		return jail.SelfPath
-	}
-	self, _ := backend.OwnProgram() // the backend reports a failure
-	return self
-}
-
-// A headStart is a jail spawned before the settings are read, as the kernel
+// A prespawned jail is started before the settings are read, as the kernel
 // needs about as long for its namespaces as usher does for the policy.
-type headStart struct {
+type prespawned struct {
 	backend backend.Backend
 	done    chan struct{}
 	jail    backend.Jail
 	err     error
 }
 
-func startAhead(opts Options) *headStart {
-	list, err := backends(opts.Backend, opts.environ())
+func prespawn(opts Options) *prespawned {
+	list, err := backends(opts.Backend, opts.Outside())
 	if err != nil || opts.Unconfined {
-		return &headStart{}
+		return &prespawned{}
 	}
-	h := &headStart{backend: list[0], done: make(chan struct{})}
+	p := &prespawned{backend: list[0], done: make(chan struct{})}
 	go func() {
-		h.jail, h.err = h.backend.Spawn()
-		close(h.done)
+		p.jail, p.err = p.backend.Spawn()
+		close(p.done)
 	}()
-	return h
+	return p
 }
 
-func (h *headStart) spawn(b backend.Backend) (backend.Jail, error) {
-	if h.backend == nil || h.backend.Name() != b.Name() {
+func (p *prespawned) spawn(b backend.Backend) (backend.Jail, error) {
+	if p.backend == nil || p.backend.Name() != b.Name() {
 		return b.Spawn()
 	}
-	<-h.done
-	h.backend = nil
-	return h.jail, h.err
+	<-p.done
+	p.backend = nil
+	return p.jail, p.err
 }
 
 // discard ends the jail if nobody took it.
-func (h *headStart) discard() {
-	if h.backend != nil {
-		if j, err := h.spawn(h.backend); err == nil {
+func (p *prespawned) discard() {
+	if p.backend != nil {
+		if j, err := p.spawn(p.backend); err == nil {
 			j.Close()
 		}
 	}
 }
 
 // confine returns a jail from the first backend that really works here.
-func (d *declaration) confine(ahead *headStart, p *policy.Policy, plan jail.Plan) (backend.Backend, backend.Jail, error) {
-	if d.unconfinedBy != "" {
-		return firstToWork([]backend.Backend{remote.Unconfined{}}, d.env, func(b backend.Backend) (backend.Jail, error) {
-			return raise(ahead, b, p, jail.Bounds{}, plan)
+func confine(early *prespawned, r *resolve.Resolution, plan jail.Plan) (backend.Backend, backend.Jail, error) {
+	if !r.Confined() {
+		return firstToWork([]backend.Backend{remote.Unconfined{}}, r.Env, func(b backend.Backend) (backend.Jail, error) {
+			return startJail(early, b, r.Policy, jail.Bounds{}, plan)
 		})
 	}
-	list, err := backends(d.backend, d.env)
+	list, err := backends(r.Backend, r.Env)
 	if err != nil {
 		return nil, nil, err
 	}
-	set, err := limits.Open(p)
+	set, err := limits.Open(r.Policy)
 	if err != nil {
 		return nil, nil, err
 	}
-	b, j, err := firstToWork(list, d.env, func(b backend.Backend) (backend.Jail, error) { return raise(ahead, b, p, set.Bounds, plan) })
+	b, j, err := firstToWork(list, r.Env, func(b backend.Backend) (backend.Jail, error) { return startJail(early, b, r.Policy, set.Bounds, plan) })
 	if err != nil {
 		return nil, nil, errors.Join(err, set.Close())
 	}
@@ -129,8 +121,8 @@ type limited struct {
 
 func (l limited) Close() error { return errors.Join(l.Jail.Close(), l.set.Close()) }
 
-func raise(ahead *headStart, b backend.Backend, p *policy.Policy, bounds jail.Bounds, plan jail.Plan) (backend.Jail, error) {
-	j, err := ahead.spawn(b)
+func startJail(early *prespawned, b backend.Backend, p *policy.Policy, bounds jail.Bounds, plan jail.Plan) (backend.Jail, error) {
+	j, err := early.spawn(b)
 	if err != nil {
 		return nil, err
 	}
@@ -171,13 +163,4 @@ func firstToWork(list []backend.Backend, env dirs.Environ, try func(backend.Back
 // probePlan is enough to show whether a backend works.
 func probePlan() jail.Plan {
 	return jail.Plan{Workspace: "/", Mounts: []jail.Mount{{Path: "/", Kind: jail.ReadOnly, Source: "/"}}}
-}
-
-// probe names the backend that a launch would use, by trying.
-func (d *declaration) probe(p *policy.Policy) (string, error) {
-	b, j, err := d.confine(&headStart{}, p, probePlan())
-	if err != nil {
-		return "", err
-	}
-	return b.Name(), j.Close()
 }

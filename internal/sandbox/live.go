@@ -1,40 +1,54 @@
 package sandbox
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"slices"
 
 	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/jail/remote"
-	"github.com/usher/usher/internal/locate"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/sandbox/control"
+	"github.com/usher/usher/internal/sandbox/grant"
+	"github.com/usher/usher/internal/sandbox/resolve"
+	"github.com/usher/usher/internal/sandbox/watch"
 )
 
 // A running policy changes in two ways. A revoke, or a change of hosts, is made
 // at once under s.changing: it scans nothing, writes nothing and prints nothing.
 // Whatever needs a scan goes through update, which scans without that lock.
 
-// update enforces what prepare returns. If the policy changes while prepare
-// scans, it starts over, so it never brings back what was revoked meanwhile.
-func (s *Sandbox) update(prepare func(*declaration, *resolution) (*declaration, *resolution, error), commit func(*declaration, *resolution) error) error {
+// Change is Apply for this sandbox's workspace, where relative paths start.
+func (s *Sandbox) Change(_ context.Context, c Change) (Outcome, error) {
+	local := &grant.Local{Name: s.name, Edit: func(e resolve.Edit) control.Reach { return s.beginEdit(e)() }}
+	return grant.ApplyTo(s.resolved.Load().Declaration, c, s.Workspace(), local)
+}
+
+// update commits what next returns. If the policy changes while next scans, it
+// starts over, so it never brings back what was revoked meanwhile.
+func (s *Sandbox) update(next func(*resolve.Resolution) (*resolve.Resolution, error), commit func(*resolve.Resolution) error) error {
 	s.scanning.Lock()
 	defer s.scanning.Unlock()
 	for {
 		s.changing.Lock()
-		revision, d, r := s.revision, s.declared.Load(), s.resolved.Load()
+		revision, old := s.revision, s.resolved.Load()
 		s.changing.Unlock()
-		d, r, err := prepare(d, r)
-		outdated := false
+		r, err := next(old)
+		overtaken := false
 		s.locked(func() {
-			if outdated = s.revision != revision; !outdated && err == nil {
-				err = commit(d, r)
+			overtaken = s.revision != revision
+			if !overtaken && err == nil {
+				err = commit(r)
 			}
 		})
-		if !outdated {
+		if !overtaken {
 			return err
 		}
 	}
+}
+
+func (s *Sandbox) reapply(next func(*resolve.Resolution) (*resolve.Resolution, error)) error {
+	return s.update(next, s.enforce)
 }
 
 func (s *Sandbox) locked(f func()) {
@@ -45,51 +59,75 @@ func (s *Sandbox) locked(f func()) {
 
 // enforce makes a resolution the sandbox's own, even if the jail could apply
 // only a part: the watcher then tries the rest again. The caller holds s.changing.
-func (s *Sandbox) enforce(d *declaration, r *resolution) error {
+func (s *Sandbox) enforce(r *resolve.Resolution) error {
+	if s.ending.Load() {
+		return remote.ErrGone
+	}
 	err := s.jail.Apply(s.plan(r))
 	if errors.Is(err, remote.ErrGone) || s.ending.Load() {
 		return remote.ErrGone
 	}
-	s.declared.Store(d)
-	old := s.resolved.Swap(r)
-	s.unenforced.Store(&err)
-	s.watcher.follow(old, r, err)
+	s.watcher.Follow(s.swap(r), r, err)
 	return err
+}
+
+// swap gives the proxy a resolution, and returns the one before.
+func (s *Sandbox) swap(r *resolve.Resolution) *resolve.Resolution {
+	old := s.resolved.Swap(r)
+	if r.Declaration != old.Declaration {
+		s.proxy.Recheck()
+	}
+	return old
 }
 
 // beginEdit gives an edit its place in the order of changes. finish does
 // whatever may take long.
-func (s *Sandbox) beginEdit(e edit) (finish func() Reach) {
+func (s *Sandbox) beginEdit(e resolve.Edit) (finish func() control.Reach) {
 	if !s.Confined() {
-		return func() Reach { return Reach{Name: s.name, Effect: NotConfined} }
+		return func() control.Reach { return control.Reach{Name: s.name, Effect: control.NotConfined} }
 	}
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	if e.Kind != policy.Host && !e.Remove {
-		pending := &pendingGrant{edit: e}
+		pending := &pendingGrant{Edit: e}
 		s.granting = append(s.granting, pending)
-		return func() Reach {
+		return func() control.Reach {
 			changed, err := s.grant(pending)
 			return s.conclude(e, changed, err)
 		}
 	}
 	s.revision++
 	for _, earlier := range s.granting {
-		earlier.overtaken = earlier.overtaken || e.undoes(earlier.edit)
+		earlier.overtaken = earlier.overtaken || e.Undoes(earlier.Edit)
 	}
-	d, changed := e.applyTo(s.declared.Load())
-	var err error
-	if e.Kind != policy.Host {
-		err = s.revoke(e, d)
-	} else if d != s.declared.Load() {
-		err = s.editHosts(e, d)
+	changed, err := s.editNow(e)
+	return func() control.Reach { return s.conclude(e, changed, err) }
+}
+
+func (s *Sandbox) editNow(e resolve.Edit) ([]string, error) {
+	r, changed, err := s.resolved.Load().EditNow(e)
+	if err != nil {
+		return nil, err
 	}
-	return func() Reach { return s.conclude(e, changed, err) }
+	if e.Kind == policy.Host {
+		s.swap(r)
+		if Has(s.backend.Name(), jail.ProxyOnly) {
+			return changed, nil
+		} // else the jail's profile depends on whether any host is allowed
+	}
+	err = s.enforce(r)
+	for try := 1; try < watch.Attempts && err != nil; try++ {
+		if r, _, err = r.EditNow(e); err != nil {
+			break
+		}
+		err = s.enforce(r)
+	}
+	return changed, err
 }
 
 // A pendingGrant waits for its scan.
 type pendingGrant struct {
-	edit
+	resolve.Edit
 	overtaken bool // by a revoke that came later
 }
 
@@ -97,86 +135,40 @@ func (s *Sandbox) grant(e *pendingGrant) (changed []string, err error) {
 	defer s.locked(func() {
 		s.granting = slices.DeleteFunc(s.granting, func(other *pendingGrant) bool { return other == e })
 	})
-	prepare := func(d *declaration, _ *resolution) (_ *declaration, r *resolution, err error) {
-		if e.Trust {
-			d, changed, err = d.withTrust(s.privateHome)
-		} else {
-			d, changed = e.applyTo(d)
+	err = s.update(func(old *resolve.Resolution) (r *resolve.Resolution, err error) {
+		if r, changed, err = old.Grant(e.Edit, s.privateHome); err != nil {
+			return nil, err
 		}
-		if err == nil {
-			r, err = d.resolve(locate.New())
-		}
-		if err == nil {
-			err = cmp.Or(e.objection(r), s.backend.Check(r.Policy))
-		}
-		return d, r, err
-	}
-	err = s.update(prepare, func(d *declaration, r *resolution) error {
+		return r, s.backend.Check(r.Policy)
+	}, func(r *resolve.Resolution) error {
 		if e.overtaken {
 			return errors.New("a later command took it back")
 		}
-		if err := s.markWritten(r); err != nil {
+		if err := r.MarkWritten(); err != nil {
 			return err
 		}
-		before, old := s.declared.Load(), s.resolved.Load()
-		if err := s.enforce(d, r); err != nil {
-			return errors.Join(err, s.enforce(before, old)) // take back whatever part was made
+		old := s.resolved.Load()
+		if err := s.enforce(r); err != nil {
+			return errors.Join(err, s.enforce(old)) // take back whatever part was made
 		}
 		return nil
 	})
 	return changed, err
 }
 
-func (s *Sandbox) revoke(e edit, d *declaration) (err error) {
-	defer s.proxy.Recheck()
-	for range attempts {
-		old, files := s.resolved.Load(), locate.New()
-		files.Earlier, files.NoScan = old.files, true
-		r, unresolved := d.resolve(files)
-		if unresolved != nil { // the sandbox may have caused that
-			if r, err = e.reresolve(d, old); err != nil {
-				return err
-			}
-		}
-		if err = s.enforce(d, r); err == nil || errors.Is(err, remote.ErrGone) {
-			break
-		}
-	}
-	return err
-}
-
-// attempts allows for files that change between a look and the mount.
-const attempts = 3
-
-func (s *Sandbox) editHosts(e edit, d *declaration) error {
-	r, err := e.reresolve(d, s.resolved.Load())
-	if err == nil {
-		err = e.objection(r)
-	}
-	if err == nil {
-		s.declared.Store(d)
-		s.resolved.Store(r)
-		s.proxy.Recheck()
-	}
-	if err == nil && !Has(s.backend.Name(), jail.ProxyOnly) {
-		err = s.enforce(d, r) // its profile depends on whether any host is allowed
-	}
-	return err
-}
-
 // conclude says what an edit did, and tells the sandbox's subscribers.
-func (s *Sandbox) conclude(e edit, changed []string, err error) Reach {
-	reach := Reach{Name: s.name, Effect: Now, Changed: changed}
+func (s *Sandbox) conclude(e resolve.Edit, changed []string, err error) control.Reach {
+	reach := control.Reach{Name: s.name, Effect: control.Now, Changed: changed}
 	switch {
 	case errors.Is(err, remote.ErrGone):
-		return Reach{Name: s.name, Effect: ended}
+		return control.Reach{Name: s.name, Effect: control.Ended}
 	case err != nil:
-		reach = Reach{Name: s.name, Effect: Failed, Error: err.Error()}
+		reach = control.Reach{Name: s.name, Effect: control.Failed, Error: err.Error()}
 	default:
 		s.describeEdit(e, &reach)
 	}
 	if len(changed) > 0 && (err == nil || e.Remove) {
-		s.events.emit(Event{Kind: Changed, Message: e.describe(changed)})
+		s.events.Emit(Event{Kind: Changed, Message: e.Describe(changed)})
 	}
 	return reach
 }

@@ -22,7 +22,7 @@ import (
 
 // openNetwork starts the proxy and the relays for single ports.
 func (s *Sandbox) openNetwork() (err error) {
-	s.proxy, err = egress.NewProxy(egress.Config{Policy: s.Policy, Report: s.reportConnection, Panic: s.ReportPanic, Env: s.env})
+	s.proxy, err = egress.NewProxy(egress.Config{Policy: s.Policy, Report: s.reportConnection, Panic: s.ReportPanic, Env: s.at.Env})
 	if err != nil {
 		return err
 	}
@@ -54,7 +54,7 @@ func (s *Sandbox) openNetwork() (err error) {
 		return fmt.Errorf("open the proxy: %w", err)
 	}
 	go s.proxy.Serve(l) //nolint:errcheck // it ends when the proxy is closed
-	own := dirs.Environ(s.Policy().Environ(s.env))
+	own := dirs.Environ(s.Policy().Environ(s.at.Env))
 	for _, entry := range egress.Environ(l.Addr().String()) {
 		const java = "JAVA_TOOL_OPTIONS" // the only one that holds more than the proxy
 		if options := own.Get(java); options != "" && strings.HasPrefix(entry, java+"=") {
@@ -71,7 +71,7 @@ func (s *Sandbox) reportConnection(e egress.Event) {
 	if event.Message = "refused a connection to " + target + ": " + e.Reason; e.Allowed {
 		event.Kind, event.Message, event.Hint = Allowed, "connected to "+target+": "+e.Reason, ""
 	}
-	s.events.emit(event)
+	s.events.Emit(event)
 }
 
 // Serve runs a handler outside the jail until the sandbox closes, and returns

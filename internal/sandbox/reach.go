@@ -9,14 +9,16 @@ import (
 	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/printable"
+	"github.com/usher/usher/internal/sandbox/control"
+	"github.com/usher/usher/internal/sandbox/resolve"
 	"github.com/usher/usher/internal/settings"
 )
 
 // describeEdit adds to a reach all that falls short of "in force now".
-func (s *Sandbox) describeEdit(e edit, reach *Reach) {
+func (s *Sandbox) describeEdit(e resolve.Edit, reach *control.Reach) {
 	r, outdated := s.resolved.Load(), plans(s.jail.Outdated())
 	if e.Kind != policy.Host && len(reach.Changed) > 0 && !s.jail.Live() {
-		reach.Effect = NextCommand
+		reach.Effect = control.NextCommand
 	}
 	note := func(text string) { reach.Notes = append(reach.Notes, text) }
 	switch {
@@ -49,9 +51,9 @@ func (s *Sandbox) describeEdit(e edit, reach *Reach) {
 }
 
 // describeTrust names the project's grants that only a launch can give or take.
-func (s *Sandbox) describeTrust(e edit, reach *Reach, outdated plans) {
-	fixed := slices.Clone(s.declared.Load().fixedAtLaunch)
-	if _, err := os.Lstat(filepath.Join(s.workspace, settings.MCPFile)); err == nil && s.agent != nil {
+func (s *Sandbox) describeTrust(e resolve.Edit, reach *control.Reach, outdated plans) {
+	fixed := slices.Clone(s.resolved.Load().FixedAtLaunch)
+	if _, err := os.Lstat(filepath.Join(s.at.Workspace, settings.MCPFile)); err == nil && s.agent != nil {
 		fixed = append(fixed, "the servers in "+settings.MCPFile)
 	}
 	if !e.Remove {
@@ -84,12 +86,9 @@ func (all plans) allow(at string, write bool) bool {
 	})
 }
 
-// A Holder is a process that still has a file open, or a directory as its own.
-type Holder = jail.Holder
-
 // holders returns one entry for each process that holds something in dir that
 // it could no longer open for writing.
-func (s *Sandbox) holders(dir string, r *resolution) []Holder {
-	found := slices.DeleteFunc(s.jail.Holders(dir), func(h Holder) bool { return r.CanWrite(h.Path, dir).Allowed })
-	return slices.CompactFunc(found, func(a, b Holder) bool { return a.PID == b.PID })
+func (s *Sandbox) holders(dir string, r *resolve.Resolution) []jail.Holder {
+	found := slices.DeleteFunc(s.jail.Holders(dir), func(h jail.Holder) bool { return r.CanWrite(h.Path, dir).Allowed })
+	return slices.CompactFunc(found, func(a, b jail.Holder) bool { return a.PID == b.PID })
 }

@@ -9,17 +9,20 @@ import (
 	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/jail/remote"
 	"github.com/usher/usher/internal/panics"
+	"github.com/usher/usher/internal/sandbox/control"
 )
 
 // List returns the user's running sandboxes.
 func List(d dirs.Dirs) ([]Info, error) {
-	all, err := addresses(d)
-	return askAll(all, controlRequest{}, func(a address, reply controlReply, err error) Info {
-		if err != nil {
-			return Info{Name: a.name, Problem: err.Error()}
+	all, err := control.List(d)
+	running := []Info{}
+	for _, a := range control.AskAll(all, control.Request{}) {
+		if a.Failure != nil {
+			a.Info = Info{Name: a.Name, Problem: a.Failure.Error()}
 		}
-		return reply.Info
-	}), err
+		running = append(running, a.Info)
+	}
+	return running, err
 }
 
 // A Remote is another process's sandbox. Closing it ends the commands that
@@ -32,16 +35,16 @@ type Remote struct {
 
 // Dial connects to the running sandbox of that name.
 func Dial(d dirs.Dirs, name string) (*Remote, error) {
-	all, err := addresses(d)
+	all, err := control.List(d)
 	if err != nil {
 		return nil, err
 	}
 	for _, a := range all {
-		if a.name != name {
+		if a.Name != name {
 			continue
 		}
-		reply, files, err := a.ask(controlRequest{Attach: true})
-		if errors.Is(err, errEnded) {
+		reply, files, err := a.Ask(control.Request{Attach: true})
+		if errors.Is(err, control.ErrEnded) {
 			continue
 		} else if err != nil {
 			return nil, fmt.Errorf("sandbox %s: %w", name, err)
@@ -58,7 +61,7 @@ func Dial(d dirs.Dirs, name string) (*Remote, error) {
 			environ: func() []string { return reply.Env },
 			report:  func(*panics.Error) {}, // Wait returns it
 			refusals: func(since time.Time) []Event {
-				reply, _, _ := a.ask(controlRequest{Refusals: since}) // they are in the log too
+				reply, _, _ := a.Ask(control.Request{Refusals: since}) // they are in the log too
 				return reply.Refusals
 			},
 		}}, nil

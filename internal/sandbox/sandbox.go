@@ -1,52 +1,56 @@
 // Package sandbox is the one door to confinement. It loads the settings,
 // resolves the policy, starts the jail with its proxy, applies grants live,
-// and closes it all. Every host is a translation onto this package.
+// and closes it all. Every front end is a translation onto this package.
 package sandbox
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/usher/usher/internal/egress"
-	"github.com/usher/usher/internal/gitdir"
 	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/jail/backend"
 	"github.com/usher/usher/internal/jail/seatbelt"
-	"github.com/usher/usher/internal/locate"
+	"github.com/usher/usher/internal/panics"
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/reexec"
+	"github.com/usher/usher/internal/sandbox/control"
+	"github.com/usher/usher/internal/sandbox/event"
+	"github.com/usher/usher/internal/sandbox/home"
+	"github.com/usher/usher/internal/sandbox/resolve"
+	"github.com/usher/usher/internal/sandbox/watch"
 )
 
 // A Sandbox is a named, running jail with its proxy and its log.
 type Sandbox struct {
 	Launcher
-	site
 
+	at      resolve.Location
 	name    string
 	started time.Time
 	backend backend.Backend
 	jail    backend.Jail
 	proxy   *egress.Proxy
-	events  *events
-	watcher *watcher
-	agent   *resident
+	events  *event.Bus
+	watcher *watch.Watcher
+	agent   *agentSession
 	// privateHome is the directory outside that backs the private home.
 	privateHome string
 	// setEnv holds the variables that usher itself sets for every command.
 	setEnv []string
 
-	scanning   sync.Mutex // lets one update run at a time
-	changing   sync.Mutex // held while the policy changes, and never during a scan
-	revision   int        // counts the changes that an update must not undo
-	granting   []*pendingGrant
-	declared   atomic.Pointer[declaration]
-	resolved   atomic.Pointer[resolution]
-	unenforced atomic.Pointer[error] // why the jail does not match resolved
+	scanning sync.Mutex // lets one update run at a time
+	changing sync.Mutex // held while the policy changes, and never during a scan
+	revision int        // counts the changes that an update must not undo
+	granting []*pendingGrant
+	resolved atomic.Pointer[resolve.Resolution]
 
 	closing sync.Mutex
 	closers []func() error // run last to first
@@ -56,120 +60,156 @@ type Sandbox struct {
 // Open starts a sandbox with no command in it yet. If the policy cannot be
 // enforced, it fails.
 func Open(ctx context.Context, opts Options) (_ *Sandbox, err error) {
-	ahead := startAhead(opts)
-	defer ahead.discard()
+	early := prespawn(opts)
+	defer early.discard()
 	s := &Sandbox{started: time.Now()}
 	defer func() {
 		if err != nil {
 			s.Close()
 		}
 	}()
-	if s.site, err = findSite(opts); err != nil {
+	if s.at, err = resolve.Locate(opts); err != nil {
 		return nil, err
 	}
-	if err := s.makeOwnDirs(); err != nil {
+	if err := s.at.MakeOwnDirs(); err != nil {
+		return nil, err
+	}
+	if s.name, err = control.Name(s.at); err != nil {
 		return nil, err
 	}
 	// A grant saved from now on finds the socket, and one saved before is read below.
-	control, err := s.claimName()
-	if err != nil {
+	var socket *control.Socket
+	if !opts.Bare {
+		if socket, err = control.Listen(s.at, s.name); err != nil {
+			return nil, err
+		}
+		s.closeWith(socket)
+	}
+	s.events = event.NewBus(s.at.Dirs, s.name)
+	if err := s.start(ctx, early); err != nil {
 		return nil, err
 	}
-	s.events = newEvents(s.dirs, s.name)
-	if err := s.start(ctx, ahead); err != nil {
-		return nil, err
+	if socket != nil {
+		s.jail.RemoveIfOrphaned(socket.Path)
+		go socket.Serve(s.handle, s.events)
 	}
-	if control != nil {
-		s.jail.RemoveIfOrphaned(control.path)
-		go s.serveControl(control)
-	}
-	s.events.emit(Event{Kind: Launched, Message: s.describeLaunch()})
+	s.events.Emit(Event{Kind: Launched, Message: s.describeLaunch()})
 	s.onClose(func() error {
-		s.events.emit(Event{Kind: Exited, Message: "closed after " + time.Since(s.started).Round(time.Millisecond).String()})
+		s.events.Emit(Event{Kind: Exited, Message: "closed after " + time.Since(s.started).Round(time.Millisecond).String()})
 		return nil
 	})
 	return s, nil
 }
 
-func (s *Sandbox) start(ctx context.Context, ahead *headStart) error {
-	s.privateHome = s.homePath()
-	if s.checkWorkspace() == nil {
-		if err := s.claimHome(); err != nil {
+func (s *Sandbox) start(ctx context.Context, early *prespawned) error {
+	s.privateHome = home.Path(s.at.Dirs, s.at.HomeOwner())
+	if s.at.CheckWorkspace() == nil {
+		claim, err := home.Claim(s.at.Dirs, s.at.HomeOwner())
+		if err != nil {
 			return err
 		}
+		s.closeWith(claim)
 	}
-	d, err := declare(ctx, s.site, s.privateHome)
+	d, err := resolve.Declare(ctx, s.at, s.privateHome)
 	if err != nil {
 		return err
 	}
-	if !s.opts.Bare && d.unconfinedBy == "" {
-		if err := gitdir.WriteConfig(d.gitRequest(nil), s.privateHome); err != nil {
-			d.layers[0].Warn("git", "your git settings are not available inside: %v", err)
-		}
+	if !d.Options.Bare && d.Confined() {
+		d.WriteGitConfig(s.privateHome)
 	}
-	r, err := d.resolve(locate.New())
+	r, err := d.Resolve()
 	if err != nil {
 		return err
 	}
-	d.layers = relaxed(d.layers)
-	s.declared.Store(d)
+	d.Relax()
 	s.resolved.Store(r)
 	plan := s.plan(r)
 	var meanwhile sync.WaitGroup
-	if d.unconfinedBy == "" {
-		meanwhile.Go(func() { s.watcher = s.newWatcher(r) })
+	if d.Confined() {
+		meanwhile.Go(func() {
+			s.watcher = watch.New(watch.Sandbox{Events: s.events, Current: s.resolved.Load, Update: s.reapply})
+		})
 	}
-	s.backend, s.jail, err = d.confine(ahead, r.Policy, plan)
-	if meanwhile.Wait(); err != nil {
+	s.backend, s.jail, err = confine(early, r, plan)
+	meanwhile.Wait()
+	if err != nil {
 		return err
 	}
-	s.Launcher = Launcher{starter: s.jail, dir: s.startDir(), environ: s.environ, refusals: s.events.refusals, report: s.ReportPanic}
+	s.Launcher = Launcher{starter: s.jail, dir: s.Workspace(), environ: s.environ, refusals: s.events.Refusals, report: s.ReportPanic}
 	if err := s.openNetwork(); err != nil {
 		return err
 	}
-	if err := s.openAgent(); err != nil {
+	if err := s.openAgent(); err != nil || !d.Confined() {
 		return err
 	}
-	if !s.Confined() {
-		return nil
-	}
-	if err := s.markWritten(r); err != nil {
+	if err := r.MarkWritten(); err != nil {
 		return err
 	}
-	s.watcher.start()
+	s.watcher.Start(s.jail, Has(s.backend.Name(), jail.LastingCovers))
 	return nil
 }
 
-func (s *Sandbox) plan(r *resolution) jail.Plan {
-	return backend.Build(r.Policy, r.files, r.files.Find(s.privateHome).Path, s.dirs.Home, s.spelled)
+func (s *Sandbox) plan(r *resolve.Resolution) jail.Plan {
+	return backend.Build(r.Policy, r.Files, r.Files.Find(s.privateHome).Path, r.Dirs.Home, r.Spelled)
+}
+
+// describeLaunch leaves out the command's arguments, which may hold secrets.
+func (s *Sandbox) describeLaunch() string {
+	parts := []string{s.at.Options.Host}
+	if len(s.at.Options.Command) > 0 {
+		parts = append(parts, policy.Quote(s.at.Options.Command[0]))
+	}
+	how := "backend " + s.backend.Name() + ", policy " + s.Policy().Digest()[:19]
+	if !s.Confined() {
+		how = "UNCONFINED by " + s.resolved.Load().UnconfinedBy
+	}
+	return fmt.Sprintf("%s in %s (%s)", strings.Join(parts, " "), s.at.StartDir(), how)
 }
 
 // environ returns the variables of a command, later entries overriding.
 func (s *Sandbox) environ() []string {
 	if !s.Confined() {
-		return slices.Concat(s.env, s.setEnv)
+		return slices.Concat(s.at.Env, s.setEnv)
 	}
-	base := []string{"PATH=/usr/local/bin:/usr/bin:/bin", "HOME=" + s.jail.Locate(s.dirs.Home)}
-	return slices.Concat(base, seatbelt.TempEnviron(s.jail.Locate(policy.TempDir)), s.Policy().Environ(s.env), s.setEnv, []string{"USHER_SANDBOX=" + s.name})
+	base := []string{"PATH=/usr/local/bin:/usr/bin:/bin", "HOME=" + s.jail.Locate(s.at.Dirs.Home)}
+	return slices.Concat(base, seatbelt.TempEnviron(s.jail.Locate(policy.TempDir)), s.Policy().Environ(s.at.Env), s.setEnv, []string{"USHER_SANDBOX=" + s.name})
 }
 
 // Name returns what ps and exec know the sandbox by.
 func (s *Sandbox) Name() string { return s.name }
 
 // Workspace returns the real path at which commands start.
-func (s *Sandbox) Workspace() string { return s.startDir() }
+func (s *Sandbox) Workspace() string { return s.at.StartDir() }
 
 // Policy returns the policy in force.
 func (s *Sandbox) Policy() *policy.Policy { return s.resolved.Load().Policy }
 
 // Confined is false when the user has turned confinement off.
-func (s *Sandbox) Confined() bool { return s.declared.Load().unconfinedBy == "" }
+func (s *Sandbox) Confined() bool { return s.resolved.Load().Confined() }
 
 // Plugins returns the directories of the plugins to start in this sandbox.
-func (s *Sandbox) Plugins() []string { return slices.Clone(s.declared.Load().plugins) }
+func (s *Sandbox) Plugins() []string { return slices.Clone(s.resolved.Load().Plugins) }
 
 // Dirs returns the writable roots in force, the workspace among them.
 func (s *Sandbox) Dirs() []policy.Rule { return s.Report().Grants(policy.Write) }
+
+// Warnings returns what a launch should tell the user.
+func (s *Sandbox) Warnings() []policy.Note { return s.resolved.Load().Warnings() }
+
+// Subscribe calls f for each event until it is cancelled, as event.Bus describes.
+func (s *Sandbox) Subscribe(f func(Event)) (cancel func()) { return s.events.Subscribe(f) }
+
+// OnAlert calls f for each alert until the sandbox closes. Nothing waits for it.
+func (s *Sandbox) OnAlert(f func(Event)) {
+	stop := s.events.OnAlert(f)
+	s.onClose(func() error {
+		stop()
+		return nil
+	})
+}
+
+// ReportPanic logs a bug that was met while serving the sandbox, and alerts the user.
+func (s *Sandbox) ReportPanic(bug *panics.Error) { s.events.ReportPanic(bug) }
 
 // Helper returns the argv that runs usher itself inside, as a helper.
 func (s *Sandbox) Helper(h reexec.Helper, args ...string) []string {
@@ -201,7 +241,8 @@ func (s *Sandbox) Close() error {
 		errs = append(errs, s.jail.Close())
 	}
 	if s.watcher != nil {
-		s.watcher.close() // its last look must come after the last process
+		s.locked(func() {}) // waits for a change that began before the end
+		s.watcher.Close()   // its last look must come after the last process
 	}
 	for _, f := range slices.Backward(s.closers) {
 		errs = append(errs, f())

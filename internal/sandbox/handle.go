@@ -1,0 +1,60 @@
+package sandbox
+
+import (
+	"os"
+
+	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/sandbox/control"
+)
+
+// handle answers another usher process.
+func (s *Sandbox) handle(req control.Request) func() (control.Reply, []*os.File, error) {
+	var finishEdit func() control.Reach
+	if req.Edit != nil {
+		finishEdit = s.beginEdit(*req.Edit)
+	}
+	return func() (reply control.Reply, _ []*os.File, err error) {
+		opts := s.at.Options
+		reply.Info = Info{
+			Name: s.name, PID: os.Getpid(), Host: opts.Host, Seat: opts.Seat, Backend: s.backend.Name(),
+			Workspace: s.Workspace(), Command: opts.Command, Started: s.started,
+		}
+		switch {
+		case req.Edit != nil:
+			reply.Reach = finishEdit()
+		case req.Attach:
+			f, err := s.jail.Attach()
+			if err != nil {
+				return reply, nil, err
+			}
+			reply.Env = s.environ()
+			return reply, []*os.File{f}, nil
+		case req.Inspect != nil:
+			err = s.inspect(*req.Inspect, &reply)
+		case !req.Refusals.IsZero():
+			reply.Refusals = s.events.Refusals(req.Refusals)
+		default:
+			reply.Info.Digest = s.Policy().Digest()
+		}
+		return reply, nil, err
+	}
+}
+
+// inspect first catches up with the settings and the files, so that the answer
+// does not depend on when the watcher last looked.
+func (s *Sandbox) inspect(q Question, reply *control.Reply) (err error) {
+	var awaiting []policy.Rule
+	if s.Confined() {
+		awaiting = s.watcher.CatchUp()
+	}
+	switch q.Access {
+	case "":
+		reply.Report = s.Report()
+		reply.Report.Rules = append(reply.Report.Rules, awaiting...)
+	case "net":
+		reply.Decision, err = s.WhyNet(q.Target)
+	default:
+		reply.Decision = s.WhyPath(q.Access == "write", q.Target)
+	}
+	return err
+}

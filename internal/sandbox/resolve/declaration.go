@@ -1,0 +1,156 @@
+// Package resolve turns a sandbox's options and settings into its policy, makes
+// edits in that, and explains it. It starts no jail.
+package resolve
+
+import (
+	"context"
+	"runtime"
+	"slices"
+
+	"github.com/usher/usher/internal/agent"
+	"github.com/usher/usher/internal/egress"
+	"github.com/usher/usher/internal/gitdir"
+	"github.com/usher/usher/internal/jail"
+	"github.com/usher/usher/internal/jail/backend"
+	"github.com/usher/usher/internal/locate"
+	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/settings"
+	"github.com/usher/usher/internal/toolchain"
+)
+
+// A Declaration is everything that was asked for, read once at launch.
+type Declaration struct {
+	Location
+	layers   []policy.Layer
+	files    []string // the settings files behind them
+	Plugins  []string
+	Agent    *agent.Profile // nil if none is recognised
+	Backend  string
+	readOnly bool
+	// UnconfinedBy says what turned confinement off, if anything did.
+	UnconfinedBy string
+	// trusted holds the source of each grant that rests on trust in the project.
+	trusted []string
+	// FixedAtLaunch names what the last change of trust could not change.
+	FixedAtLaunch []string
+}
+
+// Declare reads the flags and the settings. Package tools get their settings
+// in privateHome, unless it is "".
+func Declare(ctx context.Context, s Location, privateHome string) (*Declaration, error) {
+	opts := s.Options
+	flags, err := s.flagLayer()
+	if err != nil {
+		return nil, err
+	}
+	loaded, err := s.LoadSettings()
+	if err != nil {
+		return nil, err
+	}
+	d := &Declaration{Location: s, files: loaded.Files, trusted: projectSources(loaded), Backend: loaded.Backend, readOnly: opts.ReadOnly || loaded.ReadOnly}
+	if opts.Backend != "" {
+		d.Backend = opts.Backend
+	}
+	if opts.Seat == "" && !opts.Bare {
+		d.UnconfinedBy, d.Plugins = loaded.DisabledBy, loaded.Plugins
+	}
+	if opts.Unconfined {
+		d.UnconfinedBy = "--unconfined"
+	}
+	if d.UnconfinedBy == "" {
+		if err := s.CheckWorkspace(); err != nil {
+			return nil, err
+		}
+	}
+	for _, dir := range opts.Plugins {
+		d.Plugins = append(d.Plugins, s.Dirs.Abs(dir, s.Cwd))
+	}
+	for _, dir := range d.Plugins {
+		flags.Rules = append(flags.Rules, policy.Rule{Kind: policy.Read, Target: dir, Source: "plugin", Additive: true, Required: true})
+	}
+	d.layers = slices.Concat([]policy.Layer{s.workspaceLayer()}, loaded.Layers, opts.Layers, []policy.Layer{flags})
+	if registries := append(loaded.Registries, opts.registryRules()...); len(registries) > 0 {
+		request := toolchain.Request{Dirs: s.Dirs, Env: s.Env, Roots: locate.New().Roots(d.layers...), Home: privateHome}
+		layer, err := toolchain.Registries(ctx, request, registries)
+		if err != nil {
+			return nil, err
+		}
+		d.layers = slices.Insert(d.layers, 1, layer)
+	}
+	return d, d.surveyAgent()
+}
+
+// DeclareSettings reads only the settings files, and so runs and scans nothing.
+// If one is broken, the error comes with a declaration that has no rules.
+func DeclareSettings(s Location) (*Declaration, error) {
+	d := &Declaration{Location: s}
+	loaded, err := s.LoadSettings()
+	if err == nil {
+		d.layers = append([]policy.Layer{s.workspaceLayer()}, loaded.Layers...)
+	}
+	return d, err
+}
+
+// Confined is false when the user has turned confinement off.
+func (d *Declaration) Confined() bool { return d.UnconfinedBy == "" }
+
+// WriteGitConfig gives git the user's settings in the private home.
+func (d *Declaration) WriteGitConfig(privateHome string) {
+	if err := gitdir.WriteConfig(d.gitRequest(nil), privateHome); err != nil {
+		d.layers[0].Warn("git", "your git settings are not available inside: %v", err)
+	}
+}
+
+// SettingsRequest says which settings files are read.
+func (s *Location) SettingsRequest() settings.Request {
+	req := settings.Request{Dirs: s.Dirs, Env: s.Env, Workspace: s.Workspace, NoImport: s.Options.NoImport, Seat: s.Options.Seat}
+	for _, file := range s.Options.Settings {
+		req.Named = append(req.Named, s.Dirs.Abs(file, s.Cwd))
+	}
+	if s.Options.Bare {
+		req.Workspace, req.Seat, req.OnlyNamedGrant = "", "", true
+	}
+	return req
+}
+
+// LoadSettings reads the settings files as they are now.
+func (s *Location) LoadSettings() (*settings.Loaded, error) {
+	return settings.Load(s.SettingsRequest())
+}
+
+func (d *Declaration) gitRequest(roots []string) gitdir.Request {
+	req := gitdir.Request{
+		Dirs: d.Dirs, Env: d.Env, Workspace: d.Workspace, Roots: roots,
+		Connect: []string{SelfInside(), egress.Connect.Arg()}, SSHAgent: d.sshAgent(),
+	}
+	if d.Options.Seat != "" || d.Options.Bare {
+		req.Workspace = "" // no repository around it was approved
+	}
+	return req
+}
+
+// sshAgent reports whether the socket of the user's SSH agent is granted.
+func (d *Declaration) sshAgent() bool {
+	socket := d.Env.Get("SSH_AUTH_SOCK")
+	return socket != "" && d.declares(policy.Socket, func(target string) bool {
+		files := locate.New()
+		return files.Find(target).Path == files.Find(socket).Path
+	})
+}
+
+func (d *Declaration) declares(kind policy.Kind, match func(target string) bool) bool {
+	return slices.ContainsFunc(d.layers, func(layer policy.Layer) bool {
+		return slices.ContainsFunc(layer.Rules, func(r policy.Rule) bool {
+			return r.Kind == kind && r.Active() && (match == nil || match(r.Target))
+		})
+	})
+}
+
+// SelfInside returns the path of usher's program as a confined command sees it.
+func SelfInside() string {
+	if runtime.GOOS == "linux" {
+		return jail.SelfPath
+	}
+	self, _ := backend.OwnProgram() // the backend reports a failure
+	return self
+}

@@ -1,0 +1,159 @@
+package resolve
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/usher/usher/internal/locate"
+	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/printable"
+)
+
+// UnsavedSource is the source of a live grant that was not saved.
+const UnsavedSource = "granted live, not saved"
+
+// An Edit is a change that has been checked, on its way to a running sandbox.
+type Edit struct {
+	Kind    policy.Kind
+	Remove  bool
+	Targets []string // real paths, or normalised hosts
+	Source  string
+	// Trust stands for all of the project's grants, in place of Kind and Targets.
+	Trust bool
+}
+
+// removes reports whether the edit takes a rule away.
+func (e Edit) removes(r policy.Rule, d *Declaration, files *locate.Locator) bool {
+	if e.Trust {
+		return r.Active() && slices.Contains(d.trusted, r.Source)
+	}
+	return r.Kind == e.Kind && r.Source != workspaceSource && slices.Contains(e.Targets, canonical(r, files))
+}
+
+// Undoes reports whether the edit takes back a part of an earlier grant.
+func (e Edit) Undoes(grant Edit) bool {
+	shared := slices.ContainsFunc(e.Targets, func(target string) bool { return slices.Contains(grant.Targets, target) })
+	return e.Remove && (shared || e.Trust && grant.Trust)
+}
+
+// Describe words an edit for the log.
+func (e Edit) Describe(changed []string) string {
+	if e.Remove {
+		return "removed " + strings.Join(changed, ", ")
+	}
+	return "granted " + strings.Join(changed, ", ")
+}
+
+// fold returns copies of the layers with the edit made.
+func (e Edit) fold(d *Declaration, layers []policy.Layer) []policy.Layer {
+	layers = slices.Clone(layers)
+	if e.Remove {
+		files := locate.New()
+		for i, layer := range layers {
+			layers[i].Rules = slices.DeleteFunc(slices.Clone(layer.Rules), func(r policy.Rule) bool {
+				return e.removes(r, d, files) && !needsLaunch(r)
+			})
+		}
+		return layers
+	}
+	added := policy.Layer{Origin: policy.User}
+	for _, target := range e.Targets {
+		if e.Kind == policy.Write {
+			added, _ = policy.AddDirs(added, "", policy.Rule{Target: target, Source: e.Source, NoFollow: true})
+		} else {
+			added.Add(e.Kind, e.Source, target)
+		}
+	}
+	// Early, so that of two equal rules this one gives the source.
+	return slices.Insert(layers, min(1, len(layers)), added)
+}
+
+// applyTo returns the declaration after the edit, and the targets for which
+// that made a difference.
+func (e Edit) applyTo(d *Declaration) (*Declaration, []string) {
+	if e.Trust {
+		return e.distrust(d)
+	}
+	changed := slices.DeleteFunc(slices.Clone(e.Targets), func(target string) bool { return (d.GrantOf(e.Kind, target) != nil) != e.Remove })
+	if len(changed) == 0 && (e.Remove || e.Source == UnsavedSource) {
+		return d, nil
+	}
+	next := *d
+	next.layers = e.fold(d, d.layers)
+	return &next, changed
+}
+
+// Grant returns the resolution with a grant made, and the targets that are new.
+// It scans the files.
+func (d *Declaration) Grant(e Edit, privateHome string) (r *Resolution, changed []string, err error) {
+	if e.Trust {
+		d, changed, err = d.withTrust(privateHome)
+	} else {
+		d, changed = e.applyTo(d)
+	}
+	if err == nil {
+		r, err = d.Resolve()
+	}
+	if err == nil {
+		err = e.objection(r)
+	}
+	return r, changed, err
+}
+
+// EditNow makes a revoke, or a change of hosts. It scans no pattern, and
+// nothing that a sandbox writes can make it fail.
+func (r *Resolution) EditNow(e Edit) (_ *Resolution, changed []string, err error) {
+	d, changed := e.applyTo(r.Declaration)
+	if e.Kind != policy.Host {
+		files := locate.New()
+		files.Earlier, files.NoScan = r.Files, true
+		if next, err := d.resolve(files); err == nil {
+			return next, changed, nil
+		}
+	} else if d == r.Declaration {
+		return r, nil, nil
+	}
+	// The built-in rules stay as they are, so no file is looked at.
+	next := *r
+	next.Declaration, next.all, next.located = d, e.fold(d, r.all), e.fold(d, r.located)
+	if next.Policy, err = policy.Resolve(r.Frame(), next.located...); err != nil {
+		return nil, nil, err
+	}
+	return &next, changed, e.objection(&next)
+}
+
+// canonical returns a rule's target in the form that an edit names it by.
+func canonical(r policy.Rule, files *locate.Locator) string {
+	if r.Kind == policy.Host {
+		if pattern, err := policy.ParseHost(r.Target); err == nil {
+			return pattern.String()
+		}
+	} else if r.Kind.IsPath() && !r.NoFollow && !r.Glob {
+		return files.Find(r.Target).Path
+	}
+	return r.Target
+}
+
+// GrantOf returns the first declared rule that grants exactly this target.
+func (d *Declaration) GrantOf(kind policy.Kind, target string) *policy.Rule {
+	files := locate.New()
+	for _, layer := range d.layers {
+		for _, r := range layer.Rules {
+			if r.Kind == kind && r.Active() && canonical(r, files) == target {
+				return &r
+			}
+		}
+	}
+	return nil
+}
+
+// objection returns why a grant that the edit adds has no effect, if so.
+func (e Edit) objection(r *Resolution) error {
+	for _, rule := range r.Rules(e.Kind, policy.Read) {
+		if !e.Remove && !rule.Active() && rule.Source == e.Source && slices.Contains(e.Targets, rule.Target) {
+			return errors.New(printable.Quote(rule.Target) + " cannot be granted: " + rule.Reason)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,111 @@
+package resolve
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/usher/usher/internal/defaults"
+	"github.com/usher/usher/internal/gitdir"
+	"github.com/usher/usher/internal/locate"
+	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/toolchain"
+)
+
+// A Resolution is a declaration set against the machine's files at one moment.
+type Resolution struct {
+	*policy.Policy
+	*Declaration
+	Files   *locate.Locator // as they were; not safe for concurrent use
+	all     []policy.Layer  // with the built-in ones, as written
+	located []policy.Layer  // the same, tied to files
+	roots   []string
+}
+
+// Preview resolves the policy that a launch would enforce.
+func Preview(opts Options) (*Resolution, error) {
+	l, err := Locate(opts)
+	if err != nil {
+		return nil, err
+	}
+	d, err := Declare(context.Background(), l, "")
+	if err != nil {
+		return nil, err
+	}
+	return d.Resolve()
+}
+
+// Resolve adds the built-in rules, which depend on what is writable.
+func (d *Declaration) Resolve() (*Resolution, error) { return d.resolve(locate.New()) }
+
+func (d *Declaration) resolve(files *locate.Locator) (*Resolution, error) {
+	roots := files.Roots(d.layers...)
+	git := gitdir.Survey(d.gitRequest(roots))
+	own := slices.Clone(d.files)
+	if self, err := os.Executable(); err == nil {
+		own = append(own, self)
+	}
+	base := defaults.Layer(defaults.Request{
+		Dirs: d.Dirs, Env: d.Env, Roots: roots, Own: own, Real: func(at string) string { return files.Find(at).Path },
+	})
+	roots = append(roots, files.Roots(git)...)
+	tools := toolchain.Survey(toolchain.Request{
+		Dirs: d.Dirs, Env: d.Env, Workspace: d.StartDir(), Programs: d.Options.Command[:min(1, len(d.Options.Command))], Roots: roots,
+	})
+	if d.declares(policy.Device, nil) {
+		base.Add(policy.Read, "built-in: drivers find devices there", "/sys")
+	}
+	if d.sshAgent() {
+		base.Add(policy.Env, "--socket", "SSH_AUTH_SOCK")
+	}
+	r, err := d.locate(files, append([]policy.Layer{base, tools, git}, d.layers...), roots)
+	if err != nil || d.Workspace == "" || d.UnconfinedBy != "" {
+		return r, err
+	}
+	if verdict := r.CanRead(d.Workspace); !verdict.Allowed {
+		return nil, fmt.Errorf("the workspace %s cannot be used: %s; %s", d.Workspace, verdict.Reason, verdict.Hint)
+	}
+	return r, nil
+}
+
+func (d *Declaration) locate(files *locate.Locator, layers []policy.Layer, roots []string) (*Resolution, error) {
+	files.OnceWritten = d.onceWritten
+	located, err := files.Layers(layers, roots)
+	if err != nil {
+		return nil, err
+	}
+	p, err := policy.Resolve(policy.Frame{Workspace: d.StartDir(), Home: d.Home, ReadOnly: d.readOnly, GrantFlags: d.grantFlags()}, located...)
+	if err != nil {
+		return nil, err
+	}
+	return &Resolution{Policy: p, Declaration: d, Files: files, all: layers, located: located, roots: roots}, nil
+}
+
+// Rescan resolves the same rules, and any new denies, against the files as they are now.
+func (r *Resolution) Rescan(denies ...policy.Layer) (*Resolution, error) {
+	d := r.Declaration
+	if len(denies) > 0 {
+		next := *d
+		next.layers = slices.Concat(d.layers, denies)
+		d = &next
+	}
+	files := locate.New()
+	files.Earlier = r.Files
+	return d.locate(files, slices.Concat(relaxed(r.all), denies), r.roots)
+}
+
+// Relax makes no path required. Once the sandbox runs, a directory that goes
+// away must not block other changes.
+func (d *Declaration) Relax() { d.layers = relaxed(d.layers) }
+
+func relaxed(layers []policy.Layer) []policy.Layer {
+	layers = slices.Clone(layers)
+	for i := range layers {
+		layers[i].Rules = slices.Clone(layers[i].Rules)
+		for j := range layers[i].Rules {
+			layers[i].Rules[j].Required = false
+		}
+	}
+	return layers
+}

@@ -1,0 +1,91 @@
+package resolve
+
+import (
+	"fmt"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/usher/usher/internal/egress"
+	"github.com/usher/usher/internal/locate"
+	"github.com/usher/usher/internal/policy"
+)
+
+func (r *Resolution) unconfined() policy.Decision {
+	return policy.Decision{Allowed: true, Reason: "nothing is confined (" + r.UnconfinedBy + ")"}
+}
+
+// WhyPath decides one access to a path. A relative one starts at the workspace.
+func (r *Resolution) WhyPath(write bool, typed string) policy.Decision {
+	if r.UnconfinedBy != "" {
+		return r.unconfined()
+	}
+	files := locate.New()
+	at := files.Find(r.Dirs.Abs(typed, r.StartDir())).Path
+	if access, _ := r.Access(at); access == policy.Absent && (policy.Within(at, "/dev") || policy.Within(at, "/proc")) {
+		return whyVirtual(at, write)
+	}
+	dir := at
+	for exists, isDir := files.Stat(dir); !exists || !isDir; exists, isDir = files.Stat(dir) {
+		dir = path.Dir(dir)
+	}
+	if dir == "/" || dir == r.Home || dir == policy.TempDir { // too wide to suggest
+		if dir = path.Dir(at); dir == "/" || dir == r.Home || dir == policy.TempDir {
+			dir = at
+		}
+	}
+	verdict := r.CanRead(at)
+	if write {
+		verdict = r.CanWrite(at, dir)
+	}
+	if !verdict.Allowed && verdict.Rule != nil && verdict.Rule.Status == policy.Watched && files.Info(at) == nil {
+		verdict.Reason += "; as it does not exist yet, that is only watched"
+	}
+	for _, rule := range r.Active(policy.Hide, policy.Protect) {
+		if !verdict.Allowed || !rule.Glob || !write && rule.Kind != policy.Hide || !locate.Covers(rule, at) {
+			continue
+		}
+		if slices.ContainsFunc(r.Files.Lapsed(), func(lapsed policy.Rule) bool { return lapsed.Source == rule.Source && lapsed.Target == rule.Target }) {
+			verdict.Reason += fmt.Sprintf("; it matches %s (%s), but %s", rule.Target, rule.Source, rule.Reason)
+		} else if files.Info(at) == nil {
+			return policy.Decision{
+				Rule: &rule, Hint: "to allow it, remove the rule at " + rule.Source,
+				Reason: fmt.Sprintf("it matches %s (%s); as it does not exist yet, that is only watched", rule.Target, rule.Source),
+			}
+		}
+	}
+	return verdict
+}
+
+func whyVirtual(at string, write bool) policy.Decision {
+	switch strings.TrimPrefix(at, "/dev/") {
+	case "null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts/ptmx":
+		return policy.Decision{Allowed: true, Reason: "every sandbox has this device"}
+	}
+	if policy.Within(at, "/proc") {
+		return policy.Decision{Allowed: !write, Reason: "the sandbox has a /proc of its own, whose system-wide knobs are read-only"}
+	}
+	return policy.Decision{Reason: "the sandbox has a minimal /dev of its own", Hint: "to allow it, pass --device " + policy.Quote(at)}
+}
+
+// WhyNet decides one connection.
+func (r *Resolution) WhyNet(host string) (policy.Decision, error) {
+	port := 443
+	if u, err := url.Parse(host); err == nil && u.Host != "" {
+		if host = u.Host; u.Scheme == "http" {
+			port = 80
+		}
+	}
+	target, err := policy.ParseHost(host)
+	if err != nil {
+		return policy.Decision{}, err
+	}
+	if target.Port != 0 {
+		port = target.Port
+	}
+	if r.UnconfinedBy != "" {
+		return r.unconfined(), nil
+	}
+	return egress.Decide(r.Policy, target.Host, port), nil
+}

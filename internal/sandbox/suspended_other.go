@@ -1,8 +1,0 @@
-//go:build !linux
-
-package sandbox
-
-import "net"
-
-// suspended cannot tell here, so the request times out.
-func suspended(*net.UnixConn) bool { return false }
