@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/printable"
 )
 
 // An Adapter stands for one kind of agent.
@@ -130,7 +131,7 @@ func (a *Adapter) Version(output string, public bool) (string, error) {
 		}
 		return version, nil
 	}
-	return "", fmt.Errorf("%s --version printed no version but %q; reinstall it with: npm install -g %s", a.Name, excerpt(output), a.pkg)
+	return "", fmt.Errorf("%s --version printed no version but %q; reinstall it with: npm install -g %s", a.Name, printable.Line(output), a.pkg)
 }
 
 func parseVersion(word string) ([]int, bool) {

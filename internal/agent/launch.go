@@ -8,6 +8,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/tail"
 )
 
@@ -78,7 +79,7 @@ func (l *Launch) Answer(code int) (Answer, error) {
 		if kind == SessionGone && !l.resumed {
 			kind = Failed
 		}
-		return Answer{}, &TurnError{kind, l.name + ": " + excerpt(cause)}
+		return Answer{}, &TurnError{kind, l.name + ": " + printable.Line(cause)}
 	case len(o.Text) > maxAnswer:
 		return Answer{}, &TurnError{Failed, fmt.Sprintf("%s: the answer has %d bytes and the limit is 1 MiB", l.name, len(o.Text))}
 	case !isSession(o.Session):

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/usher/usher/internal/jsonfile"
+	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/rawjson"
 )
 
@@ -33,9 +34,9 @@ func (a *Adapter) CheckProvider(p *Provider) error {
 	case a.Name != "pi":
 		return fmt.Errorf("%s takes no provider; leave it out, or choose the pi adapter", a.Name)
 	case !isWord(p.ID, "_-"):
-		return fmt.Errorf("%q is not a provider's id; use letters, digits, _ and -", excerpt(p.ID))
+		return fmt.Errorf("%q is not a provider's id; use letters, digits, _ and -", printable.Line(p.ID))
 	case p.piAPI() == "":
-		return fmt.Errorf("%q is not a provider's api; choose openai-chat, anthropic-messages or google", excerpt(p.API))
+		return fmt.Errorf("%q is not a provider's api; choose openai-chat, anthropic-messages or google", printable.Line(p.API))
 	case p.Model == "":
 		return fmt.Errorf("the provider %s needs a model; name one", p.ID)
 	default:

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/usher/usher/internal/printable"
 )
 
 // A Turn is one headless exchange with an agent.
@@ -57,11 +59,11 @@ func (e *TurnError) Error() string { return e.Message }
 func (a *Adapter) Check(t Turn) error {
 	switch {
 	case t.Model != "" && !isWord(t.Model, "._-:/@+[]"):
-		return fmt.Errorf("%q is not a model's name: start with a letter or digit, and use at most %d of those and . _ - : / @ + [ ]", excerpt(t.Model), maxWord)
+		return fmt.Errorf("%q is not a model's name: start with a letter or digit, and use at most %d of those and . _ - : / @ + [ ]", printable.Line(t.Model), maxWord)
 	case t.Effort != "" && !slices.Contains(a.efforts, t.Effort):
-		return fmt.Errorf("%s has no effort %q; choose one of %s", a.Name, excerpt(t.Effort), strings.Join(a.efforts, ", "))
+		return fmt.Errorf("%s has no effort %q; choose one of %s", a.Name, printable.Line(t.Effort), strings.Join(a.efforts, ", "))
 	case t.Session != "" && !isSession(strings.TrimPrefix(t.Session, publicMark)):
-		return &TurnError{SessionGone, fmt.Sprintf("%q is not a session's id", excerpt(t.Session))}
+		return &TurnError{SessionGone, fmt.Sprintf("%q is not a session's id", printable.Line(t.Session))}
 	case !a.TakesMCP && len(t.Servers)+len(t.Skills) > 0:
 		return fmt.Errorf("%s takes no MCP servers or skills; leave them out, or choose another adapter", a.Name)
 	}
@@ -143,14 +145,4 @@ func classify(status int, message string) Failure {
 	default:
 		return Failed
 	}
-}
-
-// excerpt makes text from a sandbox or a server fit for one line of a log.
-func excerpt(text string) string {
-	const limit = 600
-	text = strings.Join(strings.FieldsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) || r == ' ' }), " ")
-	if len(text) > limit {
-		text = text[:limit] + "..."
-	}
-	return strings.ToValidUTF8(text, "")
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/usher/usher/internal/agent"
 	"github.com/usher/usher/internal/daemon"
 	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/seat"
 )
 
@@ -92,7 +93,7 @@ no sandbox is refused in a public pod.`,
 				notes = append(notes, "the server assigns this seat to the daemon, which replaces its environment if the server declares one")
 			}
 			for _, note := range notes {
-				cmd.PrintErrln("usher: note:", printable(note))
+				cmd.PrintErrln("usher: note:", printable.Quote(note))
 			}
 			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Attached %s. Start it with: usher agent run %[1]s\n", s.Key)
 			return err
@@ -157,7 +158,7 @@ func detachCommand() *cobra.Command {
 			if daemon.Assigns(site.Dirs, done.Key) {
 				cmd.PrintErrln("usher: note: the daemon sets this seat up again for as long as the server assigns it to this machine")
 			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Detached %s.\n", printable(done.Key))
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Detached %s.\n", printable.Quote(done.Key))
 			return err
 		}),
 	}
@@ -186,7 +187,7 @@ func agentListCommand() *cobra.Command {
 			for _, s := range seats {
 				rows = append(rows, []string{s.Key, s.Adapter, s.State, s.Sandbox, s.InstanceURL, s.PodID})
 				if s.Error != "" {
-					cmd.PrintErrln("usher:", printable(s.Error))
+					cmd.PrintErrln("usher:", printable.Quote(s.Error))
 				}
 			}
 			return printTable(cmd.OutOrStdout(), rows)

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/sandbox"
 )
 
@@ -55,7 +56,7 @@ saved grants and your own files are never touched.`,
 			if failure := h.Remove(); failure != nil {
 				err = errors.Join(err, failure)
 			} else {
-				fmt.Fprintf(cmd.OutOrStdout(), "Removed the home of %s (%s)\n", printable(d.Short(h.Owner)), humanize.IBytes(uint64(h.Bytes)))
+				fmt.Fprintf(cmd.OutOrStdout(), "Removed the home of %s (%s)\n", printable.Quote(d.Short(h.Owner)), humanize.IBytes(uint64(h.Bytes)))
 			}
 		}
 		if *all || *orphaned {

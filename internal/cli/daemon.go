@@ -12,6 +12,7 @@ import (
 
 	"github.com/usher/usher/internal/daemon"
 	"github.com/usher/usher/internal/login"
+	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/seat"
 )
 
@@ -43,7 +44,7 @@ func daemonRegisterCommand() *cobra.Command {
 			}
 			m, err := daemon.Register(cmd.Context(), site.Dirs, user, name)
 			if err == nil {
-				_, err = fmt.Fprintf(cmd.OutOrStdout(), "Registered %s at %s. Start it with: usher daemon run\n", printable(m.Name), m.InstanceURL)
+				_, err = fmt.Fprintf(cmd.OutOrStdout(), "Registered %s at %s. Start it with: usher daemon run\n", printable.Quote(m.Name), m.InstanceURL)
 			}
 			return err
 		}),

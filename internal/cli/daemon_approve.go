@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/usher/usher/internal/daemon"
+	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/seat"
 )
 
@@ -32,14 +33,14 @@ server changes it, or a link in one of its paths changes, it is refused again.`,
 			}
 			fmt.Fprintf(out, "The guard refused, for %s:\n", review.Current.Key)
 			for _, refusal := range review.Refusals {
-				fmt.Fprintf(out, "  %s\n", printable(refusal.String()))
+				fmt.Fprintf(out, "  %s\n", printable.Quote(refusal.String()))
 			}
 			if review.Digest == "" && review.Next != nil && review.Next.Inherited() {
 				return errors.New("this record cannot be approved; replace its environment with `usher agent attach --env FILE`")
 			} else if review.Digest == "" {
 				return errors.New("this declaration cannot be approved; correct it on the server")
 			}
-			fmt.Fprintf(out, "\nIt would run %s with:\n%s\n\n", printable(review.Next.Adapter), strings.Join(review.Changes(), "\n"))
+			fmt.Fprintf(out, "\nIt would run %s with:\n%s\n\n", printable.Quote(review.Next.Adapter), strings.Join(review.Changes(), "\n"))
 			switch {
 			case digest != "" && digest != review.Digest:
 				return errors.New("the declaration has changed since that digest was shown; nothing was approved")

@@ -10,6 +10,7 @@ import (
 
 	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/daemon"
+	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/seat"
 )
 
@@ -40,9 +41,9 @@ func printDaemonStatus(w io.Writer, status daemon.Status) error {
 		state = paint(w, green, "running")
 	}
 	var text strings.Builder
-	fmt.Fprintf(&text, "%s at %s: the daemon is %s\n", printable(status.MachineName), printable(status.InstanceURL), state)
+	fmt.Fprintf(&text, "%s at %s: the daemon is %s\n", printable.Quote(status.MachineName), printable.Quote(status.InstanceURL), state)
 	if status.ServerError != "" {
-		fmt.Fprintf(&text, "server: %s\n", printable(status.ServerError))
+		fmt.Fprintf(&text, "server: %s\n", printable.Quote(status.ServerError))
 	}
 	if len(status.Seats) == 0 && (status.UpdatedAt.IsZero() || status.ServerError != "") {
 		text.WriteString("The daemon has not read which seats are assigned to this machine.\n")
@@ -51,18 +52,18 @@ func printDaemonStatus(w io.Writer, status daemon.Status) error {
 	}
 	for _, s := range status.Seats {
 		about := strings.Join(strings.Fields(s.Adapter+" "+s.Model+" "+s.Effort), " ")
-		fmt.Fprintf(&text, "\n%s: %s\n", paint(w, bold, printable(s.Key)), strings.TrimSuffix(paint(w, phaseColour(s.Phase), printable(string(s.Phase)))+", "+printable(about), ", "))
+		fmt.Fprintf(&text, "\n%s: %s\n", paint(w, bold, printable.Quote(s.Key)), strings.TrimSuffix(paint(w, phaseColour(s.Phase), printable.Quote(string(s.Phase)))+", "+printable.Quote(about), ", "))
 		if err := printTable(&text, sideBySide(s.SeatState)); err != nil {
 			return err
 		}
 		for _, r := range s.Refusals {
-			fmt.Fprintf(&text, "  %s %s: %s\n", paint(w, red, "refused"), printable(r.Item), printable(r.Reason))
+			fmt.Fprintf(&text, "  %s %s: %s\n", paint(w, red, "refused"), printable.Quote(r.Item), printable.Quote(r.Reason))
 		}
 		if s.Approve != "" {
-			fmt.Fprintf(&text, "  to review and admit it: %s\n", printable(s.Approve))
+			fmt.Fprintf(&text, "  to review and admit it: %s\n", printable.Quote(s.Approve))
 		}
 		if s.LastError != "" && !strings.HasPrefix(s.LastError, "refused ") {
-			fmt.Fprintf(&text, "  %s %s\n", paint(w, red, "last error:"), printable(s.LastError))
+			fmt.Fprintf(&text, "  %s %s\n", paint(w, red, "last error:"), printable.Quote(s.LastError))
 		}
 	}
 	_, err := io.WriteString(w, text.String())

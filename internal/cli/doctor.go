@@ -10,6 +10,7 @@ import (
 
 	"github.com/usher/usher/internal/doctor"
 	"github.com/usher/usher/internal/platform"
+	"github.com/usher/usher/internal/printable"
 )
 
 func init() { register("doctor", doctorCommand) }
@@ -54,13 +55,13 @@ refused or not confined.`,
 func printFindings(w io.Writer, report doctor.Report) error {
 	var text strings.Builder
 	colours := map[doctor.Status]colour{doctor.OK: green, doctor.Info: "0", doctor.Warning: yellow, doctor.Failed: red}
-	more := func(line string) { fmt.Fprintf(&text, "%24s%s\n", "", printable(line)) }
+	more := func(line string) { fmt.Fprintf(&text, "%24s%s\n", "", printable.Quote(line)) }
 	for i, f := range report.Findings {
 		if i == 0 || f.Area != report.Findings[i-1].Area {
 			fmt.Fprintln(&text, paint(w, bold, strings.ToUpper(f.Area[:1])+f.Area[1:]))
 		}
 		lines := strings.Split(f.Detail, "\n")
-		fmt.Fprintf(&text, "  %s %-12s %s\n", paint(w, colours[f.Status], fmt.Sprintf("%-8s", f.Status)), f.Name, printable(lines[0]))
+		fmt.Fprintf(&text, "  %s %-12s %s\n", paint(w, colours[f.Status], fmt.Sprintf("%-8s", f.Status)), f.Name, printable.Quote(lines[0]))
 		for _, line := range lines[1:] {
 			more(line)
 		}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/settings"
 )
 
@@ -30,7 +31,7 @@ there already is left alone.`,
 		if err != nil {
 			return err
 		}
-		_, err = fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s\nEdit it, then accept its grants with: usher trust\n", printable(path))
+		_, err = fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s\nEdit it, then accept its grants with: usher trust\n", printable.Quote(path))
 		return err
 	}
 	return cmd

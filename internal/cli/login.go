@@ -11,6 +11,7 @@ import (
 
 	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/login"
+	"github.com/usher/usher/internal/printable"
 )
 
 func init() { register("login", loginCommand) }
@@ -51,7 +52,7 @@ standard input.`,
 			if err := login.Save(site.Dirs, session); err != nil {
 				return err
 			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Logged in to %s as %s.\n", session.URL, printable(session.Username))
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Logged in to %s as %s.\n", session.URL, printable.Quote(session.Username))
 			return err
 		},
 	}
@@ -68,7 +69,7 @@ func addInstanceFlag(cmd *cobra.Command, instance *string) {
 func signIn(cmd *cobra.Command, client *commonly.Client, email string, withPassword bool) (login.Login, error) {
 	if !withPassword {
 		session, err := login.InBrowser(cmd.Context(), client, func(page, code string) {
-			cmd.PrintErrf("Open %s and enter the code %s\n", printable(page), printable(code))
+			cmd.PrintErrf("Open %s and enter the code %s\n", printable.Quote(page), printable.Quote(code))
 		})
 		if !errors.Is(err, login.ErrNoBrowserLogin) {
 			return session, err

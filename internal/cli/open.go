@@ -9,6 +9,7 @@ import (
 
 	"github.com/usher/usher/internal/host/plugin"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/sandbox"
 )
 
@@ -49,10 +50,10 @@ func printWarnings(w io.Writer, sb *sandbox.Sandbox) {
 	fmt.Fprintf(w, "usher: %s; see usher explain\n", line)
 }
 
-func describeNote(note policy.Note) string { return printable(note.Source + ": " + note.Message) }
+func describeNote(note policy.Note) string { return printable.Quote(note.Source + ": " + note.Message) }
 
 func printEvent(w io.Writer, e sandbox.Event) {
-	line := printable(e.Text())
+	line := printable.Quote(e.Text())
 	if e.Kind == sandbox.Alert {
 		line = paint(w, red, "WARNING:") + " " + line
 	}

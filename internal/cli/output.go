@@ -7,13 +7,14 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"strconv"
 	"strings"
 	"syscall"
 	"text/tabwriter"
 	"unicode"
 
 	"golang.org/x/term"
+
+	"github.com/usher/usher/internal/printable"
 )
 
 func printJSON(w io.Writer, value any) error {
@@ -31,7 +32,7 @@ func printTable(w io.Writer, rows [][]string) error {
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			cells[i] = printable(cell)
+			cells[i] = printable.Quote(cell)
 		}
 		if _, err := io.WriteString(table, strings.Join(cells, "\t")+"\n"); err != nil {
 			return err
@@ -48,20 +49,12 @@ func printTable(w io.Writer, rows [][]string) error {
 	return nil
 }
 
-// printable keeps untrusted text from driving the user's terminal.
-func printable(s string) string {
-	if strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsPrint(r) }) {
-		return strconv.Quote(s)
-	}
-	return s
-}
-
 // printError prints an error, which may hold names from a sandbox or a server.
 func printError(w io.Writer, err error) {
 	lines := strings.Split(err.Error(), "\n")
 	for i, line := range lines {
 		if strings.ContainsFunc(line, func(r rune) bool { return unicode.IsControl(r) && r != '\t' }) {
-			lines[i] = printable(line)
+			lines[i] = printable.Quote(line)
 		}
 	}
 	fmt.Fprintln(w, "usher:", strings.Join(lines, "\n"))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/usher/usher/internal/gateway"
 	"github.com/usher/usher/internal/host/run"
+	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/sandbox"
 )
 
@@ -68,7 +69,7 @@ func needCommand(skip int) cobra.PositionalArgs {
 // the refusals that may be why it failed.
 func conclude(stderr io.Writer, status int, err error, refusals []sandbox.Event) error {
 	if failure := new(sandbox.StartError); errors.As(err, &failure) {
-		fmt.Fprintln(stderr, "usher:", printable(failure.Message))
+		fmt.Fprintln(stderr, "usher:", printable.Quote(failure.Message))
 		return exitStatus(failure.Status)
 	} else if err != nil {
 		return err

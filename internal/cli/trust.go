@@ -14,6 +14,7 @@ import (
 	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/gateway"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/sandbox"
 	"github.com/usher/usher/internal/settings"
 	"github.com/usher/usher/internal/survey"
@@ -67,7 +68,7 @@ func addProjectFlag(cmd *cobra.Command) func() (settings.Request, error) {
 }
 
 func trust(cmd *cobra.Command, req settings.Request, yes bool) error {
-	out, project := cmd.OutOrStdout(), printable(req.Workspace)
+	out, project := cmd.OutOrStdout(), printable.Quote(req.Workspace)
 	review, err := settings.NewReview(req)
 	if err != nil {
 		return err
@@ -141,9 +142,9 @@ func distrust(out io.Writer, req settings.Request) error {
 		return err
 	}
 	if was {
-		return applyTrust(out, req, true, printable(req.Workspace)+" is no longer trusted.")
+		return applyTrust(out, req, true, printable.Quote(req.Workspace)+" is no longer trusted.")
 	}
-	fmt.Fprintf(out, "%s was not trusted.\n", printable(req.Workspace))
+	fmt.Fprintf(out, "%s was not trusted.\n", printable.Quote(req.Workspace))
 	_, err = sandbox.ApplyTrust(req.Workspace, true) // one may keep what an earlier revoke could not take
 	return err
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/hub"
+	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/up"
 )
 
@@ -41,7 +42,7 @@ ANTHROPIC_API_KEY. The keys stay outside their jails.`,
 					seats = "@" + strings.Join(r.Seats, ", @")
 				}
 				fmt.Fprintf(out, "Open the console with this link, which works once:\n\n  %s\n\nHub      %s\nMachine  %s\nPod      %s, with %s\n\nCtrl-C stops them, and `usher up` resumes.\n",
-					paint(out, bold, r.Link), r.URL, printable(r.Machine), printable(r.Pod), seats)
+					paint(out, bold, r.Link), r.URL, printable.Quote(r.Machine), printable.Quote(r.Pod), seats)
 			})
 		},
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/sandbox"
 )
 
@@ -52,12 +53,12 @@ With none running, or with a policy flag, it answers for a new launch.`,
 		if !verdict.Allowed {
 			word, status = paint(out, red, "denied"), statusFailed
 		}
-		lines := []string{word + ": " + printable(verdict.Reason), printable(verdict.Hint)}
+		lines := []string{word + ": " + printable.Quote(verdict.Reason), printable.Quote(verdict.Hint)}
 		if verdict.Sandbox != "" {
 			lines = append(lines, "This is the answer of the running sandbox "+verdict.Sandbox+".")
 		}
 		for _, note := range verdict.Notes {
-			lines = append(lines, printable(note))
+			lines = append(lines, printable.Quote(note))
 		}
 		if *asJSON {
 			err = printJSON(out, verdict)

@@ -21,6 +21,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/version"
 )
 
@@ -198,7 +199,7 @@ func (c *Client) decode(resp *http.Response, out any) error {
 		return fmt.Errorf("the reply has a list that is longer than the limit of %d", maxItems)
 	}
 	if err := json.Unmarshal(c.redact(body), out); err != nil {
-		return fmt.Errorf("%w: %s", ErrGarbage, Line(err.Error()))
+		return fmt.Errorf("%w: %s", ErrGarbage, printable.Line(err.Error()))
 	}
 	return nil
 }
@@ -218,7 +219,7 @@ func (c *Client) scrub(err error) error {
 	if wrapped := new(url.Error); errors.As(err, &wrapped) {
 		err = wrapped.Err
 	}
-	if clean := Line(string(c.redact([]byte(err.Error())))); clean != err.Error() {
+	if clean := printable.Line(string(c.redact([]byte(err.Error())))); clean != err.Error() {
 		return errors.New(clean)
 	}
 	return err

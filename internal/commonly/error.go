@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
-	"strings"
 	"time"
-	"unicode"
+
+	"github.com/usher/usher/internal/printable"
 )
 
 // ErrGarbage marks a successful reply that is not what the route returns.
@@ -52,8 +52,8 @@ func newError(resp *http.Response, body []byte) *Error {
 	_ = json.Unmarshal(body, &fields) // a proxy's page has none of them
 	return &Error{
 		Status:     resp.StatusCode,
-		Code:       Line(fields.Code),
-		Message:    Line(cmp.Or(fields.Message, fields.Error, fields.Msg)),
+		Code:       printable.Line(fields.Code),
+		Message:    printable.Line(cmp.Or(fields.Message, fields.Error, fields.Msg)),
 		Body:       body,
 		RetryAfter: retryAfter(resp.Header.Get("Retry-After")),
 	}
@@ -69,15 +69,4 @@ func retryAfter(header string) time.Duration {
 		return min(max(time.Until(at), 0), longest)
 	}
 	return 0
-}
-
-// Line makes text from a server or an agent fit for a log or a terminal: one
-// line of at most 600 bytes, with no control characters.
-func Line(text string) string {
-	const longest = 600
-	if len(text) > longest {
-		text = text[:longest] + "..."
-	}
-	words := strings.FieldsFunc(strings.ToValidUTF8(text, ""), func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
-	return strings.Join(words, " ")
 }

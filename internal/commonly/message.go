@@ -10,6 +10,8 @@ import (
 	"net/textproto"
 	"strconv"
 	"time"
+
+	"github.com/usher/usher/internal/printable"
 )
 
 // An ID is a message's id, which routes send as a string or as a number.
@@ -136,8 +138,8 @@ func (c *Client) Upload(ctx context.Context, podID, name, contentType string, co
 		return Upload{}, err
 	}
 	part, err := form.CreatePart(textproto.MIMEHeader{
-		"Content-Disposition": {multipart.FileContentDisposition("file", Line(name))},
-		"Content-Type":        {Line(contentType)},
+		"Content-Disposition": {multipart.FileContentDisposition("file", printable.Line(name))},
+		"Content-Type":        {printable.Line(contentType)},
 	})
 	if err != nil {
 		return Upload{}, err

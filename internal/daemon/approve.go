@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/usher/usher/internal/commonly"
+	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/seat"
 )
 
@@ -60,7 +61,7 @@ func findRow(rows []commonly.Row, name string) (commonly.Row, error) {
 	case len(named) > 1:
 		return commonly.Row{}, fmt.Errorf("%d rows are named %q; use a name from `usher daemon status`", len(named), name)
 	case named[0].Malformed != nil:
-		return commonly.Row{}, fmt.Errorf("the row of %s is malformed, which cannot be approved: %s", name, commonly.Line(named[0].Malformed.Error()))
+		return commonly.Row{}, fmt.Errorf("the row of %s is malformed, which cannot be approved: %s", name, printable.Line(named[0].Malformed.Error()))
 	}
 	return named[0], nil
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/panics"
+	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/seat"
 	"github.com/usher/usher/internal/statefile"
 )
@@ -230,7 +231,7 @@ func (d *daemon) explain(err error) error {
 func (d *daemon) noteServer(err error) {
 	text := ""
 	if err != nil {
-		text = commonly.Line(err.Error())
+		text = printable.Line(err.Error())
 	}
 	d.mu.Lock()
 	before := d.serverError

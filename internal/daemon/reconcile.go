@@ -12,6 +12,7 @@ import (
 
 	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/panics"
+	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/seat"
 	"github.com/usher/usher/internal/settings"
 )
@@ -48,12 +49,12 @@ func (d *daemon) reconcile(ctx context.Context, l list) {
 	for _, row := range l.rows {
 		key, err := seat.Key(row.Identity)
 		if err != nil {
-			key = fmt.Sprintf("%q", commonly.Line(row.AgentName+" "+row.InstanceID))
+			key = fmt.Sprintf("%q", printable.Line(row.AgentName+" "+row.InstanceID))
 			row.Malformed = err
 		} else if _, twice := byKey[key]; twice {
 			row.Malformed = errors.New("the list has two rows for this seat")
 		} else if !l.remembered && row.Malformed == nil && row.State != commonly.RowRequested && row.State != commonly.RowBound {
-			row.Malformed = fmt.Errorf("its state is %q", commonly.Line(row.State))
+			row.Malformed = fmt.Errorf("its state is %q", printable.Line(row.State))
 		}
 		byKey[key] = row
 	}
@@ -150,7 +151,7 @@ func (s *slot) reconcile(ctx context.Context, row commonly.Row, p pass) {
 func (s *slot) update(ctx context.Context, row commonly.Row, p pass) (*seat.Seat, outcome) {
 	d := s.d
 	if row.Malformed != nil {
-		return nil, outcome{refusals: []commonly.Refusal{{Item: "row", Reason: commonly.Line("it is malformed: " + row.Malformed.Error())}}}
+		return nil, outcome{refusals: []commonly.Refusal{{Item: "row", Reason: printable.Line("it is malformed: " + row.Malformed.Error())}}}
 	}
 	current, err := d.site.Open(row.Identity, d.machine.InstanceURL)
 	if err != nil {

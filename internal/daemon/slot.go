@@ -14,6 +14,7 @@ import (
 	"github.com/usher/usher/internal/backoff"
 	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/panics"
+	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/seat"
 )
 
@@ -48,7 +49,7 @@ type slot struct {
 }
 
 func newSlot(d *daemon, key string, id commonly.Identity) *slot {
-	id = commonly.Identity{AgentName: commonly.Line(id.AgentName), InstanceID: commonly.Line(id.InstanceID)}
+	id = commonly.Identity{AgentName: printable.Line(id.AgentName), InstanceID: printable.Line(id.InstanceID)}
 	return &slot{
 		d: d, key: key, recordKey: key, id: id, log: d.Log.With("seat", key), cancel: func() {},
 		state: commonly.SeatState{State: commonly.StateStopped, Phase: commonly.PhaseStopped},
@@ -67,7 +68,7 @@ func (s *slot) setOutcome(out outcome) {
 		}
 	}
 	if out.err != nil && fmt.Sprint(before.err) != out.err.Error() {
-		s.log.Warn("cannot set up the seat", "error", commonly.Line(out.err.Error()))
+		s.log.Warn("cannot set up the seat", "error", printable.Line(out.err.Error()))
 	}
 	s.d.reportSoon()
 }
@@ -88,9 +89,9 @@ func (s *slot) report() SeatStatus {
 		state.Approve = "usher daemon approve " + s.key
 	}
 	if out.err != nil {
-		state.LastError = commonly.Line(out.err.Error())
+		state.LastError = printable.Line(out.err.Error())
 	} else if out.refusals != nil && state.LastError == "" { // all that an instance would show
-		state.LastError = commonly.Line("refused " + out.refusals[0].Item + ": " + out.refusals[0].Reason)
+		state.LastError = printable.Line("refused " + out.refusals[0].Item + ": " + out.refusals[0].Reason)
 	}
 	switch {
 	case state.Phase != commonly.PhaseStopped || out.elsewhere:
@@ -166,7 +167,7 @@ func (s *slot) supervise(ctx context.Context, record *seat.Seat) {
 			s.d.retry.Store(true)
 		}
 		state := record.State()
-		state.LastError, state.Phase = commonly.Line(err.Error()), commonly.PhaseRetrying
+		state.LastError, state.Phase = printable.Line(err.Error()), commonly.PhaseRetrying
 		if failures >= maxFailures || errors.Is(err, seat.ErrRejected) {
 			state.State, state.Phase = commonly.StateCrashed, commonly.PhaseFailed
 		}

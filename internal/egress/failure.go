@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"strings"
-	"unicode"
+
+	"github.com/usher/usher/internal/printable"
 )
 
 // errorHeader repeats a failure's text, as few clients show the body of a
@@ -28,17 +28,7 @@ func (f *failure) Error() string {
 	if f.hint != "" {
 		text += "; " + f.hint
 	}
-	return printable(text)
-}
-
-func printable(text string) string {
-	const most = 2048
-	return strings.Map(func(r rune) rune {
-		if !unicode.IsPrint(r) {
-			return '?'
-		}
-		return r
-	}, text[:min(len(text), most)])
+	return printable.LineOf(text, 2048)
 }
 
 // statusText names usher, for clients that show only the status line.
@@ -87,9 +77,9 @@ func (p *Proxy) refuseOverLimit(t target) *failure {
 func (p *Proxy) report(t target, why string, f *failure) {
 	e := Event{Host: t.host, Port: t.port, Allowed: true, Reason: why}
 	if f != nil && f.refused() {
-		e.Allowed, e.Reason, e.Hint = false, printable(f.reason), f.hint
+		e.Allowed, e.Reason, e.Hint = false, printable.Line(f.reason), f.hint
 	} else if f != nil {
-		e.Reason += ", but it cannot be reached: " + printable(f.reason)
+		e.Reason += ", but it cannot be reached: " + printable.Line(f.reason)
 	}
 	p.cfg.Report(e)
 }

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/usher/usher/internal/printable"
 )
 
 // maxInterim bounds the 1xx replies that may come before the real one.
@@ -192,7 +194,7 @@ func (x *exchange) readReply() (*http.Response, error) {
 
 func (x *exchange) reply(resp *http.Response) *message {
 	dropHopHeaders(resp.Header)
-	line := "HTTP/1.1 " + strconv.Itoa(resp.StatusCode) + " " + printable(strings.TrimSpace(resp.Status[len("200"):]))
+	line := "HTTP/1.1 " + strconv.Itoa(resp.StatusCode) + " " + printable.Line(strings.TrimSpace(resp.Status[len("200"):]))
 	m := &message{line: line, header: resp.Header, from: x.server}
 	switch {
 	case resp.Body == http.NoBody:

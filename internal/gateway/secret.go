@@ -7,6 +7,7 @@ import (
 	"unicode"
 
 	"github.com/usher/usher/internal/environment"
+	"github.com/usher/usher/internal/printable"
 )
 
 const redacted = "[redacted]"
@@ -94,10 +95,5 @@ func (e *entry) diagnostic(text string) string {
 			pairs = append(pairs, secret, redacted, url.QueryEscape(secret), redacted)
 		}
 	}
-	return strings.TrimSpace(strings.Map(func(r rune) rune {
-		if r != '\n' && r != '\t' && !unicode.IsPrint(r) {
-			return -1
-		}
-		return r
-	}, strings.NewReplacer(pairs...).Replace(text)))
+	return strings.TrimSpace(printable.Text(strings.NewReplacer(pairs...).Replace(text)))
 }

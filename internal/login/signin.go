@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/usher/usher/internal/commonly"
+	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/version"
 )
 
@@ -30,7 +31,7 @@ func InBrowser(ctx context.Context, c *commonly.Client, show func(page, code str
 	} else if err != nil {
 		return Login{}, err
 	}
-	show(commonly.Line(device.VerifyURL), commonly.Line(device.UserCode))
+	show(printable.Line(device.VerifyURL), printable.Line(device.UserCode))
 	ctx, cancel := context.WithTimeoutCause(ctx, time.Duration(min(max(device.ExpiresIn, 60), 1800))*time.Second,
 		errors.New("the code expired; run `usher login` again"))
 	defer cancel()
@@ -48,7 +49,7 @@ func InBrowser(ctx context.Context, c *commonly.Client, show func(page, code str
 		case got.Status == "authorized" && got.Token != "":
 			return Login{URL: c.URL(), Token: got.Token, TokenType: "device", UserID: got.UserID, Username: got.Username}, nil
 		case got.Status != "authorization_pending":
-			return Login{}, fmt.Errorf("the login ended as %q; run `usher login` again", commonly.Line(got.Status))
+			return Login{}, fmt.Errorf("the login ended as %q; run `usher login` again", printable.Line(got.Status))
 		}
 	}
 }

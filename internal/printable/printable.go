@@ -21,3 +21,30 @@ func Quote(s string) string {
 	}
 	return strconv.Quote(s)
 }
+
+// Line returns the words of text on one line of about 600 bytes at most.
+func Line(text string) string { return LineOf(text, 600) }
+
+// LineOf is Line with another limit.
+func LineOf(text string, longest int) string {
+	if len(text) > longest {
+		text = text[:longest] + "..."
+	}
+	words := strings.FieldsFunc(strings.ToValidUTF8(text, ""), func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
+	return strings.Join(words, " ")
+}
+
+// Text removes whatever would drive a terminal, apart from tabs and newlines.
+// A colour or a cursor move goes whole.
+func Text(text string) string {
+	parts := strings.Split(text, "\x1b[")
+	for i, part := range parts[1:] {
+		parts[i+1] = part[strings.IndexFunc(part, func(r rune) bool { return r >= '@' && r <= '~' })+1:]
+	}
+	return strings.Map(func(r rune) rune {
+		if r != '\n' && r != '\t' && !unicode.IsGraphic(r) {
+			return -1
+		}
+		return r
+	}, strings.Join(parts, ""))
+}

@@ -15,6 +15,7 @@ import (
 	"github.com/usher/usher/internal/environment"
 	"github.com/usher/usher/internal/jsonfile"
 	"github.com/usher/usher/internal/login"
+	"github.com/usher/usher/internal/printable"
 )
 
 // An Attachment asks for a seat that the operator starts by hand.
@@ -108,7 +109,7 @@ func findPod(ctx context.Context, user *commonly.Client, nameOrID string) (commo
 	case len(pods) == 1:
 		return pods[0], nil
 	case len(pods) > 1 || choices != nil && commonly.AsError(err).Status == http.StatusNotFound:
-		return pod, fmt.Errorf("%d pods are named %q; give the name or id of one of yours: %s", len(pods), nameOrID, commonly.Line(strings.Join(choices, ", ")))
+		return pod, fmt.Errorf("%d pods are named %q; give the name or id of one of yours: %s", len(pods), nameOrID, printable.Line(strings.Join(choices, ", ")))
 	default:
 		return pod, fmt.Errorf("cannot tell whether the pod is public, so nothing was attached: %w", err)
 	}
@@ -124,7 +125,7 @@ func (s *Seat) inPod(adapter *agent.Adapter, e *environment.Environment, pod com
 	switch {
 	case e != nil:
 	case s.Environment != nil && open && s.Environment.Sandbox.Trust == "":
-		return nil, fmt.Errorf("%s is attached without public trust and %q is public; pass --env with the environment that it should have there", s.Key, commonly.Line(pod.Name))
+		return nil, fmt.Errorf("%s is attached without public trust and %q is public; pass --env with the environment that it should have there", s.Key, printable.Line(pod.Name))
 	case s.Environment != nil:
 		e, derived = s.Environment, s.Derived()
 	case adapter.TakesMCP && open:

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/usher/usher/internal/commonly"
+	"github.com/usher/usher/internal/printable"
 )
 
 // deliveryTries lets a finished answer sit out some minutes of downtime.
@@ -71,7 +72,7 @@ func (t *turn) send(ctx context.Context, post func(context.Context) (commonly.Po
 	case reply.Posted(), tries > 1 && reply.Reason == "duplicate_recent": // an earlier try arrived
 		return commonly.Result{Outcome: commonly.OutcomePosted}, nil
 	}
-	reason := cmp.Or(commonly.Line(reply.Reason), "not-posted")
+	reason := cmp.Or(printable.Line(reply.Reason), "not-posted")
 	t.warn(fmt.Errorf("the server did not post the reply: %s", reason))
 	return noAction(reason), nil
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/usher/usher/internal/commonly"
+	"github.com/usher/usher/internal/printable"
 )
 
 const (
@@ -27,13 +28,13 @@ func Key(id commonly.Identity) (string, error) {
 		key, valid = "@"+scope+"+"+name, madeOf(scope, nameCharacters) && madeOf(name, nameCharacters)
 	}
 	if !valid {
-		return "", fmt.Errorf("%q is not an agent's name: use up to 64 lower-case letters, digits and -, not starting with -", commonly.Line(id.AgentName))
+		return "", fmt.Errorf("%q is not an agent's name: use up to 64 lower-case letters, digits and -, not starting with -", printable.Line(id.AgentName))
 	}
 	switch instance := instanceOf(id); {
 	case instance == commonly.DefaultInstance:
 		return key, nil
 	case !madeOf(instance, instanceCharacters) || strings.HasSuffix(instance, eventsSuffix):
-		return "", fmt.Errorf("%q is not an instance id: use up to 64 letters, digits and . _ -, not ending in %s", commonly.Line(id.InstanceID), eventsSuffix)
+		return "", fmt.Errorf("%q is not an instance id: use up to 64 letters, digits and . _ -, not ending in %s", printable.Line(id.InstanceID), eventsSuffix)
 	default:
 		return key + "@" + instance, nil
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/usher/usher/internal/agent"
 	"github.com/usher/usher/internal/backoff"
 	"github.com/usher/usher/internal/commonly"
+	"github.com/usher/usher/internal/printable"
 )
 
 const (
@@ -101,7 +102,7 @@ func (r *runner) settle(ctx context.Context, e commonly.Event) bool {
 		}
 		r.failures++
 		delay, again := r.retryDelay(err)
-		r.log.Error("the turn failed", "event", commonly.Line(e.ID), "error", commonly.Line(err.Error()), "wait", delay.Round(time.Second))
+		r.log.Error("the turn failed", "event", printable.Line(e.ID), "error", printable.Line(err.Error()), "wait", delay.Round(time.Second))
 		if again {
 			r.report(commonly.PhaseRetrying, err)
 		} else {
@@ -145,7 +146,7 @@ func (r *runner) acknowledge(ctx context.Context, e commonly.Event, result commo
 	last, cancel := withGrace(ctx)
 	defer cancel()
 	if err := r.retry(ctx, maxFailures, func() error { return r.client.Ack(last, e, result) }); err != nil {
-		r.log.Warn("could not acknowledge", "event", commonly.Line(e.ID), "error", err)
+		r.log.Warn("could not acknowledge", "event", printable.Line(e.ID), "error", err)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/usher/usher/internal/agent"
 	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/environment"
+	"github.com/usher/usher/internal/printable"
 )
 
 // A Proposal is what a seat would become, with the guard's verdict on that.
@@ -124,7 +125,7 @@ func (p Proposal) ChangesRecord() bool {
 func (p Proposal) BriefRefusals() []commonly.Refusal {
 	var all []commonly.Refusal
 	for _, r := range p.Refusals[:min(len(p.Refusals), heartbeatItems)] {
-		all = append(all, commonly.Refusal{Item: commonly.Line(cmp.Or(r.Field, "environment")), Reason: commonly.Line(r.Message), Approvable: r.Approvable()})
+		all = append(all, commonly.Refusal{Item: printable.Line(cmp.Or(r.Field, "environment")), Reason: printable.Line(r.Message), Approvable: r.Approvable()})
 	}
 	if more := len(p.Refusals) - heartbeatItems; more > 0 {
 		all = append(all, commonly.Refusal{Item: "environment", Reason: fmt.Sprintf("%d more items were refused", more), Approvable: p.Digest != ""})

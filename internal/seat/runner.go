@@ -13,6 +13,7 @@ import (
 	"github.com/usher/usher/internal/backoff"
 	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/environment"
+	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/sandbox"
 	"github.com/usher/usher/internal/statefile"
 )
@@ -120,7 +121,7 @@ func (r *runner) start(ctx context.Context) error {
 	err := r.inSandbox(ctx, func(sp *spawn, sb *sandbox.Sandbox) error {
 		r.describe(sp, sb, environment.Names(sp.servers))
 		for _, note := range warnings(sb) {
-			r.log.Warn(commonly.Line(note.Message), "source", note.Source)
+			r.log.Warn(printable.Line(note.Message), "source", note.Source)
 		}
 		return nil
 	})
@@ -166,7 +167,7 @@ func (r *runner) report(phase commonly.Phase, err error) {
 		r.state.State = commonly.StateCrashed
 	}
 	if err != nil {
-		r.state.LastError = commonly.Line(err.Error())
+		r.state.LastError = printable.Line(err.Error())
 	}
 	r.publish()
 }

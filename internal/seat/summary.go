@@ -8,6 +8,7 @@ import (
 	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/environment"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/sandbox"
 )
 
@@ -57,7 +58,7 @@ func truncate(c commonly.Confinement) *commonly.Confinement {
 	for _, list := range []*[]string{&c.Write, &c.Read, &c.Hosts, &c.Servers} {
 		var short []string
 		for _, item := range (*list)[:min(len(*list), heartbeatItems)] {
-			short = append(short, commonly.Line(item))
+			short = append(short, printable.Line(item))
 		}
 		if more := len(*list) - heartbeatItems; more > 0 {
 			short = append(short, fmt.Sprintf("and %d more", more))

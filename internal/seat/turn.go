@@ -14,6 +14,7 @@ import (
 	"github.com/usher/usher/internal/agent"
 	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/gateway"
+	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/sandbox"
 )
 
@@ -60,15 +61,15 @@ func (r *runner) handle(ctx context.Context, e commonly.Event) (commonly.Result,
 	}
 	result, err := t.run(ctx)
 	if err == nil {
-		r.log.Info("handled an event", "event", commonly.Line(e.ID), "outcome", result.Outcome, "reason", result.Reason)
+		r.log.Info("handled an event", "event", printable.Line(e.ID), "outcome", result.Outcome, "reason", result.Reason)
 	}
 	return result, err
 }
 
 // skip names a malformed event, which would be just as bad if delivered again.
 func (r *runner) skip(e commonly.Event) commonly.Result {
-	err := fmt.Errorf("event %q is malformed: %w", commonly.Line(e.ID), e.Malformed)
-	r.log.Warn("skipped an event", "error", commonly.Line(err.Error()))
+	err := fmt.Errorf("event %q is malformed: %w", printable.Line(e.ID), e.Malformed)
+	r.log.Warn("skipped an event", "error", printable.Line(err.Error()))
 	r.report(r.state.Phase, err)
 	return commonly.Result{Outcome: commonly.OutcomeError, Reason: "malformed-event"}
 }
@@ -129,7 +130,7 @@ func (t *turn) claim(ctx context.Context) (release func()) {
 	}
 	claim, err := t.client.Claim(ctx, t.podID, id, claimLease)
 	if err != nil || !claim.Claimed {
-		t.peer = commonly.Line(claim.ClaimedBy)
+		t.peer = printable.Line(claim.ClaimedBy)
 		return func() {}
 	}
 	stop := t.every(ctx, 2*renewEvery*t.Second, func(ctx context.Context) {
@@ -154,7 +155,7 @@ func (t *turn) fromAgent() bool {
 }
 
 func (t *turn) warn(err error) {
-	t.log.Warn("trouble in a turn", "error", commonly.Line(err.Error()))
+	t.log.Warn("trouble in a turn", "error", printable.Line(err.Error()))
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.warning = err

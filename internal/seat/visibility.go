@@ -8,6 +8,7 @@ import (
 
 	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/login"
+	"github.com/usher/usher/internal/printable"
 )
 
 var errExposed = errors.New("an unconfined seat may only be in private pods")
@@ -20,10 +21,10 @@ func checkPod(s *Seat, podName string, v commonly.Visibility) error {
 	case !s.declaration().Unconfined() || v.Known() && !v.Public():
 		return nil
 	case v.Public():
-		return fmt.Errorf("%w, and %q is public; %s", errExposed, commonly.Line(podName), confineHint)
+		return fmt.Errorf("%w, and %q is public; %s", errExposed, printable.Line(podName), confineHint)
 	default:
 		return fmt.Errorf("%w, and the server does not say whether %q is; run `usher login` so that usher can read the pod, or %s",
-			errExposed, commonly.Line(podName), confineHint)
+			errExposed, printable.Line(podName), confineHint)
 	}
 }
 

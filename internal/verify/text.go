@@ -5,10 +5,10 @@ import (
 	"io"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
-	"unicode"
 	"unicode/utf8"
+
+	"github.com/usher/usher/internal/printable"
 )
 
 // Styles colour the parts of the text.
@@ -115,10 +115,7 @@ func (r *Report) show(text string) string {
 	if rest, inside := strings.CutPrefix(text, r.Workspace+"/"); inside {
 		text = "./" + rest
 	}
-	if text = r.dirs.Short(text); strings.ContainsFunc(text, unicode.IsControl) {
-		return strconv.Quote(text)
-	}
-	return text
+	return printable.Quote(r.dirs.Short(text))
 }
 
 // shorten keeps the end, where paths differ.

@@ -21,11 +21,11 @@ func FuzzAgentMessages(f *testing.F) {
 			return // the connection refuses it
 		}
 		p := &proxy{sessions: make(map[string]session)}
-		o := asObject(raw)
+		o := rawjson.AsObject(raw)
 		p.negotiated(o)
 		p.opened("s", o)
 		withoutTerminalLogin(o)
-		typed(member[[]block](o, "prompt"))
+		typed(rawjson.Get[[]block](o, "prompt"))
 		for _, out := range [][]byte{rawjson.Encode(o), p.examineUpdate(raw)} {
 			if !json.Valid(out) {
 				t.Errorf("%s became %q", raw, out)

@@ -15,11 +15,11 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-	"unicode"
 
 	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/filetool"
 	"github.com/usher/usher/internal/host/job"
+	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/sandbox"
 )
 
@@ -64,7 +64,7 @@ func start(ctx context.Context, sb *sandbox.Sandbox, dir string, stderr io.Write
 		}
 		m.Command = []string{"node", "index.js"}
 	}
-	b := &bridge{sb: sb, token: rand.Text(), log: logger{log.New(stderr, "plugin "+plain(m.Name)+": ", 0)}}
+	b := &bridge{sb: sb, token: rand.Text(), log: logger{log.New(stderr, "plugin "+printable.Line(m.Name)+": ", 0)}}
 	// The end of ctx asks a plugin to stop, which gives it time to clean up.
 	b.peer, err = job.StartPeer(context.WithoutCancel(ctx), sb, sandbox.Command{
 		Argv:   m.Command,
@@ -110,17 +110,7 @@ type logger struct{ *log.Logger }
 
 func (l logger) Write(p []byte) (int, error) {
 	for line := range strings.Lines(string(p)) {
-		l.Printf("%.4096s", plain(line))
+		l.Printf("%.4096s", printable.Text(line))
 	}
 	return len(p), nil
-}
-
-// plain keeps a plugin's text from driving the user's terminal.
-func plain(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) && r != '\t' {
-			return -1
-		}
-		return r
-	}, text)
 }

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/printable"
 )
 
 // maxTyped is where the line editor stops taking characters.
@@ -53,7 +54,7 @@ func (t *terminal) prompt(continued bool) string {
 		name = "usher (unconfined)"
 	}
 	dir := dirs.Dirs{Home: t.sb.Policy().Frame().Home}.Short(t.dir)
-	return name + " " + strings.Join(strings.Fields(plain(dir)), " ") + "$ "
+	return name + " " + strings.Join(strings.Fields(printable.Text(dir)), " ") + "$ "
 }
 
 func (t *terminal) setEditor(editor *term.Terminal) {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/usher/usher/internal/host/rpc"
+	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/sandbox"
 )
 
@@ -96,5 +97,5 @@ func (s *script) run(_ context.Context, command string) (status int, err error) 
 	return status, nil
 }
 
-func (s *script) say(text string)  { fmt.Fprintln(s.out, plain(text)) }
-func (s *script) warn(text string) { fmt.Fprintln(s.stderr, plain(text)) }
+func (s *script) say(text string)  { fmt.Fprintln(s.out, printable.Text(text)) }
+func (s *script) warn(text string) { fmt.Fprintln(s.stderr, printable.Text(text)) }

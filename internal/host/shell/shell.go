@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -192,13 +191,4 @@ func (n *notices) flush(c console) {
 	for _, line := range lines {
 		c.warn(line)
 	}
-}
-
-var controls = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x{9f}]`)
-})
-
-// plain removes whatever would drive a terminal, apart from tabs and newlines.
-func plain(text string) string {
-	return controls().ReplaceAllString(strings.ToValidUTF8(text, "\uFFFD"), "")
 }

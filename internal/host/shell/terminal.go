@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
+	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/sandbox"
 )
 
@@ -116,7 +117,7 @@ func (t *terminal) show(text []byte) {
 	switch editor, running := t.state(); {
 	case !t.started.Load():
 	case editor != nil:
-		fmt.Fprint(editor, plain(string(text)))
+		fmt.Fprint(editor, printable.Text(string(text)))
 	case running:
 		_, _ = t.out.Write(text) // reading notices a terminal that has gone
 	default:
@@ -125,7 +126,7 @@ func (t *terminal) show(text []byte) {
 }
 
 func (t *terminal) print(text string) {
-	fmt.Fprint(t.out, strings.ReplaceAll(plain(text), "\n", "\r\n"))
+	fmt.Fprint(t.out, strings.ReplaceAll(printable.Text(text), "\n", "\r\n"))
 }
 func (t *terminal) say(text string)  { t.print(text + "\n") }
 func (t *terminal) warn(text string) { t.say(text) }

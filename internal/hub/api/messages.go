@@ -10,6 +10,7 @@ import (
 	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/hub/core"
 	"github.com/usher/usher/internal/hub/store"
+	"github.com/usher/usher/internal/printable"
 )
 
 type quote struct {
@@ -45,7 +46,7 @@ type userMessage struct {
 func (r *request) messageOf(m core.Message) message {
 	out := message{m.ID, m.ID, m.Content, "text", userRef{m.UserID, m.Author, m.Bot}, m.Author, m.Bot, m.UserID == r.caller.User.ID, nil, m.Created}
 	if q := m.Reply; q != nil {
-		out.ReplyTo = &quote{q.ID, commonly.Line(q.Content), q.Author, q.UserID}
+		out.ReplyTo = &quote{q.ID, printable.Line(q.Content), q.Author, q.UserID}
 	}
 	return out
 }
@@ -137,7 +138,7 @@ func messagesForAgent(r *request) (any, error) {
 	// A model that makes up a filter must not believe that it was applied.
 	unknown := slices.DeleteFunc(slices.Sorted(maps.Keys(r.URL.Query())), func(name string) bool { return name == "limit" || name == "before" })
 	if len(unknown) > 0 {
-		names := commonly.Line(strings.Join(unknown, ", "))
+		names := printable.Line(strings.Join(unknown, ", "))
 		return nil, &core.Refusal{Status: http.StatusBadRequest, Code: "unsupported_query_parameters", Field: names, Message: "Only limit and before are supported, not " + names}
 	}
 	chat, err := r.chat(20, 50)

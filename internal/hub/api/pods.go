@@ -6,6 +6,7 @@ import (
 	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/hub/core"
 	"github.com/usher/usher/internal/hub/store"
+	"github.com/usher/usher/internal/printable"
 )
 
 type userRef struct {
@@ -42,7 +43,7 @@ func podOf(p core.Pod) pod {
 		Members: list(p.Members, func(m store.Member) userRef { return userRef{m.UserID, m.Handle, m.Bot} }),
 	}
 	if m := p.Last; m != nil {
-		out.LastMessage = &lastMessage{commonly.Line(m.Content), m.Author, m.Created}
+		out.LastMessage = &lastMessage{printable.Line(m.Content), m.Author, m.Created}
 	}
 	return out
 }

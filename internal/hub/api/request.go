@@ -18,6 +18,7 @@ import (
 	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/hub/core"
 	"github.com/usher/usher/internal/hub/web"
+	"github.com/usher/usher/internal/printable"
 )
 
 type request struct {
@@ -59,13 +60,13 @@ func unreadable(err error) error {
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); err == nil || tooLarge {
 		return err
 	}
-	return core.Invalid("body", "could not be read: %s", commonly.Line(err.Error()))
+	return core.Invalid("body", "could not be read: %s", printable.Line(err.Error()))
 }
 
 func badJSON(err error) error {
 	wrong, ok := errors.AsType[*json.UnmarshalTypeError](err)
 	if !ok {
-		return core.Invalid("body", "is not valid JSON: %s", commonly.Line(err.Error()))
+		return core.Invalid("body", "is not valid JSON: %s", printable.Line(err.Error()))
 	}
 	// The path also has the Go names of embedded structs.
 	path := slices.DeleteFunc(strings.Split(wrong.Field, "."), func(name string) bool { return name == "" || unicode.IsUpper(rune(name[0])) })

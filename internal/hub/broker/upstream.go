@@ -8,10 +8,10 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/hub/store"
 	"github.com/usher/usher/internal/hub/web"
 	"github.com/usher/usher/internal/panics"
+	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/version"
 )
 
@@ -63,5 +63,5 @@ func redact(err error, server store.Connection) string {
 	if server.Secret != "" {
 		text = strings.ReplaceAll(text, server.Secret, "[token]")
 	}
-	return commonly.Line(text)
+	return printable.Line(text)
 }

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/hub/store"
+	"github.com/usher/usher/internal/printable"
 )
 
 // A Loan is a grant that an agent may use now, with the server behind it.
@@ -53,7 +53,7 @@ func (h *Hub) BeginCall(ctx context.Context, c Caller, grantID, tool string, arg
 	}
 	var refusal error
 	err = h.changeAs(ctx, c, grantID, func(tx *store.Tx) error {
-		call = store.Call{ID: store.NewID(), GrantID: grantID, AgentID: c.User.ID, Tool: commonly.Line(tool), Outcome: "started", ArgsDigest: digest(string(args)), Created: tx.Now}
+		call = store.Call{ID: store.NewID(), GrantID: grantID, AgentID: c.User.ID, Tool: printable.Line(tool), Outcome: "started", ArgsDigest: digest(string(args)), Created: tx.Now}
 		if l, refusal = loan(tx, c, grantID); refusal == nil {
 			refusal = admit(tx, l.Grant, tool)
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/environment"
 	"github.com/usher/usher/internal/hub/store"
+	"github.com/usher/usher/internal/printable"
 )
 
 // A Declaration says how a seat should run. What it leaves out stays as it is.
@@ -72,7 +73,7 @@ func checkRuntime(r commonly.Runtime) error {
 }
 
 func badDeclaration(code, field string, err error) *Refusal {
-	r := refuse(http.StatusBadRequest, code, "%s is not valid: %s", field, commonly.Line(err.Error())).at(field)
+	r := refuse(http.StatusBadRequest, code, "%s is not valid: %s", field, printable.Line(err.Error())).at(field)
 	r.Problems, _ = errors.AsType[environment.Problems](err)
 	return r
 }
