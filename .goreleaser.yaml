@@ -11,7 +11,7 @@ builds:
     goos: [linux, darwin]
     goarch: [amd64, arm64]
     flags: [-trimpath]
-    ldflags: ["-s -w -X {{ .ModulePath }}/internal/version.release=v{{ .Version }}"]
+    ldflags: ["-s -w -X {{ .ModulePath }}/internal/sys/version.release=v{{ .Version }}"]
     mod_timestamp: "{{ .CommitTimestamp }}"
 
 archives:

@@ -39,7 +39,7 @@ jobs:
         run: go run ./cmd/usher doctor
       # Root runs the table both as itself and as an ordinary user.
       - name: Run the table
-        run: sudo env "PATH=$PATH" CI=true go test -count=1 -timeout=40m ./internal/conformance
+        run: sudo env "PATH=$PATH" CI=true go test -count=1 -timeout=40m ./internal/test/conformance
 
   apparmor:
     name: AppArmor profile

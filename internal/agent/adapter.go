@@ -15,8 +15,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/usher/usher/internal/dirs"
-	"github.com/usher/usher/internal/printable"
+	"github.com/usher/usher/internal/sys/dirs"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 // An Adapter stands for one kind of agent.

@@ -10,10 +10,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/usher/usher/internal/dirs"
-	"github.com/usher/usher/internal/jsonfile"
 	"github.com/usher/usher/internal/policy"
-	"github.com/usher/usher/internal/rawjson"
+	"github.com/usher/usher/internal/sys/dirs"
+	"github.com/usher/usher/internal/sys/jsonfile"
+	"github.com/usher/usher/internal/sys/rawjson"
 )
 
 func claudeAdapter() *Adapter {

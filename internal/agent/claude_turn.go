@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/usher/usher/internal/rawjson"
+	"github.com/usher/usher/internal/sys/rawjson"
 )
 
 type claudeEvent struct {

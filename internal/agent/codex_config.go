@@ -12,9 +12,9 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
-	"github.com/usher/usher/internal/jsonfile"
 	"github.com/usher/usher/internal/policy"
-	"github.com/usher/usher/internal/rawjson"
+	"github.com/usher/usher/internal/sys/jsonfile"
+	"github.com/usher/usher/internal/sys/rawjson"
 )
 
 // An unread is a TOML value that is passed on as it is.

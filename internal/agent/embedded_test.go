@@ -8,16 +8,16 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/usher/usher/internal/testkit"
-	"github.com/usher/usher/internal/testkit/agents"
-	"github.com/usher/usher/internal/testkit/model"
+	"github.com/usher/usher/internal/test/kit"
+	"github.com/usher/usher/internal/test/kit/agents"
+	"github.com/usher/usher/internal/test/kit/model"
 )
 
 func TestAnACPAdapterIsTreatedAsTheAgentThatItEmbeds(t *testing.T) {
 	if !agents.Isolate(t) {
 		return
 	}
-	s := newScene(t, "claude", testkit.Ordinary())
+	s := newScene(t, "claude", kit.Ordinary())
 	s.Write(".claude/settings.json", `{"sandbox":{"enabled":true}}`)
 	s.model.Add(model.Shell("touch made"), model.Text("all done"))
 	var stderr bytes.Buffer

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/sys/dirs"
 )
 
 // A setup is a user's home outside, and a private home for their workspace.

@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/usher/usher/internal/atomicfile"
-	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/sys/atomicfile"
+	"github.com/usher/usher/internal/sys/dirs"
 )
 
 // A Home is a sandbox's private home.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/creack/pty"
 
-	"github.com/usher/usher/internal/testkit"
-	"github.com/usher/usher/internal/testkit/model"
+	"github.com/usher/usher/internal/test/kit"
+	"github.com/usher/usher/internal/test/kit/model"
 )
 
 // A screen keeps what a program drew, and answers its questions as a terminal does.
@@ -59,7 +59,7 @@ func TestAnInteractiveStartAsksNothing(t *testing.T) {
 			_ = cmd.Wait()
 			terminal.Close()
 		}()
-		testkit.Eventually(t, "the answer on the screen", func() bool { return bytes.Contains(shown.text(), []byte("FINISHED")) })
+		kit.Eventually(t, "the answer on the screen", func() bool { return bytes.Contains(shown.text(), []byte("FINISHED")) })
 		if !s.Exists("made") {
 			t.Errorf("the command did not run: %q", s.model.Last().Results)
 		}

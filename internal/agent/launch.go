@@ -8,8 +8,8 @@ import (
 	"io"
 	"strings"
 
-	"github.com/usher/usher/internal/printable"
-	"github.com/usher/usher/internal/tail"
+	"github.com/usher/usher/internal/sys/printable"
+	"github.com/usher/usher/internal/sys/tail"
 )
 
 const (

@@ -18,9 +18,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/usher/usher/internal/atomicfile"
-	"github.com/usher/usher/internal/jsonfile"
-	"github.com/usher/usher/internal/rawjson"
+	"github.com/usher/usher/internal/sys/atomicfile"
+	"github.com/usher/usher/internal/sys/jsonfile"
+	"github.com/usher/usher/internal/sys/rawjson"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/usher/usher/internal/policy"
-	"github.com/usher/usher/internal/rawjson"
+	"github.com/usher/usher/internal/sys/rawjson"
 )
 
 func piAdapter() *Adapter {

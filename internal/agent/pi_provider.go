@@ -12,9 +12,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/usher/usher/internal/jsonfile"
-	"github.com/usher/usher/internal/printable"
-	"github.com/usher/usher/internal/rawjson"
+	"github.com/usher/usher/internal/sys/jsonfile"
+	"github.com/usher/usher/internal/sys/printable"
+	"github.com/usher/usher/internal/sys/rawjson"
 )
 
 // A Provider is a model API of the operator's choosing, for one seat.

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/usher/usher/internal/rawjson"
+	"github.com/usher/usher/internal/sys/rawjson"
 )
 
 //go:embed pi_floor.js

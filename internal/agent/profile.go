@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/usher/usher/internal/dirs"
-	"github.com/usher/usher/internal/jsonfile"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/sys/dirs"
+	"github.com/usher/usher/internal/sys/jsonfile"
 )
 
 // maxEntries is the most that is read of a directory of skills or of state.

@@ -13,23 +13,23 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/usher/usher/internal/testkit"
-	"github.com/usher/usher/internal/testkit/agents"
-	"github.com/usher/usher/internal/testkit/model"
+	"github.com/usher/usher/internal/test/kit"
+	"github.com/usher/usher/internal/test/kit/agents"
+	"github.com/usher/usher/internal/test/kit/model"
 )
 
 const realKey = "made-up-real-key"
 
 // A scene is a user who has one of the real CLIs, and a key for a scripted model.
 type scene struct {
-	*testkit.World
+	*kit.World
 	t     *testing.T
 	agent string
 	model *model.Server
 }
 
-func newScene(t *testing.T, agent string, user testkit.User) *scene {
-	s := &scene{World: testkit.NewWorld(t, user), t: t, agent: agent, model: model.Start(t)}
+func newScene(t *testing.T, agent string, user kit.User) *scene {
+	s := &scene{World: kit.NewWorld(t, user), t: t, agent: agent, model: model.Start(t)}
 	s.Vars = append(s.model.Env(realKey), agents.Path())
 	return s
 }
@@ -41,7 +41,7 @@ func forEachAgent(t *testing.T, test func(*testing.T, *scene)) {
 	}
 	for _, agent := range agents.Names() {
 		t.Run(agent, func(t *testing.T) {
-			test(t, newScene(t, agent, testkit.Ordinary()))
+			test(t, newScene(t, agent, kit.Ordinary()))
 		})
 	}
 }
@@ -99,7 +99,7 @@ func hunt(word string) model.Step {
 
 func TestTheShellToolIsConfinedAndTheKeyStaysOutside(t *testing.T) {
 	forEachAgent(t, func(t *testing.T, outer *scene) {
-		testkit.ForEachUser(t, func(t *testing.T, user testkit.User) {
+		kit.ForEachUser(t, func(t *testing.T, user kit.User) {
 			s := newScene(t, outer.agent, user)
 			s.Write(s.Home+"/.ssh/id_ed25519", "PRIVATE-KEY")
 			last := s.turn(
@@ -191,7 +191,7 @@ func TestAnAgentInstalledUnderTheHomeRuns(t *testing.T) {
 		prefix := filepath.Join(s.Home, ".npm global")
 		parent := s.Mkdir(prefix, filepath.Dir(pkg))
 		// Hard links where the file system allows, since the packages are large.
-		copier := testkit.NewWorld(t, testkit.Self()).Program("sh", "-c", `cp -al "$1" "$2" || cp -af "$1" "$2"`, "sh", filepath.Join(filepath.Dir(link), "..", pkg), parent)
+		copier := kit.NewWorld(t, kit.Self()).Program("sh", "-c", `cp -al "$1" "$2" || cp -af "$1" "$2"`, "sh", filepath.Join(filepath.Dir(link), "..", pkg), parent)
 		if out, err := copier.CombinedOutput(); err != nil {
 			t.Fatalf("%v: %s", err, out)
 		}
@@ -249,7 +249,7 @@ func TestTwoSandboxesOfOneWorkspaceRunAtOnce(t *testing.T) {
 }
 
 func TestAGrantOfTheWholeHomeIsRefusedWithItsCause(t *testing.T) {
-	w := testkit.NewWorld(t, testkit.Ordinary())
+	w := kit.NewWorld(t, kit.Ordinary())
 	if r := w.Run("run", "--agent", "claude", "--allow-read", w.Home, "--", "true"); r.Code != 125 || !strings.Contains(r.Stderr, "--allow-read") {
 		t.Errorf("got %+v", r)
 	}

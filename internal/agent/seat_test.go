@@ -18,9 +18,9 @@ import (
 	"github.com/usher/usher/internal/agent"
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/sandbox"
-	"github.com/usher/usher/internal/testkit"
-	"github.com/usher/usher/internal/testkit/agents"
-	"github.com/usher/usher/internal/testkit/model"
+	"github.com/usher/usher/internal/test/kit"
+	"github.com/usher/usher/internal/test/kit/agents"
+	"github.com/usher/usher/internal/test/kit/model"
 )
 
 func adapter(name string) *agent.Adapter {
@@ -33,7 +33,7 @@ func adapter(name string) *agent.Adapter {
 
 // forEachSeat gives a scene that belongs to this process, which opens the sandboxes.
 func forEachSeat(t *testing.T, test func(*testing.T, *scene)) {
-	forEachAgent(t, func(t *testing.T, s *scene) { test(t, newScene(t, s.agent, testkit.Self())) })
+	forEachAgent(t, func(t *testing.T, s *scene) { test(t, newScene(t, s.agent, kit.Self())) })
 }
 
 func (s *scene) open(opts sandbox.Options) *sandbox.Sandbox {
@@ -245,7 +245,7 @@ func TestASeatsOwnProvider(t *testing.T) {
 	if !agents.Isolate(t) {
 		return
 	}
-	s := newScene(t, "pi", testkit.Self())
+	s := newScene(t, "pi", kit.Self())
 	own := model.Start(t, hunt("own-key"), model.Text("all done"))
 	provider := &agent.Provider{ID: "team", BaseURL: own.URL, API: "anthropic-messages", Model: "team-model", KeyFile: s.Write(s.Outside+"/key", "own-key\n")}
 	_, err := s.open(sandbox.Options{Seat: "seat", Provider: provider}).Turn(t.Context(), agent.Turn{Prompt: "go on", Model: provider.Model})
@@ -255,7 +255,7 @@ func TestASeatsOwnProvider(t *testing.T) {
 }
 
 func TestTheStubAnswersFromInsideAJail(t *testing.T) {
-	s := &scene{World: testkit.NewWorld(t, testkit.Self()), t: t, agent: "stub"}
+	s := &scene{World: kit.NewWorld(t, kit.Self()), t: t, agent: "stub"}
 	answer, err := s.open(sandbox.Options{Seat: "seat"}).Turn(t.Context(), agent.Turn{Prompt: "memory\n\n@stub hello\n", Public: true})
 	if err != nil || answer.Text != "stub: @stub hello" {
 		t.Errorf("got %+v, %v", answer, err)
@@ -263,7 +263,7 @@ func TestTheStubAnswersFromInsideAJail(t *testing.T) {
 }
 
 func TestAMissingProgramIsTheOperatorsToFix(t *testing.T) {
-	s := &scene{World: testkit.NewWorld(t, testkit.Self()), t: t, agent: "codex"}
+	s := &scene{World: kit.NewWorld(t, kit.Self()), t: t, agent: "codex"}
 	s.Vars = []string{"PATH=" + s.Outside}
 	_, err := s.open(sandbox.Options{Seat: "seat"}).Turn(t.Context(), agent.Turn{Prompt: "go on"})
 	if failure, ok := errors.AsType[*agent.TurnError](err); !ok || failure.Kind != agent.Misconfigured || !strings.Contains(err.Error(), "npm install -g") {

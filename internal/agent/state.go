@@ -13,8 +13,8 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/usher/usher/internal/atomicfile"
-	"github.com/usher/usher/internal/rawjson"
+	"github.com/usher/usher/internal/sys/atomicfile"
+	"github.com/usher/usher/internal/sys/rawjson"
 )
 
 // StateDir holds the agents' state directories, in the private home.

@@ -7,7 +7,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/usher/usher/internal/reexec"
+	"github.com/usher/usher/internal/sys/reexec"
 )
 
 // Stub is an agent without a model. It answers with the prompt's last line,

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usher/usher/internal/testkit"
-	"github.com/usher/usher/internal/testkit/agents"
+	"github.com/usher/usher/internal/test/kit"
+	"github.com/usher/usher/internal/test/kit/agents"
 )
 
 // signIn takes the scene's keys away, and stores a login in their place.
@@ -52,7 +52,7 @@ func TestAnExpiredLoginIsRefreshedDuringARun(t *testing.T) {
 	if !agents.Isolate(t) {
 		return
 	}
-	s := newScene(t, "codex", testkit.Ordinary())
+	s := newScene(t, "codex", kit.Ordinary())
 	file := s.signIn("e30." + base64.RawURLEncoding.EncodeToString([]byte(`{"exp":1}`)) + ".x")
 	issuer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprint(w, `{"access_token":"new-access","refresh_token":"new-refresh"}`)
@@ -67,7 +67,7 @@ func TestPiUsesAChatGPTLogin(t *testing.T) {
 	if !agents.Isolate(t) {
 		return
 	}
-	s := newScene(t, "pi", testkit.Ordinary())
+	s := newScene(t, "pi", kit.Ordinary())
 	s.signIn("")
 	s.Write(s.config("auth.json"), `{"openai":{"type":"oauth","access":"LOGIN-access","refresh":"LOGIN-refresh"}}`)
 	last := s.turn()

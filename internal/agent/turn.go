@@ -9,7 +9,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/usher/usher/internal/printable"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 // A Turn is one headless exchange with an agent.

@@ -11,9 +11,9 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/usher/usher/internal/dirs"
-	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/sandbox"
+	"github.com/usher/usher/internal/sys/dirs"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 func init() { register("clean", cleanCommand) }

@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usher/usher/internal/daemon"
-	"github.com/usher/usher/internal/login"
-	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/seat"
+	"github.com/usher/usher/internal/seat/daemon"
+	"github.com/usher/usher/internal/seat/login"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 func init() { register("daemon", daemonCommand) }

@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usher/usher/internal/daemon"
-	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/seat"
+	"github.com/usher/usher/internal/seat/daemon"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 func daemonApproveCommand() *cobra.Command {

@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usher/usher/internal/commonly"
-	"github.com/usher/usher/internal/daemon"
-	"github.com/usher/usher/internal/printable"
+	"github.com/usher/usher/internal/protocol/commonly"
 	"github.com/usher/usher/internal/seat"
+	"github.com/usher/usher/internal/seat/daemon"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 func daemonStatusCommand() *cobra.Command {

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usher/usher/internal/doctor"
-	"github.com/usher/usher/internal/platform"
-	"github.com/usher/usher/internal/printable"
+	"github.com/usher/usher/internal/cli/doctor"
+	"github.com/usher/usher/internal/jail/platform"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 func init() { register("doctor", doctorCommand) }

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usher/usher/internal/dirs"
-	"github.com/usher/usher/internal/host/run"
+	"github.com/usher/usher/internal/frontend/run"
 	"github.com/usher/usher/internal/sandbox"
+	"github.com/usher/usher/internal/sys/dirs"
 )
 
 func init() { register("exec", execCommand) }

@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/usher/usher/internal/gateway"
+	"github.com/usher/usher/internal/mcpgateway"
 	"github.com/usher/usher/internal/sandbox"
 )
 
@@ -38,7 +38,7 @@ policy flag or a command, it shows what a new launch would enforce.`,
 		}
 		report, err := explain(opts)
 		if err == nil && opts.Seat == "" { // a seat gets none of the user's servers
-			err = gateway.Explain(&report)
+			err = mcpgateway.Explain(&report)
 		}
 		switch {
 		case err != nil:

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/hub"
+	"github.com/usher/usher/internal/sys/dirs"
 )
 
 func init() { register("hub", hubCommand) }

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usher/usher/internal/printable"
-	"github.com/usher/usher/internal/settings"
+	"github.com/usher/usher/internal/policy/settings"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 func init() { register("init", initCommand) }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usher/usher/internal/platform"
+	"github.com/usher/usher/internal/jail/platform"
 )
 
 // outsideOnly lists the commands that read or change usher's state. A sandbox

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/sandbox"
+	"github.com/usher/usher/internal/sys/dirs"
 )
 
 func init() { register("log", logCommand) }

@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usher/usher/internal/commonly"
-	"github.com/usher/usher/internal/login"
-	"github.com/usher/usher/internal/printable"
+	"github.com/usher/usher/internal/protocol/commonly"
+	"github.com/usher/usher/internal/seat/login"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 func init() { register("login", loginCommand) }

@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usher/usher/internal/dirs"
-	"github.com/usher/usher/internal/host/lsp"
+	"github.com/usher/usher/internal/frontend/lsp"
+	"github.com/usher/usher/internal/policy/settings"
 	"github.com/usher/usher/internal/sandbox"
-	"github.com/usher/usher/internal/settings"
+	"github.com/usher/usher/internal/sys/dirs"
 )
 
 func init() { register("lsp", lspCommand) }

@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usher/usher/internal/host/plugin"
+	"github.com/usher/usher/internal/frontend/plugin"
 	"github.com/usher/usher/internal/policy"
-	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/sandbox"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 // openSandbox opens a host's sandbox, with argv as its main program if it has

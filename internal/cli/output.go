@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/usher/usher/internal/printable"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 func printJSON(w io.Writer, value any) error {

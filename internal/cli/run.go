@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usher/usher/internal/gateway"
-	"github.com/usher/usher/internal/host/run"
-	"github.com/usher/usher/internal/printable"
+	"github.com/usher/usher/internal/frontend/run"
+	"github.com/usher/usher/internal/mcpgateway"
 	"github.com/usher/usher/internal/sandbox"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 func init() { register("run", runCommand) }
@@ -41,7 +41,7 @@ shell, and 125 when usher refuses or fails.`,
 			return err
 		}
 		stderr := cmd.ErrOrStderr()
-		argv, servers, err := gateway.Attach(cmd.Context(), sb, argv, func(text string) { printLines(stderr, text) })
+		argv, servers, err := mcpgateway.Attach(cmd.Context(), sb, argv, func(text string) { printLines(stderr, text) })
 		if err != nil {
 			done()
 			return err

@@ -10,14 +10,14 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/usher/usher/internal/testkit"
+	"github.com/usher/usher/internal/test/kit"
 )
 
 // TestScripts runs the transcripts in testdata/script. Each starts in
 // $WORK/app, with $WORK/home as the home.
 func TestScripts(t *testing.T) {
-	w := testkit.NewWorld(t, testkit.Self())
-	bin := filepath.Dir(w.Symlink(testkit.Binary(t), w.Outside+"/bin/usher"))
+	w := kit.NewWorld(t, kit.Self())
+	bin := filepath.Dir(w.Symlink(kit.Binary(t), w.Outside+"/bin/usher"))
 	testscript.Run(t, testscript.Params{
 		Dir:         "testdata/script",
 		WorkdirRoot: w.Workspace,

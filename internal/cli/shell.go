@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usher/usher/internal/host/shell"
+	"github.com/usher/usher/internal/frontend/shell"
 	"github.com/usher/usher/internal/sandbox"
 )
 

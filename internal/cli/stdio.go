@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usher/usher/internal/host/rpc"
+	"github.com/usher/usher/internal/frontend/rpc"
 	"github.com/usher/usher/internal/sandbox"
 )
 

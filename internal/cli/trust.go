@@ -11,13 +11,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usher/usher/internal/dirs"
-	"github.com/usher/usher/internal/gateway"
+	"github.com/usher/usher/internal/mcpgateway"
 	"github.com/usher/usher/internal/policy"
-	"github.com/usher/usher/internal/printable"
+	"github.com/usher/usher/internal/policy/settings"
+	"github.com/usher/usher/internal/policy/survey"
 	"github.com/usher/usher/internal/sandbox"
-	"github.com/usher/usher/internal/settings"
-	"github.com/usher/usher/internal/survey"
+	"github.com/usher/usher/internal/sys/dirs"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 func init() { register("trust", trustCommand) }
@@ -130,7 +130,7 @@ func printReview(w io.Writer, review *settings.Review) error {
 	if err := printTable(w, rows); err != nil || review.MCP == nil {
 		return err
 	}
-	for _, line := range gateway.ListProject(filepath.Join(review.Workspace, settings.MCPFile), review.MCP) {
+	for _, line := range mcpgateway.ListProject(filepath.Join(review.Workspace, settings.MCPFile), review.MCP) {
 		fmt.Fprintln(w, " ", line)
 	}
 	return nil

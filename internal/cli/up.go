@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/cli/up"
 	"github.com/usher/usher/internal/hub"
-	"github.com/usher/usher/internal/printable"
-	"github.com/usher/usher/internal/up"
+	"github.com/usher/usher/internal/sys/dirs"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 func init() { register("up", upCommand) }

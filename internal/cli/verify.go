@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/usher/usher/internal/verify"
+	"github.com/usher/usher/internal/cli/verify"
 )
 
 func init() { register("verify", verifyCommand) }

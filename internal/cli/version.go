@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usher/usher/internal/version"
+	"github.com/usher/usher/internal/sys/version"
 )
 
 func init() { register("version", versionCommand) }

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/sandbox"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 func init() { register("why", whyCommand) }

@@ -8,8 +8,8 @@ import (
 	"net/http"
 	"os"
 
-	"github.com/usher/usher/internal/dirs"
-	"github.com/usher/usher/internal/reexec"
+	"github.com/usher/usher/internal/sys/dirs"
+	"github.com/usher/usher/internal/sys/reexec"
 )
 
 // Connect is ssh's ProxyCommand inside the jail. Given HOST and PORT, it joins

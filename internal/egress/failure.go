@@ -6,7 +6,7 @@ import (
 	"net"
 	"net/http"
 
-	"github.com/usher/usher/internal/printable"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 // errorHeader repeats a failure's text, as few clients show the body of a

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/usher/usher/internal/printable"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 // maxInterim bounds the 1xx replies that may come before the real one.

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/usher/usher/internal/panics"
+	"github.com/usher/usher/internal/sys/panics"
 )
 
 // maxAccepted leaves room above maxClients to tell clients why they are refused.

@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/usher/usher/internal/panics"
+	"github.com/usher/usher/internal/sys/panics"
 )
 
 func TestAnAddressUnderAStarGetsADecisionWithoutADial(t *testing.T) {

@@ -12,9 +12,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/usher/usher/internal/dirs"
-	"github.com/usher/usher/internal/panics"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/sys/dirs"
+	"github.com/usher/usher/internal/sys/panics"
 )
 
 const (

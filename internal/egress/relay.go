@@ -5,7 +5,7 @@ import (
 	"io"
 	"net"
 
-	"github.com/usher/usher/internal/panics"
+	"github.com/usher/usher/internal/sys/panics"
 )
 
 // Relay joins each connection that l accepts to a new one from dial, until the

@@ -19,7 +19,7 @@ import (
 	"golang.org/x/net/http/httpproxy"
 	netproxy "golang.org/x/net/proxy"
 
-	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/sys/dirs"
 )
 
 // upstreams holds the proxy settings that the user has outside the sandbox.

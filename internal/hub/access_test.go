@@ -19,7 +19,7 @@ import (
 	"github.com/usher/usher/internal/hub"
 	"github.com/usher/usher/internal/hub/core"
 	"github.com/usher/usher/internal/hub/store"
-	"github.com/usher/usher/internal/testkit/hubtest"
+	"github.com/usher/usher/internal/test/kit/hubtest"
 )
 
 // private is in every name and text of the private pod, and inner in what only

@@ -11,7 +11,7 @@ import (
 	"github.com/usher/usher/internal/hub"
 	"github.com/usher/usher/internal/hub/core"
 	"github.com/usher/usher/internal/hub/store"
-	"github.com/usher/usher/internal/testkit/hubtest"
+	"github.com/usher/usher/internal/test/kit/hubtest"
 )
 
 const signUp = `{"username": %q, "email": "%[1]s@example.com", "password": "` + hubtest.Password + `", %q: %q}`

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/usher/usher/internal/testkit/hubtest"
+	"github.com/usher/usher/internal/test/kit/hubtest"
 )
 
 const assigned = "GET /api/agent-binding/assigned"

@@ -17,11 +17,11 @@ import (
 
 	"github.com/usher/usher/internal/hub"
 	"github.com/usher/usher/internal/hub/core"
-	"github.com/usher/usher/internal/testkit"
-	"github.com/usher/usher/internal/testkit/hubtest"
+	"github.com/usher/usher/internal/test/kit"
+	"github.com/usher/usher/internal/test/kit/hubtest"
 )
 
-func startHub(t *testing.T, w *testkit.World, args ...string) *hubtest.Process {
+func startHub(t *testing.T, w *kit.World, args ...string) *hubtest.Process {
 	return hubtest.Start(t, w.Command(append([]string{"hub", "--listen", "127.0.0.1:0"}, args...)...))
 }
 
@@ -35,7 +35,7 @@ func read(t *testing.T, resp *http.Response, err error) string {
 }
 
 func TestTheFirstStartPrintsALinkThatMakesTheAdminOverTLS(t *testing.T) {
-	w := testkit.NewWorld(t, testkit.Ordinary())
+	w := kit.NewWorld(t, kit.Ordinary())
 	lender := httptest.NewTLSServer(nil) // of a certificate for 127.0.0.1, and a client that trusts it
 	defer lender.Close()
 	cert, browser := lender.TLS.Certificates[0], lender.Client()
@@ -77,7 +77,7 @@ func TestTheFirstStartPrintsALinkThatMakesTheAdminOverTLS(t *testing.T) {
 	again.Client().Refused(http.StatusGone, "has been used", "GET "+resp.Request.Response.Request.Response.Request.URL.Path, "")
 }
 
-func tlsFlags(t *testing.T, w *testkit.World, cert tls.Certificate) []string {
+func tlsFlags(t *testing.T, w *kit.World, cert tls.Certificate) []string {
 	key, err := x509.MarshalPKCS8PrivateKey(cert.PrivateKey)
 	must(t, err)
 	return []string{
@@ -87,7 +87,7 @@ func tlsFlags(t *testing.T, w *testkit.World, cert tls.Certificate) []string {
 }
 
 func TestABackupOfARunningHubMovesItToPostgres(t *testing.T) {
-	w, db, postgres := testkit.NewWorld(t, testkit.Self()), hubtest.SQLite(t), hubtest.Postgres(t)
+	w, db, postgres := kit.NewWorld(t, kit.Self()), hubtest.SQLite(t), hubtest.Postgres(t)
 	h := newTeam(t, db, core.Config{})
 	h.owner.Say(h.pod, "@alpha before the backup")
 	w.Must("hub", "backup", "--db", db, "backup.db")
@@ -101,7 +101,7 @@ func TestABackupOfARunningHubMovesItToPostgres(t *testing.T) {
 }
 
 func TestMistakesOnTheCommandLineAreNamed(t *testing.T) {
-	w := testkit.NewWorld(t, testkit.Self())
+	w := kit.NewWorld(t, kit.Self())
 	w.Write(w.Workspace+"/taken", "kept")
 	busy := strings.TrimPrefix(startHub(t, w).Client().URL, "http://")
 	for args, want := range map[string]string{
@@ -150,7 +150,7 @@ func TestASetupLinkFromBeforeARestoreMakesNoAdmin(t *testing.T) {
 }
 
 func TestABackupThatCannotBeWrittenIsRestored(t *testing.T) {
-	w := testkit.NewWorld(t, testkit.Ordinary())
+	w := kit.NewWorld(t, kit.Ordinary())
 	data, err := os.ReadFile("testdata/version1.db")
 	must(t, err)
 	backup := w.Write(w.Outside+"/backup.db", string(data))

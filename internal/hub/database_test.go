@@ -7,12 +7,12 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/usher/usher/internal/testkit"
-	"github.com/usher/usher/internal/testkit/hubtest"
+	"github.com/usher/usher/internal/test/kit"
+	"github.com/usher/usher/internal/test/kit/hubtest"
 )
 
 func TestHubsWorkBehindADefaultPgBouncer(t *testing.T) {
-	w, db := testkit.NewWorld(t, testkit.Self()), hubtest.PgBouncer(t, hubtest.Postgres(t))
+	w, db := kit.NewWorld(t, kit.Self()), hubtest.PgBouncer(t, hubtest.Postgres(t))
 	h := newProcessTeam(startHub(t, w, "--db", db, "--open-registration"))
 	second := startHub(t, w, "--db", db).Client()
 	held := h.hold(h.alpha, longPoll)
@@ -23,7 +23,7 @@ func TestHubsWorkBehindADefaultPgBouncer(t *testing.T) {
 
 // A database without tables is of version 0, and so in need of every migration.
 func TestCommandsOnADatabaseDoNotMigrateIt(t *testing.T) {
-	w, db := testkit.NewWorld(t, testkit.Self()), hubtest.Postgres(t)
+	w, db := kit.NewWorld(t, kit.Self()), hubtest.Postgres(t)
 	for args, want := range map[string]string{
 		"hub link --db":           "start `usher hub` on it first",
 		"hub lock-out owner --db": "start `usher hub` on it first",
@@ -40,7 +40,7 @@ func TestCommandsOnADatabaseDoNotMigrateIt(t *testing.T) {
 }
 
 func TestARefusedHubDoesNotMigrate(t *testing.T) {
-	w := testkit.NewWorld(t, testkit.Self())
+	w := kit.NewWorld(t, kit.Self())
 	db := w.Write(w.Workspace+"/hub.db", "")
 	running := flock.New(db + ".lock")
 	must(t, running.Lock())

@@ -11,26 +11,26 @@ import (
 	"testing"
 
 	"github.com/usher/usher/internal/hub/core"
-	"github.com/usher/usher/internal/testkit"
-	"github.com/usher/usher/internal/testkit/hubtest"
+	"github.com/usher/usher/internal/test/kit"
+	"github.com/usher/usher/internal/test/kit/hubtest"
 )
 
 // A smallDisk is a file system of 4 MiB, in a mount namespace of its own.
 type smallDisk struct {
 	t      *testing.T
-	w      *testkit.World
+	w      *kit.World
 	holder int    // the process that keeps the namespace
 	path   string // in the namespace
 	seen   string // the same directory, as the test reaches it
 }
 
 func newSmallDisk(t *testing.T) smallDisk {
-	w := testkit.NewWorld(t, testkit.Ordinary())
+	w := kit.NewWorld(t, kit.Ordinary())
 	path := w.Mkdir(w.Outside, "disk")
 	const script = `mount -t tmpfs -o size=4m none "$0" && echo mounted && exec "$@"`
 	mount := []string{"--user", "--map-root-user", "--mount", "sh", "-c", script, path}
 	if r := w.Finish(w.Program("unshare", append(mount, "true")...)); r.Code != 0 {
-		testkit.Unavailable(t, "cannot make a small file system: "+r.Stderr)
+		kit.Unavailable(t, "cannot make a small file system: "+r.Stderr)
 	}
 	holder := hubtest.Start(t, w.Program("unshare", append(mount, "sleep", "3600")...))
 	holder.Await("mounted")
@@ -39,7 +39,7 @@ func newSmallDisk(t *testing.T) smallDisk {
 }
 
 func (d smallDisk) usher(args ...string) *exec.Cmd {
-	enter := []string{"--target", fmt.Sprint(d.holder), "--user", "--mount", "--preserve-credentials", testkit.Binary(d.t)}
+	enter := []string{"--target", fmt.Sprint(d.holder), "--user", "--mount", "--preserve-credentials", kit.Binary(d.t)}
 	return d.w.Program("nsenter", append(enter, args...)...)
 }
 
@@ -60,7 +60,7 @@ func (d smallDisk) leave(room int) {
 
 func (d smallDisk) free() { must(d.t, os.Remove(d.seen+"/ballast")) }
 
-func (d smallDisk) wantFull(r testkit.Result) {
+func (d smallDisk) wantFull(r kit.Result) {
 	d.t.Helper()
 	if r.Code != 1 || !strings.Contains(r.Stderr, "the disk is full; make room") || !strings.Contains(r.Stderr, d.path) {
 		d.t.Errorf("status %d, %s", r.Code, r.Stderr)

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/usher/usher/internal/hub/core"
-	"github.com/usher/usher/internal/testkit/hubtest"
+	"github.com/usher/usher/internal/test/kit/hubtest"
 )
 
 const (

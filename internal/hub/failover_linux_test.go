@@ -14,8 +14,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/usher/usher/internal/testkit"
-	"github.com/usher/usher/internal/testkit/hubtest"
+	"github.com/usher/usher/internal/test/kit"
+	"github.com/usher/usher/internal/test/kit/hubtest"
 )
 
 // balancer spreads requests over hubs. As real ones do, it fails the requests
@@ -57,7 +57,7 @@ func balancer(t *testing.T, hubs []*hubtest.Process, see func(route string, r hu
 
 func TestEveryMentionIsAnsweredOnOneMachineWhenOneOfTwoHubsIsKilled(t *testing.T) {
 	const seats, mentions = 6, 90
-	db, w := hubtest.Postgres(t), testkit.NewWorld(t, testkit.Self())
+	db, w := hubtest.Postgres(t), kit.NewWorld(t, kit.Self())
 	hubs := []*hubtest.Process{startHub(t, w, "--db", db, "--open-registration"), startHub(t, w, "--db", db, "--open-registration")}
 	owner := hubs[1].Client().Register("owner")
 	pod := owner.Pod("Demo")
@@ -73,7 +73,7 @@ func TestEveryMentionIsAnsweredOnOneMachineWhenOneOfTwoHubsIsKilled(t *testing.T
 				answers.Add(1)
 			}
 		})
-		machine := testkit.NewWorld(t, testkit.Self())
+		machine := kit.NewWorld(t, kit.Self())
 		machine.Vars = []string{"COMMONLY_TOKEN=" + owner.Token}
 		machine.Must("daemon", "register", "--instance", front, "--name", name)
 		hubtest.Start(t, machine.Command("daemon", "run"))
@@ -104,12 +104,12 @@ func TestEveryMentionIsAnsweredOnOneMachineWhenOneOfTwoHubsIsKilled(t *testing.T
 			}
 		})
 	}
-	testkit.Eventually(t, "the first answers", func() bool { return answers.Load() >= mentions/6 })
+	kit.Eventually(t, "the first answers", func() bool { return answers.Load() >= mentions/6 })
 	hubs[0].Stop(syscall.SIGKILL)
 	t.Logf("killed a hub after %d of %d answers", answers.Load(), mentions)
 	askers.Wait()
 
-	testkit.Eventually(t, "no open event", func() bool { return strings.Contains(owner.Do("GET /metrics", "").Body, "\nusher_hub_events_open 0\n") })
+	kit.Eventually(t, "no open event", func() bool { return strings.Contains(owner.Do("GET /metrics", "").Body, "\nusher_hub_events_open 0\n") })
 	kept := history(owner, pod)
 	for i := range mentions {
 		question := fmt.Sprintf("@seat-%d question %d", i%seats, i)

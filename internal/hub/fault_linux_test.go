@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usher/usher/internal/testkit"
-	"github.com/usher/usher/internal/testkit/hubtest"
+	"github.com/usher/usher/internal/test/kit"
+	"github.com/usher/usher/internal/test/kit/hubtest"
 )
 
 // history returns how often each text is in a pod's last 500 messages.
@@ -27,7 +27,7 @@ func history(owner hubtest.Client, pod string) map[string]int {
 
 func TestNothingAcknowledgedIsLostToKill9(t *testing.T) {
 	hubtest.EachDatabase(t, func(t *testing.T, db string) {
-		w := testkit.NewWorld(t, testkit.Self())
+		w := kit.NewWorld(t, kit.Self())
 		hub := startHub(t, w, "--db", db, "--open-registration")
 		owner := hub.Client().Register("owner")
 		pod := owner.Pod("Demo")
@@ -68,7 +68,7 @@ func TestNothingAcknowledgedIsLostToKill9(t *testing.T) {
 				}
 			})
 			moment := 1 + rand.Int32N(40)
-			testkit.Eventually(t, "some posts", func() bool { return count.Load() >= moment })
+			kit.Eventually(t, "some posts", func() bool { return count.Load() >= moment })
 			time.Sleep(rand.N(3 * time.Millisecond))
 			hub.Stop(syscall.SIGKILL)
 			clients.Wait()

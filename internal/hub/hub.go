@@ -18,14 +18,14 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/usher/usher/internal/commonly"
-	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/hub/api"
 	"github.com/usher/usher/internal/hub/console"
 	"github.com/usher/usher/internal/hub/core"
 	"github.com/usher/usher/internal/hub/store"
 	"github.com/usher/usher/internal/hub/web"
-	"github.com/usher/usher/internal/panics"
+	"github.com/usher/usher/internal/protocol/commonly"
+	"github.com/usher/usher/internal/sys/dirs"
+	"github.com/usher/usher/internal/sys/panics"
 )
 
 // DefaultListen is on loopback, so that a new hub is open to this machine alone.

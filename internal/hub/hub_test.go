@@ -8,8 +8,8 @@ import (
 
 	"github.com/usher/usher/internal/hub"
 	"github.com/usher/usher/internal/hub/core"
-	"github.com/usher/usher/internal/testkit"
-	"github.com/usher/usher/internal/testkit/hubtest"
+	"github.com/usher/usher/internal/test/kit"
+	"github.com/usher/usher/internal/test/kit/hubtest"
 )
 
 const runtime = "/api/agents/runtime"
@@ -93,7 +93,7 @@ func (s served) hold(c hubtest.Client, route string) <-chan hubtest.Reply {
 
 // inFlight waits for that many requests, its own included.
 func (s served) inFlight(n string) {
-	testkit.Eventually(s.T, n+" requests in flight", func() bool {
+	kit.Eventually(s.T, n+" requests in flight", func() bool {
 		return strings.Contains(s.Do("GET /metrics", "").Body, "\nusher_hub_requests_in_flight "+n+"\n")
 	})
 }

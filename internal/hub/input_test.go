@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/usher/usher/internal/hub/core"
-	"github.com/usher/usher/internal/testkit/hubtest"
+	"github.com/usher/usher/internal/test/kit/hubtest"
 )
 
 func TestBadInputIsRefusedByTheNameOfItsField(t *testing.T) {

@@ -8,12 +8,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/hub/core"
 	"github.com/usher/usher/internal/hub/store"
 	"github.com/usher/usher/internal/hub/web"
-	"github.com/usher/usher/internal/panics"
-	"github.com/usher/usher/internal/version"
+	"github.com/usher/usher/internal/protocol/commonly"
+	"github.com/usher/usher/internal/sys/panics"
+	"github.com/usher/usher/internal/sys/version"
 )
 
 // statusGone is what proxies log for a caller that left before the reply.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/usher/usher/internal/testkit/hubtest"
+	"github.com/usher/usher/internal/test/kit/hubtest"
 )
 
 func TestAPanicCostsOneRequestAndIsLogged(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/usher/usher/internal/hub/core"
-	"github.com/usher/usher/internal/testkit/hubtest"
+	"github.com/usher/usher/internal/test/kit/hubtest"
 )
 
 // An exchange is a line of testdata/exchanges.jsonl, which its README describes.

@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/usher/usher/internal/hub/store"
-	"github.com/usher/usher/internal/testkit"
-	"github.com/usher/usher/internal/testkit/hubtest"
+	"github.com/usher/usher/internal/test/kit"
+	"github.com/usher/usher/internal/test/kit/hubtest"
 )
 
 // A stalled request has a connection of its own, from another loopback address.
@@ -70,7 +70,7 @@ func unhindered(t *testing.T, request func() hubtest.Reply) hubtest.Reply {
 }
 
 func TestStalledTransfersDelayNoOtherUser(t *testing.T) {
-	h := newProcessTeam(startHub(t, testkit.NewWorld(t, testkit.Self()), "--open-registration"))
+	h := newProcessTeam(startHub(t, kit.NewWorld(t, kit.Self()), "--open-registration"))
 	other := h.join("other")
 	transfer := func(t *testing.T) {
 		url := unhindered(t, func() hubtest.Reply { return other.upload([]byte("hello")) }).Get("url")
@@ -103,9 +103,9 @@ func TestStalledTransfersDelayNoOtherUser(t *testing.T) {
 
 func TestAPeerThatTakesAllConnectionsLosesOnlyItsOwn(t *testing.T) {
 	const files = 100
-	w := testkit.NewWorld(t, testkit.Self())
+	w := kit.NewWorld(t, kit.Self())
 	limited := fmt.Sprintf(`ulimit -n %d && exec "$0" hub --listen 127.0.0.1:0 --open-registration`, files)
-	h := newProcessTeam(hubtest.Start(t, w.Program("sh", "-c", limited, testkit.Binary(t))))
+	h := newProcessTeam(hubtest.Start(t, w.Program("sh", "-c", limited, kit.Binary(t))))
 	held := h.hold(h.alpha, longPoll)
 	var last stalled
 	for range 2 * files {
@@ -120,7 +120,7 @@ func TestAPeerThatTakesAllConnectionsLosesOnlyItsOwn(t *testing.T) {
 
 func TestWritersThatWaitForOnePodLeaveTheDatabaseToOthers(t *testing.T) {
 	db := hubtest.Postgres(t)
-	h := newProcessTeam(startHub(t, testkit.NewWorld(t, testkit.Self()), "--open-registration", "--db", db))
+	h := newProcessTeam(startHub(t, kit.NewWorld(t, kit.Self()), "--open-registration", "--db", db))
 	otherPod := h.owner.Pod("Other")
 	frozen, err := store.Open(t.Context(), db, slog.New(slog.DiscardHandler))
 	must(t, err)
@@ -144,7 +144,7 @@ func TestWritersThatWaitForOnePodLeaveTheDatabaseToOthers(t *testing.T) {
 }
 
 func TestAFileOfSeveralPiecesComesBackWhole(t *testing.T) {
-	w := testkit.NewWorld(t, testkit.Self())
+	w := kit.NewWorld(t, kit.Self())
 	h := newProcessTeam(startHub(t, w, "--open-registration", "--db", hubtest.Postgres(t)))
 	for _, size := range []int{0, 1 << 20, 4<<20 + 1} {
 		content := bytes.Repeat([]byte("0123456"), size/7+1)[:size]

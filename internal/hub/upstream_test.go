@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usher/usher/internal/testkit"
+	"github.com/usher/usher/internal/test/kit"
 )
 
 // scriptedServer is an MCP server that answers a call with a stream of
@@ -42,7 +42,7 @@ func scriptedServer(t *testing.T, messages ...string) string {
 
 func TestAMalformedMessageOfAnMCPServerCostsOnlyItsCall(t *testing.T) {
 	const good = `"id": ID, "result": {"content": [{"type": "text", "text": "list_issues bug"}]}`
-	process := startHub(t, testkit.NewWorld(t, testkit.Self()), "--open-registration")
+	process := startHub(t, kit.NewWorld(t, kit.Self()), "--open-registration")
 	h := newProcessTeam(process)
 	setup := process.Await(`/setup/\w{32}`)[len("/setup/"):]
 	h.Do("POST /api/auth/register", signUp, "admin", "setupToken", setup)

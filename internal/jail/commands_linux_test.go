@@ -9,12 +9,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/usher/usher/internal/testkit"
+	"github.com/usher/usher/internal/test/kit"
 )
 
 func TestAMissingInterpreterIsNamed(t *testing.T) {
 	t.Parallel()
-	w := testkit.NewWorld(t, testkit.Ordinary())
+	w := kit.NewWorld(t, kit.Ordinary())
 	program := func(at, content string) string {
 		at = w.Write(at, content)
 		if err := os.Chmod(at, 0o755); err != nil {
@@ -47,14 +47,14 @@ func TestAMissingInterpreterIsNamed(t *testing.T) {
 }
 
 func TestNoSignalFromInsideEndsTheSupervisor(t *testing.T) {
-	onEachBackend(t, func(_ *testing.T, w *testkit.World, backend string) {
+	onEachBackend(t, func(_ *testing.T, w *kit.World, backend string) {
 		w.Must("run", backend, "--", "sh", "-c", "for n in $(seq 64); do kill -$n 1; /bin/true; done")
 	})
 }
 
 func TestATreeIsEndedUnderALowLimitOnLocks(t *testing.T) {
 	t.Parallel()
-	w := testkit.NewWorld(t, testkit.Ordinary())
+	w := kit.NewWorld(t, kit.Ordinary())
 	// Four marks are enough for any number of commands. A killed exec's tree is ended as a timeout's is.
 	script := fmt.Sprintf(`ulimit -x 4; %s
 		await() { for _ in $(seq 3000); do eval "$1" && return; sleep 0.01; done; exit 1; }
@@ -66,7 +66,7 @@ func TestATreeIsEndedUnderALowLimitOnLocks(t *testing.T) {
 		kill -9 $!
 		await '! sleeps | grep -q 603'
 		sleeps`, withSandbox)
-	if result := w.Finish(w.Program("bash", "-c", script, testkit.Binary(t))); result.Stdout != "601\n" {
+	if result := w.Finish(w.Program("bash", "-c", script, kit.Binary(t))); result.Stdout != "601\n" {
 		t.Errorf("%+v", result)
 	}
 }

@@ -6,19 +6,19 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/usher/usher/internal/testkit"
+	"github.com/usher/usher/internal/test/kit"
 )
 
-func onEachBackend(t *testing.T, test func(t *testing.T, w *testkit.World, backend string)) {
+func onEachBackend(t *testing.T, test func(t *testing.T, w *kit.World, backend string)) {
 	t.Parallel()
 	for _, backend := range []string{"native", "bwrap"} {
 		t.Run(backend, func(t *testing.T) {
-			asEachUser(t, func(t *testing.T, w *testkit.World) { test(t, w, "--backend="+backend) })
+			asEachUser(t, func(t *testing.T, w *kit.World) { test(t, w, "--backend="+backend) })
 		})
 	}
 }
 
-func privateHome(w *testkit.World) string {
+func privateHome(w *kit.World) string {
 	homes, _ := filepath.Glob(w.Home + "/.local/state/usher/homes/*/home")
 	if len(homes) != 1 {
 		w.T.Fatalf("the private homes are %q", homes)
@@ -27,7 +27,7 @@ func privateHome(w *testkit.World) string {
 }
 
 func TestAnEndedGrantLeavesThePrivateHomeAsItWas(t *testing.T) {
-	onEachBackend(t, func(t *testing.T, w *testkit.World, backend string) {
+	onEachBackend(t, func(t *testing.T, w *kit.World, backend string) {
 		w.Symlink(w.Outside, w.Home+"/link")
 		grants := []string{backend}
 		for _, at := range []string{w.Mkdir(w.Home, ".tool"), w.Mkdir(w.Home, "a/b"), w.Write(w.Home+"/file", ""), w.Mkdir(w.Home, "mine"), w.Home + "/link"} {
@@ -56,7 +56,7 @@ func TestAnEndedGrantLeavesThePrivateHomeAsItWas(t *testing.T) {
 }
 
 func TestMountPointsFromBeforeTheLedgerAreRemoved(t *testing.T) {
-	onEachBackend(t, func(t *testing.T, w *testkit.World, backend string) {
+	onEachBackend(t, func(t *testing.T, w *kit.World, backend string) {
 		w.Mkdir(w.Home, "a/b")
 		w.Write(w.Home+"/file", "")
 		w.Must("run", backend, "--", "sh", "-ec", "cd; mkdir -p a cache/m empty; mkdir -m 555 .tool a/b; touch file cache/m/f; chmod 444 file cache/m/f")
@@ -67,7 +67,7 @@ func TestMountPointsFromBeforeTheLedgerAreRemoved(t *testing.T) {
 
 func TestALedgerOfVersion1IsRead(t *testing.T) {
 	t.Parallel()
-	w := testkit.NewWorld(t, testkit.Self())
+	w := kit.NewWorld(t, kit.Self())
 	w.Must("run", "--", "sh", "-ec", "cd; mkdir -p a/b; ln -s /elsewhere link; echo kept > file.moved-0123abcd; touch file; chmod 444 file")
 	fixture, err := os.ReadFile("testdata/mount-points-v1")
 	if err != nil {

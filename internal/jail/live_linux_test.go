@@ -6,19 +6,19 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/usher/usher/internal/testkit"
+	"github.com/usher/usher/internal/test/kit"
 )
 
-func asEachUser(t *testing.T, test func(*testing.T, *testkit.World)) {
+func asEachUser(t *testing.T, test func(*testing.T, *kit.World)) {
 	t.Parallel()
-	testkit.ForEachUser(t, func(t *testing.T, user testkit.User) { test(t, testkit.NewWorld(t, user)) })
+	kit.ForEachUser(t, func(t *testing.T, user kit.User) { test(t, kit.NewWorld(t, user)) })
 }
 
 // usage is what a native jail holds.
 type usage struct{ mounts, descriptors int }
 
-func measure(w *testkit.World, sh *testkit.Shell) (u usage) {
-	supervisor := fmt.Sprint("/proc/", testkit.Descendants(sh.Cmd.Process.Pid)[0])
+func measure(w *kit.World, sh *kit.Shell) (u usage) {
+	supervisor := fmt.Sprint("/proc/", kit.Descendants(sh.Cmd.Process.Pid)[0])
 	u.mounts = strings.Count(w.Read(supervisor, "mountinfo"), "\n")
 	threads, _ := os.ReadDir(supervisor + "/task")
 	for _, thread := range threads { // one has a table of its own
@@ -29,27 +29,27 @@ func measure(w *testkit.World, sh *testkit.Shell) (u usage) {
 }
 
 func TestGrantsAndRevokesLeaveNothingBehind(t *testing.T) {
-	for name, setUp := range map[string]func(w *testkit.World) (flags []string, dir func(int) string){
-		"one directory": func(w *testkit.World) ([]string, func(int) string) {
+	for name, setUp := range map[string]func(w *kit.World) (flags []string, dir func(int) string){
+		"one directory": func(w *kit.World) ([]string, func(int) string) {
 			return nil, func(int) string { return w.Outside }
 		},
-		"a new one each time": func(w *testkit.World) ([]string, func(int) string) {
+		"a new one each time": func(w *kit.World) ([]string, func(int) string) {
 			return nil, func(i int) string { return w.Mkdir(w.Outside, fmt.Sprint(i)) }
 		},
-		"in the home": func(w *testkit.World) ([]string, func(int) string) {
+		"in the home": func(w *kit.World) ([]string, func(int) string) {
 			return nil, func(i int) string { return w.Mkdir(w.Home, fmt.Sprint(i)) }
 		},
-		"in a readable tree": func(w *testkit.World) ([]string, func(int) string) {
+		"in a readable tree": func(w *kit.World) ([]string, func(int) string) {
 			return []string{"--allow-read", w.Outside}, func(int) string { return w.Mkdir(w.Outside, "keys") }
 		},
-		"around the workspace": func(w *testkit.World) ([]string, func(int) string) {
+		"around the workspace": func(w *kit.World) ([]string, func(int) string) {
 			w.Workspace = w.Mkdir(w.Outside, "app")
 			return nil, func(int) string { return w.Outside }
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			w := testkit.NewWorld(t, testkit.Ordinary())
+			w := kit.NewWorld(t, kit.Ordinary())
 			for i := range 70 {
 				w.Write(fmt.Sprintf("%s/keys/a/%d.pem", w.Outside, i), "x")
 			}
@@ -73,7 +73,7 @@ func TestGrantsAndRevokesLeaveNothingBehind(t *testing.T) {
 }
 
 func TestADiscardedTreeKeepsItsCoversAndStaysReadOnly(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		w.Write(w.Outside+"/a/plain", "x")
 		w.Write(w.Outside+"/vault/key", "x")
 		sh := w.Shell("--add-dir", w.Outside, "--hide", w.Write(w.Outside+"/a/secret", "x"), "--hide", w.Outside+"/vault")
@@ -92,7 +92,7 @@ func TestADiscardedTreeKeepsItsCoversAndStaysReadOnly(t *testing.T) {
 }
 
 func TestRenamingAMountPointsParentEscapesNoRevoke(t *testing.T) {
-	asEachUser(t, func(_ *testing.T, w *testkit.World) {
+	asEachUser(t, func(_ *testing.T, w *kit.World) {
 		dir := w.Mkdir(w.Home, "a/b")
 		sh := w.Shell("--add-dir", dir)
 		sh.Must("mv ~/a ~/moved && cd ~/moved/b && touch before")
@@ -104,8 +104,8 @@ func TestRenamingAMountPointsParentEscapesNoRevoke(t *testing.T) {
 
 // inNamespace runs a script as root of new user and mount namespaces, with
 // usher as $0.
-func inNamespace(w *testkit.World, script string) testkit.Result {
-	return w.Finish(w.Program("unshare", "-Urm", "sh", "-ec", script, testkit.Binary(w.T)))
+func inNamespace(w *kit.World, script string) kit.Result {
+	return w.Finish(w.Program("unshare", "-Urm", "sh", "-ec", script, kit.Binary(w.T)))
 }
 
 // withSandbox starts a script with a sandbox named box that ends with it.
@@ -115,7 +115,7 @@ exec 8>../in 9<../out; read _ <&9; trap 'exec 8>&-; wait' EXIT
 
 func TestALiveGrantThatTheKernelMadeReadOnlyIsRefused(t *testing.T) {
 	t.Parallel()
-	w := testkit.NewWorld(t, testkit.Ordinary())
+	w := kit.NewWorld(t, kit.Ordinary())
 	result := inNamespace(w, "mount -t tmpfs -o ro none ../outside\n"+withSandbox+`"$0" add-dir --no-save ../outside`)
 	if result.Code == 0 || !strings.Contains(result.Stderr, "read-only file system") {
 		t.Errorf("%+v", result)
@@ -124,7 +124,7 @@ func TestALiveGrantThatTheKernelMadeReadOnlyIsRefused(t *testing.T) {
 
 func TestARevokeNeedsNoRoomInThePrivateHome(t *testing.T) {
 	t.Parallel()
-	w := testkit.NewWorld(t, testkit.Ordinary())
+	w := kit.NewWorld(t, kit.Ordinary())
 	w.Workspace = w.Mkdir(w.Home, "code/app")
 	state := w.Mkdir(w.Root, "state")
 	w.Vars = []string{"XDG_STATE_HOME=" + state, "FLAGS=--add-dir " + w.Home}
@@ -142,13 +142,13 @@ func TestAProcWithOtherAccessTimesIsNoObstacle(t *testing.T) {
 	if os.Geteuid() != 0 {
 		t.Skip("only root can remount /proc")
 	}
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		const script = `mount -o remount,bind,$1 /proc && exec setpriv --reuid $2 --regid $2 --clear-groups "$0" run --backend $3 -- sh -ec '
 			test $$ -lt 99; test ! -e /proc/'$$'; test ! -w /proc/sys/kernel/shmmax; test ! -r /proc/keys
 			test -z "$(ls /dev/.usher/stage 2>/dev/null)"; grep -q "CapEff:.0*$" /proc/self/status; echo ok >/dev/null </dev/ptmx'`
 		for _, options := range []string{"noatime", "strictatime,nodiratime"} {
 			for _, backend := range []string{"native", "bwrap"} {
-				cmd := w.Program("unshare", "-m", "sh", "-c", script, testkit.Binary(t), options, fmt.Sprint(w.User.UID), backend)
+				cmd := w.Program("unshare", "-m", "sh", "-c", script, kit.Binary(t), options, fmt.Sprint(w.User.UID), backend)
 				cmd.SysProcAttr = nil
 				if result := w.Finish(cmd); result.Code != 0 {
 					t.Errorf("%s on %s: %+v", options, backend, result)

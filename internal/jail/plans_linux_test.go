@@ -11,7 +11,7 @@ import (
 	"github.com/usher/usher/internal/jail/backend"
 	"github.com/usher/usher/internal/jail/bwrap"
 	"github.com/usher/usher/internal/jail/native"
-	"github.com/usher/usher/internal/testkit"
+	"github.com/usher/usher/internal/test/kit"
 )
 
 func grant(at string, kind jail.MountKind) jail.Mount {
@@ -56,7 +56,7 @@ func succeeds(t *testing.T, j backend.Jail, script string) bool {
 func TestARevokeSucceedsWithAPlanThatIsOutOfDate(t *testing.T) {
 	t.Parallel()
 	for _, name := range []string{"native", "bwrap"} {
-		w := testkit.NewWorld(t, testkit.Self())
+		w := kit.NewWorld(t, kit.Self())
 		rest := []jail.Mount{grant(w.Workspace, jail.Writable), grant(w.Mkdir("a/gone"), jail.ReadOnly)}
 		for _, file := range []string{w.Outside + "/gone", w.Outside + "/changed"} {
 			rest = append(rest, jail.Mount{Path: w.Write(file, ""), Kind: jail.Empty, File: true})
@@ -81,7 +81,7 @@ func TestARevokeSucceedsWithAPlanThatIsOutOfDate(t *testing.T) {
 
 func TestAtItsLimitAJailRefusesGrantsAndNotRevokes(t *testing.T) {
 	t.Parallel()
-	w := testkit.NewWorld(t, testkit.Self())
+	w := kit.NewWorld(t, kit.Self())
 	first := grant(w.Workspace, jail.Writable)
 	j := launch(t, native.Backend{}, planOf(first))
 	for i := range 200 {

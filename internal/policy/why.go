@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/usher/usher/internal/printable"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 // CanRead decides whether the sandbox can read the machine's file at a clean

@@ -7,17 +7,17 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/jail/backend"
 	"github.com/usher/usher/internal/jail/bwrap"
 	"github.com/usher/usher/internal/jail/limits"
 	"github.com/usher/usher/internal/jail/native"
+	"github.com/usher/usher/internal/jail/platform"
 	"github.com/usher/usher/internal/jail/remote"
 	"github.com/usher/usher/internal/jail/seatbelt"
-	"github.com/usher/usher/internal/platform"
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/sandbox/resolve"
+	"github.com/usher/usher/internal/sys/dirs"
 )
 
 func allBackends(env dirs.Environ) []backend.Backend {

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/usher/usher/internal/jail"
-	"github.com/usher/usher/internal/panics"
+	"github.com/usher/usher/internal/sys/panics"
 )
 
 // A Launcher starts commands in a sandbox, of this process or of another.

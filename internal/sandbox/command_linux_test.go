@@ -11,14 +11,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/sandbox"
-	"github.com/usher/usher/internal/testkit"
+	"github.com/usher/usher/internal/sys/dirs"
+	"github.com/usher/usher/internal/test/kit"
 )
 
-func open(t *testing.T, opts sandbox.Options) (*sandbox.Sandbox, *testkit.World) {
+func open(t *testing.T, opts sandbox.Options) (*sandbox.Sandbox, *kit.World) {
 	t.Parallel()
-	w := testkit.NewWorld(t, testkit.Self())
+	w := kit.NewWorld(t, kit.Self())
 	opts.Workspace, opts.Environ = w.Workspace, w.Env()
 	sb, err := sandbox.Open(t.Context(), opts)
 	if err != nil {
@@ -51,7 +51,7 @@ func TestCancellingEndsOneCommandsWholeTreeAndNoOther(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	testkit.Eventually(t, "the command to start", func() bool { return w.Exists("started") })
+	kit.Eventually(t, "the command to start", func() bool { return w.Exists("started") })
 	cancel()
 	if exit, err := process.Wait(); err != nil || exit.Code != 137 || exit.TimedOut {
 		t.Fatalf("%+v, %v", exit, err)
@@ -97,7 +97,7 @@ func TestPortsCrossOnlyAsDeclared(t *testing.T) {
 	sb, w := open(t, sandbox.Options{Publish: []int{port}})
 	w.Write("index.html", "from inside")
 	run(t, sb, sandbox.Command{}, "python3 -m http.server --bind 127.0.0.1 "+strconv.Itoa(port)+" &")
-	testkit.Eventually(t, "the published server to answer", func() bool {
+	kit.Eventually(t, "the published server to answer", func() bool {
 		reply, err := http.Get("http://127.0.0.1:" + strconv.Itoa(port))
 		if err != nil {
 			return false

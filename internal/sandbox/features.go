@@ -4,11 +4,11 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/jail/bwrap"
 	"github.com/usher/usher/internal/jail/limits"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/sys/dirs"
 )
 
 // A Gap is a feature of the native backend that another declares it lacks.

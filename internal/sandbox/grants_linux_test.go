@@ -10,13 +10,13 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/usher/usher/internal/testkit"
+	"github.com/usher/usher/internal/test/kit"
 )
 
 // asEachUser runs a test in a new world, as root and as an ordinary user.
-func asEachUser(t *testing.T, test func(*testing.T, *testkit.World)) {
+func asEachUser(t *testing.T, test func(*testing.T, *kit.World)) {
 	t.Parallel()
-	testkit.ForEachUser(t, func(t *testing.T, user testkit.User) { test(t, testkit.NewWorld(t, user)) })
+	kit.ForEachUser(t, func(t *testing.T, user kit.User) { test(t, kit.NewWorld(t, user)) })
 }
 
 func contains(t *testing.T, text string, wants ...string) {
@@ -29,7 +29,7 @@ func contains(t *testing.T, text string, wants ...string) {
 }
 
 func TestAGrantReachesARunningProcessAndCanBeTakenBack(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		sh := w.Shell("--name", "box")
 		for _, dir := range []string{w.Outside, w.Mkdir(w.Home, "notes"), w.Mkdir(w.Home, "deep/er"), w.Outside} {
 			sh.MustNot("echo x > " + dir + "/f")
@@ -46,7 +46,7 @@ func TestAGrantReachesARunningProcessAndCanBeTakenBack(t *testing.T) {
 }
 
 func TestALiveGrantComesWithItsCovers(t *testing.T) {
-	asEachUser(t, func(_ *testing.T, w *testkit.World) {
+	asEachUser(t, func(_ *testing.T, w *kit.World) {
 		w.Write(w.Outside+"/a/secret", "x")
 		w.Write(w.Outside+"/.mcp.json", "{}")
 		sh := w.Shell("--hide", w.Outside+"/a/secret")
@@ -65,7 +65,7 @@ func TestALiveGrantComesWithItsCovers(t *testing.T) {
 }
 
 func TestCommandsKeepTheirDirectoryWhenAGrantAboveItComesAndGoes(t *testing.T) {
-	asEachUser(t, func(_ *testing.T, w *testkit.World) {
+	asEachUser(t, func(_ *testing.T, w *kit.World) {
 		w.Workspace = w.Mkdir(w.Home, "code/org/app")
 		w.Write(".envrc", "x")
 		w.Write("../../lib/f", "x")
@@ -84,7 +84,7 @@ func TestCommandsKeepTheirDirectoryWhenAGrantAboveItComesAndGoes(t *testing.T) {
 }
 
 func TestARevokedTreeKeepsItsCoversForWhoeverIsStillInIt(t *testing.T) {
-	asEachUser(t, func(_ *testing.T, w *testkit.World) {
+	asEachUser(t, func(_ *testing.T, w *kit.World) {
 		w.Workspace = w.Mkdir(w.Outside, "app")
 		sh := w.Shell("--add-dir", w.Outside, "--hide", w.Write("secret", "x"), "--hide", w.Write("../other", "x"))
 		sh.Must("cd ..")
@@ -96,13 +96,13 @@ func TestARevokedTreeKeepsItsCoversForWhoeverIsStillInIt(t *testing.T) {
 }
 
 func TestARemovalNamesWhoStillHoldsFiles(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		sh := w.Shell("--add-dir", w.Outside)
 		sh.Must("cd " + w.Outside + " && exec 5> held")
 		contains(t, w.Must("remove-dir", w.Outside), `("sh") still holds "`+w.Outside+`/held"`)
 		sh.MustNot("touch " + w.Outside + "/new")
 		sh.Must("exec 5>&-")
-		testkit.Eventually(t, "the directory to be sealed once the file is closed", func() bool {
+		kit.Eventually(t, "the directory to be sealed once the file is closed", func() bool {
 			_, ok := sh.Try("touch relative")
 			return !ok
 		})
@@ -110,7 +110,7 @@ func TestARemovalNamesWhoStillHoldsFiles(t *testing.T) {
 }
 
 func TestAGrantReachesOnlyTheSandboxesItIsFor(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		here, twin, other := w.Shell(), w.Shell(), w.Shell("-C", w.Mkdir(w.Root, "other"))
 		touch := "touch " + w.Outside + "/f"
 		contains(t, w.Must("add-dir", "--no-save", w.Outside), "Nothing was saved")
@@ -128,7 +128,7 @@ func TestAGrantReachesOnlyTheSandboxesItIsFor(t *testing.T) {
 }
 
 func TestConcurrentGrantsLoseNone(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		sh := w.Shell()
 		var adding sync.WaitGroup
 		for i := range 20 {
@@ -147,7 +147,7 @@ func TestConcurrentGrantsLoseNone(t *testing.T) {
 }
 
 func TestASavedGrantThatLeadsElsewhereIsDropped(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		granted, other := w.Mkdir(w.Outside, "granted"), w.Mkdir(w.Root, "other")
 		w.Must("add-dir", granted)
 		if err := os.Remove(granted); err != nil {
@@ -163,7 +163,7 @@ func TestASavedGrantThatLeadsElsewhereIsDropped(t *testing.T) {
 }
 
 func TestALinkPlantedInThePrivateHomeRedirectsNothing(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		dir := w.Mkdir(w.Home, "a/b")
 		w.Must("run", "--", "ln", "-s", w.Outside, w.Home+"/a")
 		w.Must("run", "--add-dir", dir, "--", "touch", dir+"/f")
@@ -174,7 +174,7 @@ func TestALinkPlantedInThePrivateHomeRedirectsNothing(t *testing.T) {
 }
 
 func TestAHostIsAllowedAndRemovedLive(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 		defer server.Close()
 		host, fetch := server.Listener.Addr().String(), "curl -fsS --noproxy '' "+server.URL
@@ -191,7 +191,7 @@ func TestAHostIsAllowedAndRemovedLive(t *testing.T) {
 
 func TestAnUnconfinedSandboxNeverClaimsAGrant(t *testing.T) {
 	t.Parallel()
-	w := testkit.NewWorld(t, testkit.Self())
+	w := kit.NewWorld(t, kit.Self())
 	w.Shell("--unconfined", "--name", "open")
 	contains(t, w.Must("add-dir", w.Outside), "Nothing is confined in sandbox open")
 }
@@ -201,14 +201,14 @@ func TestRootIsToldOfAWorkspaceThatOnlyPrivilegeCouldWrite(t *testing.T) {
 	if os.Geteuid() != 0 {
 		t.Skip("only root can test as root")
 	}
-	w, other := testkit.NewWorld(t, testkit.Self()), testkit.NewWorld(t, testkit.Ordinary())
+	w, other := kit.NewWorld(t, kit.Self()), kit.NewWorld(t, kit.Ordinary())
 	if result := w.Run("run", "-C", other.Workspace, "--", "touch", "f"); result.Code != 1 || !strings.Contains(result.Stderr, "run usher as its owner") {
 		t.Errorf("%+v", result)
 	}
 }
 
 func TestAnAgentsConfigStaysProtectedInAWorkspaceOfDotfiles(t *testing.T) {
-	asEachUser(t, func(_ *testing.T, w *testkit.World) {
+	asEachUser(t, func(_ *testing.T, w *kit.World) {
 		w.Write("codex.toml", "")
 		w.Shell().Must("echo >> codex.toml")
 		w.Symlink(w.Workspace+"/codex.toml", w.Home+"/.codex/config.toml")

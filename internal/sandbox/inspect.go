@@ -1,8 +1,8 @@
 package sandbox
 
 import (
-	"github.com/usher/usher/internal/locate"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/policy/paths"
 )
 
 // Report returns the policy in force.
@@ -30,7 +30,7 @@ func (s *Sandbox) Report() Report {
 // path starts at the workspace.
 func (s *Sandbox) WhyPath(write bool, typed string) policy.Decision {
 	verdict := s.resolved.Load().WhyPath(write, typed)
-	at := locate.Find(s.at.Dirs.Abs(typed, s.at.StartDir())).Path
+	at := paths.Find(s.at.Dirs.Abs(typed, s.at.StartDir())).Path
 	if !verdict.Allowed && plans(s.jail.Outdated()).allow(at, write) {
 		return policy.Decision{
 			Allowed: true, Rule: verdict.Rule, Hint: "to deny it, restart them",

@@ -14,10 +14,10 @@ import (
 
 	"golang.org/x/net/netutil"
 
-	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/egress"
-	"github.com/usher/usher/internal/panics"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/sys/dirs"
+	"github.com/usher/usher/internal/sys/panics"
 )
 
 // openNetwork starts the proxy and the relays for single ports.

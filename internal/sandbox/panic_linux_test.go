@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/usher/usher/internal/dirs"
-	"github.com/usher/usher/internal/panics"
 	"github.com/usher/usher/internal/sandbox"
+	"github.com/usher/usher/internal/sys/dirs"
+	"github.com/usher/usher/internal/sys/panics"
 )
 
 type panickingWriter struct{}

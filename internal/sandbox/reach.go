@@ -8,10 +8,10 @@ import (
 
 	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/policy"
-	"github.com/usher/usher/internal/printable"
+	"github.com/usher/usher/internal/policy/settings"
 	"github.com/usher/usher/internal/sandbox/control"
 	"github.com/usher/usher/internal/sandbox/resolve"
-	"github.com/usher/usher/internal/settings"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 // describeEdit adds to a reach all that falls short of "in force now".

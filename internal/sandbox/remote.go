@@ -6,10 +6,10 @@ import (
 	"io"
 	"time"
 
-	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/jail/remote"
-	"github.com/usher/usher/internal/panics"
 	"github.com/usher/usher/internal/sandbox/control"
+	"github.com/usher/usher/internal/sys/dirs"
+	"github.com/usher/usher/internal/sys/panics"
 )
 
 // List returns the user's running sandboxes.

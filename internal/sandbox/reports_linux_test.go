@@ -4,11 +4,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/usher/usher/internal/testkit"
+	"github.com/usher/usher/internal/test/kit"
 )
 
 func TestCommandsAboutThePolicyRefuseToRunInside(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		w.Write(".usher/settings.json", `{"sandbox": {"network": {"allowedDomains": ["api.example"]}}}`)
 		sh := w.Shell()
 		for _, args := range []string{"allow-host api.example", "add-dir /usr", "remove-host api.example", "trust --yes", "why net api.example", "ps", "clean --all"} {
@@ -22,7 +22,7 @@ func TestCommandsAboutThePolicyRefuseToRunInside(t *testing.T) {
 }
 
 func TestANewDenyReachesARunningSandbox(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		w.Write(".env", "secret")
 		w.Write("notes", "")
 		w.Write(".usher/settings.json", `{}`)
@@ -49,7 +49,7 @@ func TestANewDenyReachesARunningSandbox(t *testing.T) {
 }
 
 func TestADenyThatCannotReachRunningCommandsIsShownAsSuch(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		w.Write(".env", "secret")
 		sh := w.Shell("--backend", "bwrap", "--name", "box")
 		w.Write(".usher/settings.json", `{"sandbox": {"filesystem": {"denyRead": [".env"]}}}`)
@@ -63,7 +63,7 @@ func TestADenyThatCannotReachRunningCommandsIsShownAsSuch(t *testing.T) {
 }
 
 func TestWhyAndExplainDescribeTheRunningSandbox(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		w.Write("secret", "")
 		sh := w.Shell("--name", "box", "--hide", "secret")
 		w.Must("add-dir", "--no-save", w.Outside)
@@ -81,7 +81,7 @@ func TestWhyAndExplainDescribeTheRunningSandbox(t *testing.T) {
 }
 
 func TestARefusedGrantLeavesNoMark(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		lib, data := w.Mkdir(w.Outside, "lib"), w.Mkdir(w.Root, "data")
 		w.Symlink(lib, "build")
 		link := w.Symlink(data, lib+"/data")
@@ -99,7 +99,7 @@ func TestARefusedGrantLeavesNoMark(t *testing.T) {
 
 func TestNamesCannotDriveTheTerminal(t *testing.T) {
 	t.Parallel()
-	w := testkit.NewWorld(t, testkit.Self())
+	w := kit.NewWorld(t, kit.Self())
 	dir := w.Mkdir(w.Outside, "a\x1b[2J\nAdded b")
 	w.Shell()
 	for _, args := range [][]string{
@@ -115,7 +115,7 @@ func TestNamesCannotDriveTheTerminal(t *testing.T) {
 
 func TestAHintNamesTheCommandThatReachesTheSandbox(t *testing.T) {
 	t.Parallel()
-	w := testkit.NewWorld(t, testkit.Self())
+	w := kit.NewWorld(t, kit.Self())
 	sh := w.Shell("-C", w.Outside, "--name", "box")
 	contains(t, sh.Must("curl -s http://api.example/"), "usher allow-host api.example:80 -C "+w.Outside)
 	contains(t, w.Must("allow-host", "api.example:80", "-C", w.Outside), "In force now in sandbox box")
@@ -124,7 +124,7 @@ func TestAHintNamesTheCommandThatReachesTheSandbox(t *testing.T) {
 
 func TestAMalformedNumberInAFlagGetsTheNextStep(t *testing.T) {
 	t.Parallel()
-	w := testkit.NewWorld(t, testkit.Self())
+	w := kit.NewWorld(t, kit.Self())
 	contains(t, w.Run("run", "--publish", "1:x", "--", "true").Stderr, `--publish: "1:x" is not valid; write a port`)
 	contains(t, w.Run("log", "-n", "all").Stderr, `--lines: "all" is not valid; write a whole number`)
 }

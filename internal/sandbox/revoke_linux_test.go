@@ -12,10 +12,10 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/usher/usher/internal/testkit"
+	"github.com/usher/usher/internal/test/kit"
 )
 
-func mustFail(t *testing.T, result testkit.Result, wants ...string) {
+func mustFail(t *testing.T, result kit.Result, wants ...string) {
 	t.Helper()
 	if result.Code != 1 {
 		t.Fatalf("want exit 1, got %+v", result)
@@ -24,7 +24,7 @@ func mustFail(t *testing.T, result testkit.Result, wants ...string) {
 }
 
 func TestEnforcementDoesNotWaitForStderrToBeRead(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		unread, stderr, err := os.Pipe()
 		if err != nil {
 			t.Fatal(err)
@@ -48,9 +48,9 @@ func TestEnforcementDoesNotWaitForStderrToBeRead(t *testing.T) {
 			unread.Close()
 		}()
 		inside := func(script string) bool { return w.Run("exec", "box", "--", "sh", "-c", script).Code == 0 }
-		testkit.Eventually(t, "the first alert", func() bool { return strings.Contains(w.Run("log").Stdout, ".envrc appeared") })
+		kit.Eventually(t, "the first alert", func() bool { return strings.Contains(w.Run("log").Stdout, ".envrc appeared") })
 		w.Write(".mcp.json", "{}")
-		testkit.Eventually(t, "the next cover", func() bool { return inside("test ! -w .mcp.json") })
+		kit.Eventually(t, "the next cover", func() bool { return inside("test ! -w .mcp.json") })
 		if !inside("touch " + w.Outside + "/before") {
 			t.Fatal("the grant was not in force")
 		}
@@ -61,7 +61,7 @@ func TestEnforcementDoesNotWaitForStderrToBeRead(t *testing.T) {
 }
 
 func TestTooManyMatchesStopNeitherARevokeNorAnotherRule(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		w.Write("old.pem", "x")
 		w.Write(w.Home+"/.config/usher/settings.json", `{"sandbox": {"filesystem": {"denyRead": ["**/*.pem", "**/.env"]}}}`)
 		sh := w.Shell("--add-dir", w.Outside)
@@ -87,7 +87,7 @@ func TestTooManyMatchesStopNeitherARevokeNorAnotherRule(t *testing.T) {
 }
 
 func TestARevokeIsInForceBeforeItIsSaved(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		w.Must("add-dir", w.Outside)
 		sh := w.Shell()
 		sh.Must("touch " + w.Outside + "/f")
@@ -110,7 +110,7 @@ func TestARevokeIsInForceBeforeItIsSaved(t *testing.T) {
 }
 
 func TestAFullDiskBlocksNoRevoke(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		// The small disk exists only in this script's own mount namespace.
 		const script = `mount -t tmpfs -o size=1m,mode=700 state "$USHER_HOME"
 			mkfifo go; exec 3<>go
@@ -122,10 +122,10 @@ func TestAFullDiskBlocksNoRevoke(t *testing.T) {
 			rm "$USHER_HOME"/homes/*/home/fill
 			usher add-dir; exit ${status:-0}`
 		if _, err := exec.LookPath("unshare"); err != nil {
-			testkit.Unavailable(t, "unshare is missing")
+			kit.Unavailable(t, "unshare is missing")
 		}
 		kept := w.Mkdir(w.Root, "kept")
-		w.Vars = []string{"USHER_HOME=" + w.Mkdir(w.Root, "state"), "PATH=" + filepath.Dir(testkit.Binary(t)) + ":/usr/bin:/bin"}
+		w.Vars = []string{"USHER_HOME=" + w.Mkdir(w.Root, "state"), "PATH=" + filepath.Dir(kit.Binary(t)) + ":/usr/bin:/bin"}
 		result := w.Finish(w.Program("unshare", "--map-root-user", "--mount", "sh", "-ec", script, "sh", w.Outside, kept))
 		if result.Code != 0 || !w.Exists(w.Outside, "before") || w.Exists(w.Outside, "after") {
 			t.Fatalf("%+v", result)
@@ -138,7 +138,7 @@ func TestAFullDiskBlocksNoRevoke(t *testing.T) {
 }
 
 func TestARevokeThatRunningCommandsEscapeFails(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		sh := w.Shell("--backend", "bwrap", "--name", "box", "--add-dir", w.Outside)
 		mustFail(t, w.Run("remove-dir", w.Outside), "commands that are running in sandbox box keep "+w.Outside)
 		sh.Must("touch " + w.Outside + "/f")
@@ -150,7 +150,7 @@ func TestARevokeThatRunningCommandsEscapeFails(t *testing.T) {
 }
 
 func TestWithdrawnTrustReachesARunningSandbox(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		w.Write(".usher/settings.json", `{"permissions": {"additionalDirectories": ["../outside"]}, "sandbox": {"network": {"allowedDomains": ["api.example"]}}}`)
 		sh, write := w.Shell("--name", "box"), "touch "+w.Outside+"/f"
 		sh.MustNot(write)

@@ -18,14 +18,14 @@ import (
 	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/jail/backend"
 	"github.com/usher/usher/internal/jail/seatbelt"
-	"github.com/usher/usher/internal/panics"
 	"github.com/usher/usher/internal/policy"
-	"github.com/usher/usher/internal/reexec"
 	"github.com/usher/usher/internal/sandbox/control"
 	"github.com/usher/usher/internal/sandbox/event"
 	"github.com/usher/usher/internal/sandbox/home"
 	"github.com/usher/usher/internal/sandbox/resolve"
 	"github.com/usher/usher/internal/sandbox/watch"
+	"github.com/usher/usher/internal/sys/panics"
+	"github.com/usher/usher/internal/sys/reexec"
 )
 
 // A Sandbox is a named, running jail with its proxy and its log.

@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/usher/usher/internal/panics"
+	"github.com/usher/usher/internal/sys/panics"
 )
 
 // streams joins a command's standard streams to the caller's.

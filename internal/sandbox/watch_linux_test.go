@@ -5,26 +5,26 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/usher/usher/internal/testkit"
+	"github.com/usher/usher/internal/test/kit"
 )
 
-func outside(t *testing.T, w *testkit.World, script string) {
+func outside(t *testing.T, w *kit.World, script string) {
 	t.Helper()
 	if result := w.Finish(w.Program("sh", "-ec", script)); result.Code != 0 {
 		t.Fatalf("%s: %+v", script, result)
 	}
 }
 
-func eventuallyFails(t *testing.T, sh *testkit.Shell, line string) {
+func eventuallyFails(t *testing.T, sh *kit.Shell, line string) {
 	t.Helper()
-	testkit.Eventually(t, line+" to fail", func() bool {
+	kit.Eventually(t, line+" to fail", func() bool {
 		_, ok := sh.Try(line)
 		return !ok
 	})
 }
 
 func TestProtectionReturnsWhenAFileIsReplacedFromOutside(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		outside(t, w, "git init -q; mkdir a; echo x > a/secret")
 		sh := w.Shell("--hide", "a/secret")
 		for range 3 {
@@ -32,12 +32,12 @@ func TestProtectionReturnsWhenAFileIsReplacedFromOutside(t *testing.T) {
 			eventuallyFails(t, sh, "test -w .git/config")
 			eventuallyFails(t, sh, "test -r a/secret")
 		}
-		testkit.Eventually(t, "the log to say so", func() bool { return strings.Contains(w.Must("log"), ".git/config was replaced from outside") })
+		kit.Eventually(t, "the log to say so", func() bool { return strings.Contains(w.Must("log"), ".git/config was replaced from outside") })
 	})
 }
 
 func TestAGrantedFileFollowsItsReplacement(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		file := w.Write(w.Outside+"/f", "old")
 		sh := w.Shell("--allow-read", file)
 		if err := os.Rename(w.Write(w.Outside+"/next", "new"), file); err != nil {
@@ -49,7 +49,7 @@ func TestAGrantedFileFollowsItsReplacement(t *testing.T) {
 }
 
 func TestAMissingProtectedPathLeavesNoPlaceholderAndIsReportedIfItAppears(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		sh := w.Shell()
 		if entries, _ := os.ReadDir(w.Workspace); len(entries) > 0 || sh.Must("ls -A") != "" {
 			t.Fatalf("the workspace holds %v", entries)
@@ -69,7 +69,7 @@ func TestAMissingProtectedPathLeavesNoPlaceholderAndIsReportedIfItAppears(t *tes
 }
 
 func TestALaterMatchOfAPatternIsCovered(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		sh := w.Shell("--hide", "**/*.pem")
 		w.Write("a/b/key.pem", "x")
 		sh.Stderr.Await(t, "key.pem appeared")
@@ -78,7 +78,7 @@ func TestALaterMatchOfAPatternIsCovered(t *testing.T) {
 }
 
 func TestACommondirThatAppearsIsMovedAside(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		outside(t, w, "git init -q")
 		sh := w.Shell()
 		sh.Must("echo ../elsewhere > .git/commondir")

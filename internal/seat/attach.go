@@ -11,11 +11,11 @@ import (
 	"strings"
 
 	"github.com/usher/usher/internal/agent"
-	"github.com/usher/usher/internal/commonly"
-	"github.com/usher/usher/internal/environment"
-	"github.com/usher/usher/internal/jsonfile"
-	"github.com/usher/usher/internal/login"
-	"github.com/usher/usher/internal/printable"
+	"github.com/usher/usher/internal/protocol/commonly"
+	"github.com/usher/usher/internal/protocol/environment"
+	"github.com/usher/usher/internal/seat/login"
+	"github.com/usher/usher/internal/sys/jsonfile"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 // An Attachment asks for a seat that the operator starts by hand.

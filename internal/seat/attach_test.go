@@ -8,11 +8,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/usher/usher/internal/environment"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/policy/settings"
+	"github.com/usher/usher/internal/protocol/environment"
 	"github.com/usher/usher/internal/sandbox"
-	"github.com/usher/usher/internal/settings"
-	"github.com/usher/usher/internal/testkit/instance"
+	"github.com/usher/usher/internal/test/kit/instance"
 )
 
 func (m *machine) attach(adapter, pod, declaration string) error {

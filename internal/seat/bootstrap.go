@@ -7,8 +7,8 @@ import (
 	"fmt"
 
 	"github.com/usher/usher/internal/agent"
-	"github.com/usher/usher/internal/commonly"
-	"github.com/usher/usher/internal/environment"
+	"github.com/usher/usher/internal/protocol/commonly"
+	"github.com/usher/usher/internal/protocol/environment"
 )
 
 // FindOrBootstrap reads a seat. If it has no record and COMMONLY_AGENT_TOKEN is

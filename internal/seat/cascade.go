@@ -4,7 +4,7 @@ import (
 	"maps"
 	"time"
 
-	"github.com/usher/usher/internal/commonly"
+	"github.com/usher/usher/internal/protocol/commonly"
 )
 
 // Agents that wake on each other's messages would never stop by themselves.

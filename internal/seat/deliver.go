@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/usher/usher/internal/commonly"
-	"github.com/usher/usher/internal/printable"
+	"github.com/usher/usher/internal/protocol/commonly"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 // deliveryTries lets a finished answer sit out some minutes of downtime.

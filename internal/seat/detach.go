@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/usher/usher/internal/commonly"
-	"github.com/usher/usher/internal/login"
 	"github.com/usher/usher/internal/policy"
-	"github.com/usher/usher/internal/settings"
+	"github.com/usher/usher/internal/policy/settings"
+	"github.com/usher/usher/internal/protocol/commonly"
+	"github.com/usher/usher/internal/seat/login"
 )
 
 // Detached says what Detach did.

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/usher/usher/internal/environment"
-	"github.com/usher/usher/internal/gateway"
-	"github.com/usher/usher/internal/locate"
-	"github.com/usher/usher/internal/settings"
-	"github.com/usher/usher/internal/statefile"
-	"github.com/usher/usher/internal/survey"
+	"github.com/usher/usher/internal/mcpgateway"
+	"github.com/usher/usher/internal/policy/paths"
+	"github.com/usher/usher/internal/policy/settings"
+	"github.com/usher/usher/internal/policy/survey"
+	"github.com/usher/usher/internal/protocol/environment"
+	"github.com/usher/usher/internal/sys/statefile"
 )
 
 // Allowance returns the most that a server may declare without asking.
@@ -25,9 +25,9 @@ func (site Site) Allowance() (settings.Daemon, error) {
 // guard returns the guard for d, which would take the place of s's environment.
 func (site Site) guard(s *Seat, d environment.Declaration) (environment.Guard, error) {
 	g := environment.Guard{
-		Machine:  environment.Machine{Home: site.Dirs.Home, Workspace: site.workspace(s.Key), Find: locate.Find},
+		Machine:  environment.Machine{Home: site.Dirs.Home, Workspace: site.workspace(s.Key), Find: paths.Find},
 		Instance: s.InstanceURL, Operator: s.Operator(), UsherDirs: []string{site.Dirs.State, site.Dirs.Config},
-		HasGrants: func(name string) bool { return survey.Exists(gateway.GrantFile(site.Dirs, s.Key, name)) },
+		HasGrants: func(name string) bool { return survey.Exists(mcpgateway.GrantFile(site.Dirs, s.Key, name)) },
 	}
 	if s.WorkspacePath != "" && !s.Notes.TakenOver {
 		g.Machine.Workspace = s.WorkspacePath

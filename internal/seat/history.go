@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/usher/usher/internal/commonly"
-	"github.com/usher/usher/internal/statefile"
+	"github.com/usher/usher/internal/protocol/commonly"
+	"github.com/usher/usher/internal/sys/statefile"
 )
 
 // What a runner remembers between events. Losing any of it costs a fresh

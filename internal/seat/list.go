@@ -3,7 +3,7 @@ package seat
 import (
 	"cmp"
 
-	"github.com/usher/usher/internal/commonly"
+	"github.com/usher/usher/internal/protocol/commonly"
 )
 
 // A Listing is what can be shown of a record. It holds no secret.

@@ -9,10 +9,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usher/usher/internal/commonly"
-	"github.com/usher/usher/internal/testkit"
-	"github.com/usher/usher/internal/testkit/instance"
-	"github.com/usher/usher/internal/testkit/seats"
+	"github.com/usher/usher/internal/protocol/commonly"
+	"github.com/usher/usher/internal/test/kit"
+	"github.com/usher/usher/internal/test/kit/instance"
+	"github.com/usher/usher/internal/test/kit/seats"
 )
 
 const (
@@ -32,7 +32,7 @@ type machine struct {
 func newMachine(t *testing.T, era instance.Era) *machine {
 	t.Helper()
 	t.Parallel()
-	return &machine{Machine: seats.New(t, testkit.Self(), era), t: t}
+	return &machine{Machine: seats.New(t, kit.Self(), era), t: t}
 }
 
 // serving returns a machine on which the seat alpha runs.
@@ -86,7 +86,7 @@ func (m *machine) start(key string) (stop func()) {
 // reaches waits until the seat has been in a phase, and returns its first state there.
 func (m *machine) reaches(phase commonly.Phase) (found commonly.SeatState) {
 	m.t.Helper()
-	testkit.Eventually(m.t, "the seat is "+string(phase), func() bool {
+	kit.Eventually(m.t, "the seat is "+string(phase), func() bool {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		for _, found = range m.states {
@@ -115,7 +115,7 @@ const waits = "run: touch started; while [ ! -e go ]; do sleep 0.05; done; echo 
 
 func (m *machine) inTurn() (release func()) {
 	m.t.Helper()
-	testkit.Eventually(m.t, "the turn starts", func() bool { return m.Exists(m.Path("workspaces/alpha/started")) })
+	kit.Eventually(m.t, "the turn starts", func() bool { return m.Exists(m.Path("workspaces/alpha/started")) })
 	return func() { m.Write(m.Path("workspaces/alpha/go"), "") }
 }
 

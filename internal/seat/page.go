@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/usher/usher/internal/agent"
-	"github.com/usher/usher/internal/backoff"
-	"github.com/usher/usher/internal/commonly"
-	"github.com/usher/usher/internal/printable"
+	"github.com/usher/usher/internal/protocol/commonly"
+	"github.com/usher/usher/internal/sys/backoff"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/usher/usher/internal/commonly"
+	"github.com/usher/usher/internal/protocol/commonly"
 )
 
 const noReply = "NO_REPLY"

@@ -10,9 +10,9 @@ import (
 	"unicode"
 
 	"github.com/usher/usher/internal/agent"
-	"github.com/usher/usher/internal/commonly"
-	"github.com/usher/usher/internal/environment"
-	"github.com/usher/usher/internal/printable"
+	"github.com/usher/usher/internal/protocol/commonly"
+	"github.com/usher/usher/internal/protocol/environment"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 // A Proposal is what a seat would become, with the guard's verdict on that.

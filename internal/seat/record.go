@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/usher/usher/internal/commonly"
-	"github.com/usher/usher/internal/environment"
-	"github.com/usher/usher/internal/rawjson"
+	"github.com/usher/usher/internal/protocol/commonly"
+	"github.com/usher/usher/internal/protocol/environment"
+	"github.com/usher/usher/internal/sys/rawjson"
 )
 
 // A Record is Commonly's token record.

@@ -10,12 +10,12 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/usher/usher/internal/backoff"
-	"github.com/usher/usher/internal/commonly"
-	"github.com/usher/usher/internal/environment"
-	"github.com/usher/usher/internal/printable"
+	"github.com/usher/usher/internal/protocol/commonly"
+	"github.com/usher/usher/internal/protocol/environment"
 	"github.com/usher/usher/internal/sandbox"
-	"github.com/usher/usher/internal/statefile"
+	"github.com/usher/usher/internal/sys/backoff"
+	"github.com/usher/usher/internal/sys/printable"
+	"github.com/usher/usher/internal/sys/statefile"
 )
 
 // The reasons for which a seat does not run.

@@ -10,11 +10,11 @@ import (
 	"sync"
 
 	"github.com/usher/usher/internal/agent"
-	"github.com/usher/usher/internal/dirs"
-	"github.com/usher/usher/internal/environment"
-	"github.com/usher/usher/internal/gateway"
+	"github.com/usher/usher/internal/mcpgateway"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/protocol/environment"
 	"github.com/usher/usher/internal/sandbox"
+	"github.com/usher/usher/internal/sys/dirs"
 )
 
 // Stub is the name of the adapter that has no model and takes no tools.
@@ -123,7 +123,7 @@ func (site Site) resolve(s *Seat) (*spawn, error) {
 // serverNotes has explain say how each MCP server is served, or why it is not.
 func serverNotes(servers []environment.Server) []policy.Note {
 	var notes []policy.Note
-	for _, rule := range gateway.Describe(servers) {
+	for _, rule := range mcpgateway.Describe(servers) {
 		note := policy.Note{Level: policy.Info, Source: rule.Source, Message: "MCP server " + rule.Target + ": " + cmp.Or(rule.Reason, rule.Detail)}
 		if !rule.Active() {
 			note.Level = policy.Warning

@@ -11,12 +11,12 @@ import (
 	"testing"
 
 	"github.com/usher/usher/internal/agent"
-	"github.com/usher/usher/internal/commonly"
-	"github.com/usher/usher/internal/environment"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/protocol/commonly"
+	"github.com/usher/usher/internal/protocol/environment"
 	"github.com/usher/usher/internal/sandbox"
-	"github.com/usher/usher/internal/testkit"
-	"github.com/usher/usher/internal/testkit/instance"
+	"github.com/usher/usher/internal/test/kit"
+	"github.com/usher/usher/internal/test/kit/instance"
 )
 
 // writes is a command that says whether it could write a file.
@@ -116,7 +116,7 @@ func TestAModeWhoseMechanismIsMissingIsRefusedAtAttachAndAtSpawn(t *testing.T) {
 
 func TestAnExplicitModePicksItsBackend(t *testing.T) {
 	if _, err := exec.LookPath("bwrap"); err != nil {
-		testkit.Unavailable(t, "bubblewrap is not installed")
+		kit.Unavailable(t, "bubblewrap is not installed")
 	}
 	m := serving(t, instance.New, "claude", `{"sandbox":{"mode":"bwrap"}}`)
 	m.wantWrite("inside", true)
@@ -129,7 +129,7 @@ func TestAnExplicitModePicksItsBackend(t *testing.T) {
 func TestASeatWithAShellHasAProcessLimit(t *testing.T) {
 	m := newMachine(t, instance.New)
 	if _, err := sandbox.TryLimit(policy.Processes); err != nil {
-		testkit.Unavailable(t, "this system cannot bound processes: "+err.Error())
+		kit.Unavailable(t, "this system cannot bound processes: "+err.Error())
 	}
 	m.Seat("alpha", "claude", jailed)
 	_, sb, err := m.site().open(t.Context(), m.load("alpha"))

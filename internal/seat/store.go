@@ -12,10 +12,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/usher/usher/internal/commonly"
-	"github.com/usher/usher/internal/dirs"
-	"github.com/usher/usher/internal/environment"
-	"github.com/usher/usher/internal/statefile"
+	"github.com/usher/usher/internal/protocol/commonly"
+	"github.com/usher/usher/internal/protocol/environment"
+	"github.com/usher/usher/internal/sys/dirs"
+	"github.com/usher/usher/internal/sys/statefile"
 )
 
 // ErrNotFound means that a seat has no record on this machine.

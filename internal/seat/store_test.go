@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/usher/usher/internal/commonly"
-	"github.com/usher/usher/internal/dirs"
-	"github.com/usher/usher/internal/environment"
-	"github.com/usher/usher/internal/testkit/instance"
+	"github.com/usher/usher/internal/protocol/commonly"
+	"github.com/usher/usher/internal/protocol/environment"
+	"github.com/usher/usher/internal/sys/dirs"
+	"github.com/usher/usher/internal/test/kit/instance"
 )
 
 func TestKeys(t *testing.T) {

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/usher/usher/internal/commonly"
-	"github.com/usher/usher/internal/environment"
 	"github.com/usher/usher/internal/policy"
-	"github.com/usher/usher/internal/printable"
+	"github.com/usher/usher/internal/protocol/commonly"
+	"github.com/usher/usher/internal/protocol/environment"
 	"github.com/usher/usher/internal/sandbox"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 // State returns the report on a seat that is not running.

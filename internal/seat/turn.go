@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"github.com/usher/usher/internal/agent"
-	"github.com/usher/usher/internal/commonly"
-	"github.com/usher/usher/internal/gateway"
-	"github.com/usher/usher/internal/printable"
+	"github.com/usher/usher/internal/mcpgateway"
+	"github.com/usher/usher/internal/protocol/commonly"
 	"github.com/usher/usher/internal/sandbox"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 const (
@@ -181,10 +181,10 @@ func (t *turn) answer(ctx context.Context, sp *spawn, sb *sandbox.Sandbox) (comm
 	ask.Prompt, ask.Session, ask.Timeout = t.prompt(), t.session(t.podID), t.timeout
 	answered := func() bool { return false }
 	if sp.adapter.TakesMCP {
-		tools, err := gateway.Open(ctx, gateway.Config{
+		tools, err := mcpgateway.Open(ctx, mcpgateway.Config{
 			Agent: sb, Servers: sp.servers, Environ: sp.options.Environ,
-			Seat:   &gateway.Seat{Key: t.seat.Key, Client: t.client, Token: t.seat.Token, Floor: ask.Public},
-			Report: func(failure gateway.Failure) { t.warn(failure) },
+			Seat:   &mcpgateway.Seat{Key: t.seat.Key, Client: t.client, Token: t.seat.Token, Floor: ask.Public},
+			Report: func(failure mcpgateway.Failure) { t.warn(failure) },
 		})
 		if err != nil {
 			return commonly.Result{}, err
@@ -228,7 +228,7 @@ func (t *turn) answer(ctx context.Context, sp *spawn, sb *sandbox.Sandbox) (comm
 
 // answered reports whether the agent has already answered through a tool. The
 // gateway sees only the built-in ones, so the pod is read too.
-func (t *turn) answered(ctx context.Context, tools *gateway.Gateway) bool {
+func (t *turn) answered(ctx context.Context, tools *mcpgateway.Gateway) bool {
 	switch p := t.event.Payload; {
 	case t.event.Type == commonly.EventAsk:
 		return tools.Responded(p.RequestID)

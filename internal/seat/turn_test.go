@@ -9,10 +9,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usher/usher/internal/commonly"
+	"github.com/usher/usher/internal/protocol/commonly"
 	"github.com/usher/usher/internal/sandbox"
-	"github.com/usher/usher/internal/testkit"
-	"github.com/usher/usher/internal/testkit/instance"
+	"github.com/usher/usher/internal/test/kit"
+	"github.com/usher/usher/internal/test/kit/instance"
 )
 
 func TestAMentionIsAnsweredOnEveryKindOfServer(t *testing.T) {
@@ -52,7 +52,7 @@ func TestADuplicateStartsNoTurnEvenAfterARestart(t *testing.T) {
 	stop()
 	m.Server.Redeliver("alpha", event)
 	m.start("alpha")
-	testkit.Eventually(t, "a second acknowledgement", func() bool { return len(m.Server.Acks("alpha", event)) == 2 })
+	kit.Eventually(t, "a second acknowledgement", func() bool { return len(m.Server.Acks("alpha", event)) == 2 })
 	if got := m.Server.Acks("alpha", event)[1]; got != noAction("duplicate-delivery") || len(m.posts()) != 1 {
 		t.Errorf("%+v, posts %q", got, m.posts())
 	}
@@ -104,7 +104,7 @@ func TestAnEventIsAcknowledgedOnlyAfterItsOneAnswerIsDelivered(t *testing.T) {
 	m := serving(t, instance.New, "claude", jailed)
 	m.fail(http.MethodPost, "/messages", http.StatusServiceUnavailable)
 	event := m.Server.Mention(m.Server.Pod, "alpha", "run: echo x >> turns; echo turn $(wc -l < turns)")
-	testkit.Eventually(t, "the post is retried", func() bool { return m.Server.Requests(http.MethodPost, "/messages") >= 2 })
+	kit.Eventually(t, "the post is retried", func() bool { return m.Server.Requests(http.MethodPost, "/messages") >= 2 })
 	if acks := m.Server.Acks("alpha", event); len(acks) > 0 {
 		t.Fatalf("acknowledged before delivery: %+v", acks)
 	}
@@ -157,7 +157,7 @@ func TestClaimsAndLeasesAreRenewedDuringATurnAndALostClaimSilencesIt(t *testing.
 				m.Server.Claim("7", "peer")
 			}
 			claims := m.Server.Requests(http.MethodPost, "/claim")
-			testkit.Eventually(t, "renewals", func() bool {
+			kit.Eventually(t, "renewals", func() bool {
 				return m.Server.Requests(http.MethodPost, "/claim") > claims+1 && m.Server.Requests(http.MethodPost, "/renew") > 0
 			})
 			release()

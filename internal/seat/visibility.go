@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/usher/usher/internal/commonly"
-	"github.com/usher/usher/internal/login"
-	"github.com/usher/usher/internal/printable"
+	"github.com/usher/usher/internal/protocol/commonly"
+	"github.com/usher/usher/internal/seat/login"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 var errExposed = errors.New("an unconfined seat may only be in private pods")

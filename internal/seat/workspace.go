@@ -10,10 +10,10 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/sandbox"
-	"github.com/usher/usher/internal/statefile"
+	"github.com/usher/usher/internal/sys/dirs"
+	"github.com/usher/usher/internal/sys/statefile"
 )
 
 const (

@@ -10,10 +10,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/usher/usher/internal/environment"
 	"github.com/usher/usher/internal/hub/core"
 	"github.com/usher/usher/internal/hub/store"
 	"github.com/usher/usher/internal/hub/web"
+	"github.com/usher/usher/internal/protocol/environment"
 )
 
 // A handler returns its reply, or nil if it has written one itself.

@@ -6,10 +6,10 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/hub/core"
 	"github.com/usher/usher/internal/hub/store"
 	"github.com/usher/usher/internal/hub/web"
+	"github.com/usher/usher/internal/protocol/commonly"
 )
 
 type file struct {

@@ -5,10 +5,10 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/usher/usher/internal/environment"
 	"github.com/usher/usher/internal/hub/broker"
 	"github.com/usher/usher/internal/hub/core"
 	"github.com/usher/usher/internal/hub/store"
+	"github.com/usher/usher/internal/protocol/environment"
 )
 
 type connection struct {

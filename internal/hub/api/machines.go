@@ -3,9 +3,9 @@ package api
 import (
 	"net/http"
 
-	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/hub/core"
 	"github.com/usher/usher/internal/hub/store"
+	"github.com/usher/usher/internal/protocol/commonly"
 )
 
 type machine struct {

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/hub/core"
 	"github.com/usher/usher/internal/hub/store"
-	"github.com/usher/usher/internal/printable"
+	"github.com/usher/usher/internal/protocol/commonly"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 type quote struct {

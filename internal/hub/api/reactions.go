@@ -1,8 +1,8 @@
 package api
 
 import (
-	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/hub/store"
+	"github.com/usher/usher/internal/protocol/commonly"
 )
 
 type reaction struct {

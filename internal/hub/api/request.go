@@ -15,10 +15,10 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/hub/core"
 	"github.com/usher/usher/internal/hub/web"
-	"github.com/usher/usher/internal/printable"
+	"github.com/usher/usher/internal/protocol/commonly"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 type request struct {

@@ -16,8 +16,8 @@ import (
 	"github.com/usher/usher/internal/hub/core"
 	"github.com/usher/usher/internal/hub/store"
 	"github.com/usher/usher/internal/hub/web"
-	"github.com/usher/usher/internal/panics"
-	"github.com/usher/usher/internal/version"
+	"github.com/usher/usher/internal/sys/panics"
+	"github.com/usher/usher/internal/sys/version"
 )
 
 // callTimeout is below the time for which clients wait on a write.

@@ -10,9 +10,9 @@ import (
 
 	"github.com/usher/usher/internal/hub/store"
 	"github.com/usher/usher/internal/hub/web"
-	"github.com/usher/usher/internal/panics"
-	"github.com/usher/usher/internal/printable"
-	"github.com/usher/usher/internal/version"
+	"github.com/usher/usher/internal/sys/panics"
+	"github.com/usher/usher/internal/sys/printable"
+	"github.com/usher/usher/internal/sys/version"
 )
 
 const maxReply = 8 << 20

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/usher/usher/internal/commonly"
-	"github.com/usher/usher/internal/environment"
 	"github.com/usher/usher/internal/hub/core"
+	"github.com/usher/usher/internal/protocol/commonly"
+	"github.com/usher/usher/internal/protocol/environment"
 )
 
 // A card shows a seat: what the hub declares, beside what the daemon says it enforces.

@@ -6,9 +6,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/hub/core"
 	"github.com/usher/usher/internal/hub/store"
+	"github.com/usher/usher/internal/protocol/commonly"
 )
 
 const (

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/hub/core"
 	"github.com/usher/usher/internal/hub/store"
+	"github.com/usher/usher/internal/protocol/commonly"
 )
 
 const pageOfSeats = 50

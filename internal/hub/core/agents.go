@@ -6,8 +6,8 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/hub/store"
+	"github.com/usher/usher/internal/protocol/commonly"
 )
 
 // Manages reports whether the caller may change an agent or have its token.

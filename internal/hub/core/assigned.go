@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/usher/usher/internal/commonly"
-	"github.com/usher/usher/internal/environment"
 	"github.com/usher/usher/internal/hub/store"
+	"github.com/usher/usher/internal/protocol/commonly"
+	"github.com/usher/usher/internal/protocol/environment"
 )
 
 // BrokerName names the MCP server through which an agent uses a grant.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/hub/store"
+	"github.com/usher/usher/internal/protocol/commonly"
 )
 
 func namedAgent(tx *store.Tx, id commonly.Identity) (store.Agent, error) {

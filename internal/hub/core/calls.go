@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/usher/usher/internal/hub/store"
-	"github.com/usher/usher/internal/printable"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 // A Loan is a grant that an agent may use now, with the server behind it.

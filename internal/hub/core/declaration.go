@@ -7,10 +7,10 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/usher/usher/internal/commonly"
-	"github.com/usher/usher/internal/environment"
 	"github.com/usher/usher/internal/hub/store"
-	"github.com/usher/usher/internal/printable"
+	"github.com/usher/usher/internal/protocol/commonly"
+	"github.com/usher/usher/internal/protocol/environment"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 // A Declaration says how a seat should run. What it leaves out stays as it is.

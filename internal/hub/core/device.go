@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/hub/fair"
 	"github.com/usher/usher/internal/hub/store"
+	"github.com/usher/usher/internal/protocol/commonly"
 )
 
 // The states of a device login, in the words of its poll.

@@ -7,8 +7,8 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/hub/store"
+	"github.com/usher/usher/internal/protocol/commonly"
 )
 
 const defaultVersion = "1.0.0"

@@ -9,8 +9,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/usher/usher/internal/environment"
 	"github.com/usher/usher/internal/hub/store"
+	"github.com/usher/usher/internal/protocol/environment"
 )
 
 // The most that a request may hold.

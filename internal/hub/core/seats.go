@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/hub/store"
+	"github.com/usher/usher/internal/protocol/commonly"
 )
 
 // A Seat is an agent with what its machine says of it, as one caller may see it.

@@ -3,7 +3,7 @@ package store
 import (
 	"slices"
 
-	"github.com/usher/usher/internal/commonly"
+	"github.com/usher/usher/internal/protocol/commonly"
 )
 
 // An AgentName is reserved for the person who first used it.

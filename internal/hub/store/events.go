@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/usher/usher/internal/commonly"
+	"github.com/usher/usher/internal/protocol/commonly"
 )
 
 // An Event waits for an agent until it is closed.

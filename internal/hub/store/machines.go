@@ -1,6 +1,6 @@
 package store
 
-import "github.com/usher/usher/internal/commonly"
+import "github.com/usher/usher/internal/protocol/commonly"
 
 // A Machine is a registered daemon.
 type Machine struct {

@@ -14,7 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 
-	"github.com/usher/usher/internal/panics"
+	"github.com/usher/usher/internal/sys/panics"
 )
 
 const (

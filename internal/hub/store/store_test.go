@@ -11,10 +11,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usher/usher/internal/commonly"
 	"github.com/usher/usher/internal/hub/store"
-	"github.com/usher/usher/internal/testkit"
-	"github.com/usher/usher/internal/testkit/hubtest"
+	"github.com/usher/usher/internal/protocol/commonly"
+	"github.com/usher/usher/internal/test/kit"
+	"github.com/usher/usher/internal/test/kit/hubtest"
 )
 
 func TestMain(m *testing.M) { hubtest.Main(m) }
@@ -183,7 +183,7 @@ func TestAChangeWakesOnlyThoseWhoWatchItsTopic(t *testing.T) {
 			}
 			tx.Notify("a")
 		})
-		testkit.Eventually(t, "a wakes", func() bool { return len(a) == 1 })
+		kit.Eventually(t, "a wakes", func() bool { return len(a) == 1 })
 		if len(b) > 0 {
 			t.Error("b woke too")
 		}
@@ -195,10 +195,10 @@ func TestWatchersOutliveTheLossOfPostgresConnections(t *testing.T) {
 	changed, stop := open(t, db).Watch("a")
 	defer stop()
 	check(t, hubtest.Exec(db, `SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()`))
-	testkit.Eventually(t, "the watcher is told to look again", func() bool { return len(changed) == 1 })
+	kit.Eventually(t, "the watcher is told to look again", func() bool { return len(changed) == 1 })
 	<-changed
 	write(t, open(t, db), func(tx *store.Tx) { tx.Notify("a") })
-	testkit.Eventually(t, "it hears of later changes", func() bool { return len(changed) == 1 })
+	kit.Eventually(t, "it hears of later changes", func() bool { return len(changed) == 1 })
 }
 
 func TestOnlyAPersonsOwnAgentsAndNamesCountTowardTheirLimit(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/usher/usher/internal/hub/core"
 	"github.com/usher/usher/internal/hub/store"
-	"github.com/usher/usher/internal/panics"
+	"github.com/usher/usher/internal/sys/panics"
 )
 
 // A Mux takes routes, as http.ServeMux does.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/jail/mountinfo"
-	"github.com/usher/usher/internal/locate"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/policy/paths"
 )
 
 // audit compares the jail with its layout, from inside. bubblewrap works by
@@ -25,7 +25,7 @@ func (l *layout) audit() error {
 	for _, entry := range entries {
 		table[entry.Path] = entry
 	}
-	files, planned := locate.New(), make(map[string]mount)
+	files, planned := paths.New(), make(map[string]mount)
 	for _, m := range l.Mounts {
 		planned[m.Path] = m
 		if err := m.audit(table, files); err != nil {
@@ -49,7 +49,7 @@ func (l *layout) audit() error {
 	return nil
 }
 
-func (m mount) audit(table map[string]mountinfo.Entry, files *locate.Locator) error {
+func (m mount) audit(table map[string]mountinfo.Entry, files *paths.Locator) error {
 	entry, listed := table[m.Path]
 	found := files.Find(m.Path)
 	switch {

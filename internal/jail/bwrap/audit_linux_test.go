@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/usher/usher/internal/jail"
-	"github.com/usher/usher/internal/testkit"
+	"github.com/usher/usher/internal/test/kit"
 )
 
 // A wrapper around bubblewrap builds something other than what was asked.
@@ -22,10 +22,10 @@ func TestAJailThatDiffersFromItsPlanIsRefused(t *testing.T) {
 		"that fails":         {`s|--ro-bind\x00WORK/kept|--ro-bind\x00OUT/missing|`, "bubblewrap could not build the jail"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := testkit.NewWorld(t, testkit.Self())
+			w := kit.NewWorld(t, kit.Self())
 			j, err := Backend{Env: w.Env()}.Spawn()
 			if err != nil {
-				testkit.Unavailable(t, err.Error())
+				kit.Unavailable(t, err.Error())
 			}
 			defer j.Close()
 			s := j.(*succession)
@@ -34,7 +34,7 @@ func TestAJailThatDiffersFromItsPlanIsRefused(t *testing.T) {
 			if s.program = w.Write("wrapper", wrapper); os.Chmod(s.program, 0o755) != nil {
 				t.Fatal("cannot make the wrapper")
 			}
-			s.self = testkit.Binary(t)
+			s.self = kit.Binary(t)
 			kept := w.Mkdir("kept")
 			plan := jail.Plan{Workspace: w.Workspace, Pins: []string{w.Mkdir("a")}, Mounts: slices.Concat(bare().Mounts, []jail.Mount{
 				{Path: w.Workspace, Kind: jail.Writable, Source: w.Workspace},

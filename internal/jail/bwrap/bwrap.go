@@ -9,10 +9,10 @@ import (
 	"os"
 	"path"
 
-	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/jail"
-	"github.com/usher/usher/internal/locate"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/policy/paths"
+	"github.com/usher/usher/internal/sys/dirs"
 )
 
 // Backend implements backend.Backend.
@@ -36,7 +36,7 @@ func (Backend) Gaps() []jail.Gap {
 
 // Check implements backend.Backend.
 func (b Backend) Check(p *policy.Policy) error {
-	files := locate.New()
+	files := paths.New()
 	for _, r := range p.Active(policy.Hide, policy.Protect) {
 		if r.Via == "" {
 			continue

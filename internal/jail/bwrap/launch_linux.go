@@ -15,7 +15,7 @@ import (
 
 	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/jail/remote"
-	"github.com/usher/usher/internal/wire"
+	"github.com/usher/usher/internal/sys/wire"
 )
 
 // bare is the plan that asks nothing of bubblewrap but its namespaces. It also

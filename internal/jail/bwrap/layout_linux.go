@@ -13,7 +13,7 @@ import (
 
 	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/jail/private"
-	"github.com/usher/usher/internal/locate"
+	"github.com/usher/usher/internal/policy/paths"
 )
 
 // A layout is a plan set against the machine's files at one moment. It gives
@@ -86,7 +86,7 @@ func survey(plan jail.Plan, self string, scratch *private.Scratch) (*layout, err
 	if err != nil {
 		return nil, fmt.Errorf("examine /proc: %w", err)
 	}
-	l, files := &layout{ProcTimes: times}, locate.New()
+	l, files := &layout{ProcTimes: times}, paths.New()
 	byPath := make(map[string]jail.Mount)
 	for _, m := range slices.Concat(plan.Mounts[:1], ownMounts(self, l.ownProc()), plan.Mounts[1:]) {
 		if _, taken := byPath[m.Path]; taken {
@@ -120,7 +120,7 @@ func survey(plan jail.Plan, self string, scratch *private.Scratch) (*layout, err
 }
 
 // lookUp says what has become of planned files.
-func lookUp(files *locate.Locator) func(at string, file bool) jail.Fate {
+func lookUp(files *paths.Locator) func(at string, file bool) jail.Fate {
 	return func(at string, file bool) jail.Fate {
 		switch found := files.Find(at); {
 		case found.Path != at || found.Info == nil && found.Locked == "":
@@ -146,7 +146,7 @@ func (l *layout) revokes(old *layout) bool {
 
 var errChanged = errors.New("it changed while the sandbox was being set up")
 
-func prepare(m, parent jail.Mount, files *locate.Locator) (fileID, error) {
+func prepare(m, parent jail.Mount, files *paths.Locator) (fileID, error) {
 	if parent.Kind.Private() {
 		if err := private.MountPoint(parent.Source, below(parent.Path, m.Path), m.File); err != nil {
 			return fileID{}, err

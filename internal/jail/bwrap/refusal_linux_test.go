@@ -6,10 +6,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/usher/usher/internal/testkit"
+	"github.com/usher/usher/internal/test/kit"
 )
 
-func wantRefusal(w *testkit.World, result testkit.Result, words ...string) {
+func wantRefusal(w *kit.World, result kit.Result, words ...string) {
 	w.T.Helper()
 	if result.Code != 125 || w.Exists("ran") {
 		w.T.Errorf("it was not refused: %+v", result)
@@ -21,19 +21,19 @@ func wantRefusal(w *testkit.World, result testkit.Result, words ...string) {
 	}
 }
 
-func touch(w *testkit.World, flags ...string) testkit.Result {
+func touch(w *kit.World, flags ...string) kit.Result {
 	return w.Run(append(append([]string{"run", "--backend", "bwrap"}, flags...), "--", "/bin/touch", "ran")...)
 }
 
 func TestWithoutBubblewrapNothingStarts(t *testing.T) {
-	asEachUser(t, func(_ *testing.T, w *testkit.World) {
+	asEachUser(t, func(_ *testing.T, w *kit.World) {
 		w.Vars = []string{"PATH=" + w.Outside}
 		wantRefusal(w, touch(w), "install bubblewrap", "usher doctor")
 	})
 }
 
 func TestBubblewrapIsNeverTakenFromWhereASandboxCanWrite(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		planted := w.Write("bin/bwrap", "#!/bin/sh\n: > "+w.Outside+"/planted\n")
 		if err := os.Chmod(planted, 0o755); err != nil {
 			t.Fatal(err)
@@ -51,7 +51,7 @@ func TestBubblewrapIsNeverTakenFromWhereASandboxCanWrite(t *testing.T) {
 }
 
 func TestARuleThatNeedsMoreIsRefusedByName(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		w.Write("real", "x")
 		link := w.Symlink("real", "secret")
 		wantRefusal(w, touch(w, "--hide", "secret"), "--hide", link)
@@ -69,7 +69,7 @@ func TestARuleThatNeedsMoreIsRefusedByName(t *testing.T) {
 }
 
 func TestAPolicyPastBubblewrapsLimitIsRefused(t *testing.T) {
-	w := testkit.NewWorld(t, testkit.Self())
+	w := kit.NewWorld(t, kit.Self())
 	for i := range 3100 {
 		w.Write(fmt.Sprintf("data/%d.key", i), "")
 	}
@@ -78,13 +78,13 @@ func TestAPolicyPastBubblewrapsLimitIsRefused(t *testing.T) {
 
 // limited runs usher in a user namespace of the test's own, with one of that
 // namespace's limits set.
-func limited(w *testkit.World, limit string, value int, args ...string) testkit.Result {
+func limited(w *kit.World, limit string, value int, args ...string) kit.Result {
 	script := fmt.Sprintf(`echo %d > /proc/sys/user/%s && exec "$@"`, value, limit)
-	return w.Finish(w.Program("unshare", append([]string{"-Ur", "sh", "-c", script, "sh", testkit.Binary(w.T)}, args...)...))
+	return w.Finish(w.Program("unshare", append([]string{"-Ur", "sh", "-c", script, "sh", kit.Binary(w.T)}, args...)...))
 }
 
 func TestBubblewrapIsChosenWhenTheNativeBackendCannotWork(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		// The native backend needs two mount namespaces, and bubblewrap one.
 		for allowed, want := range map[int]string{100: "native", 1: "bwrap"} {
 			if result := limited(w, "max_mnt_namespaces", allowed, "explain", "--json"); !strings.Contains(result.Stdout, `"backend": "`+want+`"`) {
@@ -99,7 +99,7 @@ func TestBubblewrapIsChosenWhenTheNativeBackendCannotWork(t *testing.T) {
 }
 
 func TestWithUserNamespacesForbiddenNothingStarts(t *testing.T) {
-	asEachUser(t, func(_ *testing.T, w *testkit.World) {
+	asEachUser(t, func(_ *testing.T, w *kit.World) {
 		for _, backend := range []string{"auto", "native", "bwrap"} {
 			result := limited(w, "max_user_namespaces", 0, "run", "--backend", backend, "--", "touch", "ran")
 			wantRefusal(w, result, "sudo sysctl user.max_user_namespaces=", "usher doctor")
@@ -108,7 +108,7 @@ func TestWithUserNamespacesForbiddenNothingStarts(t *testing.T) {
 }
 
 func TestInsideASandboxNoOtherStarts(t *testing.T) {
-	asEachUser(t, func(_ *testing.T, w *testkit.World) {
+	asEachUser(t, func(_ *testing.T, w *kit.World) {
 		for _, backend := range []string{"native", "bwrap"} {
 			result := w.Run("run", "--backend", backend, "--", "/dev/.usher/usher", "run", "--", "touch", "ran")
 			wantRefusal(w, result, "already inside a sandbox", "run the command directly")

@@ -13,36 +13,36 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/usher/usher/internal/testkit"
+	"github.com/usher/usher/internal/test/kit"
 )
 
-func asEachUser(t *testing.T, test func(*testing.T, *testkit.World)) {
+func asEachUser(t *testing.T, test func(*testing.T, *kit.World)) {
 	if _, err := exec.LookPath("bwrap"); err != nil {
-		testkit.Unavailable(t, "bubblewrap is not installed")
+		kit.Unavailable(t, "bubblewrap is not installed")
 	}
-	testkit.ForEachUser(t, func(t *testing.T, user testkit.User) {
+	kit.ForEachUser(t, func(t *testing.T, user kit.User) {
 		t.Parallel()
-		test(t, testkit.NewWorld(t, user))
+		test(t, kit.NewWorld(t, user))
 	})
 }
 
-func open(w *testkit.World, flags ...string) *testkit.Shell {
+func open(w *kit.World, flags ...string) *kit.Shell {
 	return w.Shell(append([]string{"--backend", "bwrap", "--name", "box"}, flags...)...)
 }
 
 // next reports whether a script succeeds as a new command in the open sandbox.
-func next(w *testkit.World, script string) bool {
+func next(w *kit.World, script string) bool {
 	w.T.Helper()
 	return w.Must("exec", "box", "--", "sh", "-c", "if ( "+script+" ) >&2; then echo yes; fi") == "yes\n"
 }
 
-func inState(w *testkit.World, pattern string) []string {
+func inState(w *kit.World, pattern string) []string {
 	found, _ := filepath.Glob(w.Home + "/.local/state/usher/" + pattern)
 	return found
 }
 
 func TestAGrantAppliesFromTheNextCommand(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		sh, write := open(w), "echo x >> "+w.Outside+"/f"
 		if next(w, write) {
 			t.Fatal("it was writable before the grant")
@@ -61,7 +61,7 @@ func TestAGrantAppliesFromTheNextCommand(t *testing.T) {
 }
 
 func TestPrivateFilesAndPortsCarryOverToTheNextJail(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "served") }))
 		defer server.Close()
 		address := server.Listener.Addr().(*net.TCPAddr)
@@ -82,7 +82,7 @@ func TestPrivateFilesAndPortsCarryOverToTheNextJail(t *testing.T) {
 }
 
 func TestAPublishedPortStillReachesAnEarlierJail(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		l, err := net.Listen("tcp4", "127.0.0.1:0")
 		if err != nil {
 			t.Fatal(err)
@@ -91,7 +91,7 @@ func TestAPublishedPortStillReachesAnEarlierJail(t *testing.T) {
 		port := fmt.Sprint(l.Addr().(*net.TCPAddr).Port)
 		open(w, "--publish", port).Must("socat TCP-LISTEN:" + port + ",fork 'SYSTEM:echo inside' &")
 		w.Must("add-dir", w.Outside)
-		testkit.Eventually(t, "the server inside to answer", func() bool {
+		kit.Eventually(t, "the server inside to answer", func() bool {
 			conn, err := net.Dial("tcp", l.Addr().String())
 			if err != nil {
 				return false
@@ -104,10 +104,10 @@ func TestAPublishedPortStillReachesAnEarlierJail(t *testing.T) {
 }
 
 func TestOnlyJailsWithProcessesAreKept(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		sh := open(w)
 		jails := func() []int {
-			return slices.DeleteFunc(testkit.Descendants(sh.Cmd.Process.Pid), func(pid int) bool {
+			return slices.DeleteFunc(kit.Descendants(sh.Cmd.Process.Pid), func(pid int) bool {
 				return !strings.HasPrefix(w.Read("/proc", fmt.Sprint(pid), "cmdline"), "/dev/.usher/usher\x00__bwrap")
 			})
 		}
@@ -119,13 +119,13 @@ func TestOnlyJailsWithProcessesAreKept(t *testing.T) {
 			w.Must("add-dir", w.Mkdir(w.Outside, fmt.Sprint(i)))
 			next(w, "true")
 		}
-		testkit.Eventually(t, "only the first and the last jail to be left", func() bool { return len(jails()) == 2 })
+		kit.Eventually(t, "only the first and the last jail to be left", func() bool { return len(jails()) == 2 })
 		sh.Must("true")
 	})
 }
 
 func TestAReplacedFileIsCoveredForLaterCommandsAndNoMoreIsClaimed(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		protected := w.Write(".envrc", "old")
 		sh := open(w)
 		sh.MustNot("echo x >> .envrc")
@@ -140,7 +140,7 @@ func TestAReplacedFileIsCoveredForLaterCommandsAndNoMoreIsClaimed(t *testing.T) 
 }
 
 func TestALinkPlantedInThePrivateHomeLeadsNoMountAway(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		dir, file := w.Mkdir(w.Home, "a/docs"), w.Write(w.Home+"/notes", "real")
 		// bubblewrap has the machine's root at /oldroot while it mounts.
 		w.Must("run", "--backend", "bwrap", "--", "sh", "-c", "ln -s /oldroot"+w.Outside+" ~/a && ln -s /oldroot"+w.Outside+"/made ~/notes")
@@ -152,7 +152,7 @@ func TestALinkPlantedInThePrivateHomeLeadsNoMountAway(t *testing.T) {
 }
 
 func TestAMountPointInThePrivateHomeTakesNoWritesAfterARevoke(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		inner := w.Mkdir(w.Home, "docs/inner")
 		outer := filepath.Dir(inner)
 		open(w)
@@ -168,13 +168,13 @@ func TestAMountPointInThePrivateHomeTakesNoWritesAfterARevoke(t *testing.T) {
 }
 
 func TestNothingIsLeftBehind(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		for _, killed := range []bool{false, true} {
 			sh := open(w)
 			sh.Must("(setsid sleep 600 &); mkdir -p /tmp/a/b && touch /tmp/a/b/f && chmod 0 /tmp/a/b /tmp/a")
 			w.Must("add-dir", "--no-save", w.Outside)
 			next(w, "setsid sleep 600 >/dev/null 2>&1 &")
-			tree := testkit.Descendants(sh.Cmd.Process.Pid)
+			tree := kit.Descendants(sh.Cmd.Process.Pid)
 			files := func() []string { return append(inState(w, "run/*"), inState(w, "tmp/*")...) }
 			if len(tree) < 7 || len(files()) != 2 {
 				t.Fatalf("there are processes %v and files %q", tree, files())
@@ -183,7 +183,7 @@ func TestNothingIsLeftBehind(t *testing.T) {
 				_ = sh.Cmd.Process.Kill()
 			}
 			sh.End()
-			testkit.Eventually(t, "every process to end", func() bool { return !slices.ContainsFunc(tree, testkit.Alive) })
+			kit.Eventually(t, "every process to end", func() bool { return !slices.ContainsFunc(tree, kit.Alive) })
 			if len(files()) > 0 {
 				t.Errorf("killed: %v; left behind: %q", killed, files())
 			}
@@ -192,7 +192,7 @@ func TestNothingIsLeftBehind(t *testing.T) {
 }
 
 func TestTheKnobsOfTheJailsOwnNamespacesAreReadOnly(t *testing.T) {
-	asEachUser(t, func(t *testing.T, w *testkit.World) {
+	asEachUser(t, func(t *testing.T, w *kit.World) {
 		if found := w.Must("run", "--backend", "bwrap", "--", "sh", "-c", "test -r /proc/sys/kernel/shmmax && find /proc/sys -type f -writable 2>/dev/null | head"); found != "" {
 			t.Errorf("these are writable:\n%s", found)
 		}

@@ -15,7 +15,7 @@ import (
 	"github.com/usher/usher/internal/jail/backend"
 	"github.com/usher/usher/internal/jail/private"
 	"github.com/usher/usher/internal/jail/remote"
-	"github.com/usher/usher/internal/locate"
+	"github.com/usher/usher/internal/policy/paths"
 )
 
 // A succession is the jails that one sandbox has had. Commands start in the
@@ -77,7 +77,7 @@ func (s *succession) apply(plan jail.Plan) error {
 		return err
 	}
 	if s.layout != nil {
-		plan = plan.Existing(lookUp(locate.New()))
+		plan = plan.Existing(lookUp(paths.New()))
 	}
 	s.points.Claim(plan)
 	l, err := survey(plan, s.self, s.Scratch)

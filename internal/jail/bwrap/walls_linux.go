@@ -10,7 +10,7 @@ import (
 
 	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/jail/supervisor"
-	"github.com/usher/usher/internal/reexec"
+	"github.com/usher/usher/internal/sys/reexec"
 )
 
 const initHelper reexec.Helper = "bwrap"

@@ -19,7 +19,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/usher/usher/internal/reexec"
+	"github.com/usher/usher/internal/sys/reexec"
 )
 
 const helper reexec.Helper = "janitor"

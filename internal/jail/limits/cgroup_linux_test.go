@@ -6,11 +6,11 @@ import (
 
 	"github.com/usher/usher/internal/jail/mountinfo"
 	"github.com/usher/usher/internal/policy"
-	"github.com/usher/usher/internal/testkit"
+	"github.com/usher/usher/internal/test/kit"
 )
 
 // unified lays out plain files as a cgroup v2 hierarchy.
-func unified(w *testkit.World, enabled map[string]string) []mountinfo.Entry {
+func unified(w *kit.World, enabled map[string]string) []mountinfo.Entry {
 	for group, controllers := range enabled {
 		w.Write(w.Workspace+group+"/cgroup.subtree_control", controllers)
 		w.Write(w.Workspace+group+"/cgroup.procs", "")
@@ -19,7 +19,7 @@ func unified(w *testkit.World, enabled map[string]string) []mountinfo.Entry {
 }
 
 func TestAUnifiedGroupGoesWhereItsControllerIsAlreadyEnabled(t *testing.T) {
-	w := testkit.NewWorld(t, testkit.Self())
+	w := kit.NewWorld(t, kit.Self())
 	mounts := unified(w, map[string]string{"": "memory pids", "/app": "pids", "/app/term": ""})
 	for _, c := range []struct {
 		resource    policy.Resource
@@ -38,7 +38,7 @@ func TestAUnifiedGroupGoesWhereItsControllerIsAlreadyEnabled(t *testing.T) {
 }
 
 func TestAGroupBesideUshersOwnIsNoLooser(t *testing.T) {
-	w := testkit.NewWorld(t, testkit.Self())
+	w := kit.NewWorld(t, kit.Self())
 	for name, value := range map[string]string{"memory.max": "1000", "memory.swap.max": "max", "pids.max": "max", "cpu.max": "50 100"} {
 		w.Write("own/"+name, value)
 		w.Write("new/"+name, "max")
@@ -60,7 +60,7 @@ func TestAGroupBesideUshersOwnIsNoLooser(t *testing.T) {
 }
 
 func FuzzMembership(f *testing.F) {
-	w := testkit.NewWorld(f, testkit.Self())
+	w := kit.NewWorld(f, kit.Self())
 	mounts := unified(w, map[string]string{"": "pids"})
 	f.Add("0::/\n")
 	f.Add("8:pids:/a\n0::/../b")

@@ -9,7 +9,7 @@ import (
 	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/jail/janitor"
 	"github.com/usher/usher/internal/policy"
-	"github.com/usher/usher/internal/wire"
+	"github.com/usher/usher/internal/sys/wire"
 )
 
 // A Set is the limits of one sandbox.

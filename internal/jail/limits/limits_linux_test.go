@@ -7,17 +7,17 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/jail/mountinfo"
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/sandbox"
-	"github.com/usher/usher/internal/testkit"
+	"github.com/usher/usher/internal/sys/dirs"
+	"github.com/usher/usher/internal/test/kit"
 )
 
-func onEachBackend(t *testing.T, test func(t *testing.T, w *testkit.World, backend string)) {
-	testkit.ForEachUser(t, func(t *testing.T, user testkit.User) {
+func onEachBackend(t *testing.T, test func(t *testing.T, w *kit.World, backend string)) {
+	kit.ForEachUser(t, func(t *testing.T, user kit.User) {
 		for _, backend := range sandbox.Backends() {
-			t.Run(backend, func(t *testing.T) { test(t, testkit.NewWorld(t, user), backend) })
+			t.Run(backend, func(t *testing.T) { test(t, kit.NewWorld(t, user), backend) })
 		}
 	})
 }
@@ -32,7 +32,7 @@ func need(t *testing.T, resource policy.Resource) {
 const fill = `$n = 0; while ($n < 60 && defined($pid = fork)) { if (!$pid) { close STDOUT; close STDERR; sleep 600; exit } $n++ } print $n`
 
 func TestProcessesAreLimited(t *testing.T) {
-	onEachBackend(t, func(t *testing.T, w *testkit.World, backend string) {
+	onEachBackend(t, func(t *testing.T, w *kit.World, backend string) {
 		if w.User.UID == 0 {
 			need(t, policy.Processes)
 		}
@@ -47,7 +47,7 @@ func TestProcessesAreLimited(t *testing.T) {
 }
 
 func TestACommandCannotRaiseItsLimit(t *testing.T) {
-	onEachBackend(t, func(t *testing.T, w *testkit.World, backend string) {
+	onEachBackend(t, func(t *testing.T, w *kit.World, backend string) {
 		if w.User.UID == 0 {
 			need(t, policy.Processes)
 		}
@@ -73,15 +73,15 @@ func TestASandboxAtItsLimitStillObeysAndCanBeKilled(t *testing.T) {
 	need(t, policy.Processes)
 	for _, backend := range sandbox.Backends() {
 		t.Run(backend, func(t *testing.T) {
-			w := testkit.NewWorld(t, testkit.Self())
+			w := kit.NewWorld(t, kit.Self())
 			sh := w.Shell("--backend", backend, "--name", "box", "--max-processes", "24")
-			before := len(testkit.Descendants(sh.Cmd.Process.Pid))
+			before := len(kit.Descendants(sh.Cmd.Process.Pid))
 			remote, err := sandbox.Dial(dirs.Dirs{State: w.Home + "/.local/state/usher"}, "box")
 			if err != nil {
 				t.Fatal(err)
 			}
 			defer remote.Close()
-			var output testkit.Transcript
+			var output kit.Transcript
 			p, err := remote.Start(t.Context(), sandbox.Command{Argv: []string{"perl", "-e", churn}, Stdout: &output})
 			if err != nil {
 				t.Fatal(err)
@@ -92,8 +92,8 @@ func TestASandboxAtItsLimitStillObeysAndCanBeKilled(t *testing.T) {
 			if err := p.Kill(); err != nil {
 				t.Fatal(err)
 			}
-			if _, err := p.Wait(); err != nil || len(testkit.Descendants(sh.Cmd.Process.Pid)) != before {
-				t.Errorf("after the kill (%v), %v are left", err, testkit.Descendants(sh.Cmd.Process.Pid))
+			if _, err := p.Wait(); err != nil || len(kit.Descendants(sh.Cmd.Process.Pid)) != before {
+				t.Errorf("after the kill (%v), %v are left", err, kit.Descendants(sh.Cmd.Process.Pid))
 			}
 			sh.Must("/bin/true")
 		})
@@ -101,9 +101,9 @@ func TestASandboxAtItsLimitStillObeysAndCanBeKilled(t *testing.T) {
 }
 
 func TestMemoryIsLimitedOrTheLaunchIsRefused(t *testing.T) {
-	onEachBackend(t, func(t *testing.T, w *testkit.World, backend string) {
+	onEachBackend(t, func(t *testing.T, w *kit.World, backend string) {
 		script := `for mib in 8 96; do dd if=/dev/zero of=/dev/null bs=${mib}M count=1 2>/dev/null; echo $mib $?; done`
-		run := func(flags ...string) testkit.Result {
+		run := func(flags ...string) kit.Result {
 			return w.Run(slices.Concat([]string{"run", "--backend", backend}, flags, []string{"--", "sh", "-c", script})...)
 		}
 		if result := run(); result.Stdout != "8 0\n96 0\n" {
@@ -119,7 +119,7 @@ func TestMemoryIsLimitedOrTheLaunchIsRefused(t *testing.T) {
 }
 
 // groupsOf returns the directories of the control groups that usher made for a shell.
-func groupsOf(sh *testkit.Shell) (groups []string) {
+func groupsOf(sh *kit.Shell) (groups []string) {
 	mounts, _ := mountinfo.Read()
 	for line := range strings.Lines(sh.Must("cat /proc/self/cgroup")) {
 		for _, m := range mounts {
@@ -139,7 +139,7 @@ func exists(path string) bool {
 
 func TestControlGroupsEndWithTheirSandbox(t *testing.T) {
 	need(t, policy.Memory)
-	w := testkit.NewWorld(t, testkit.Self())
+	w := kit.NewWorld(t, kit.Self())
 	for _, killed := range []bool{false, true} {
 		sh := w.Shell("--max-memory", "1G", "--max-processes", "100")
 		sh.Must("(setsid sleep 600 &)")
@@ -149,7 +149,7 @@ func TestControlGroupsEndWithTheirSandbox(t *testing.T) {
 		}
 		if killed {
 			_ = sh.Cmd.Process.Kill()
-			testkit.Eventually(t, "the groups to go", func() bool { return !slices.ContainsFunc(groups, exists) })
+			kit.Eventually(t, "the groups to go", func() bool { return !slices.ContainsFunc(groups, exists) })
 		} else if sh.End(); slices.ContainsFunc(groups, exists) {
 			t.Errorf("some of %q are left", groups)
 		}
@@ -158,7 +158,7 @@ func TestControlGroupsEndWithTheirSandbox(t *testing.T) {
 
 func TestAGrantThatCouldLiftALimitIsRefused(t *testing.T) {
 	need(t, policy.Memory)
-	w := testkit.NewWorld(t, testkit.Self())
+	w := kit.NewWorld(t, kit.Self())
 	if result := w.Run("explain", "--max-memory", "1G", "--add-dir", "/sys/fs"); result.Code == 0 || !strings.Contains(result.Stderr, "could lift it") {
 		t.Errorf("%+v", result)
 	}

@@ -13,9 +13,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/jail/janitor"
+	"github.com/usher/usher/internal/sys/dirs"
 )
 
 // A Scratch is a directory that ends with its jail. It lies in usher's state,

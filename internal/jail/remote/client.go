@@ -12,7 +12,7 @@ import (
 
 	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/jail/supervisor"
-	"github.com/usher/usher/internal/wire"
+	"github.com/usher/usher/internal/sys/wire"
 )
 
 // ErrGone says that the supervisor ended, and every command with it.

@@ -14,8 +14,8 @@ import (
 
 	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/jail/supervisor"
-	"github.com/usher/usher/internal/reexec"
-	"github.com/usher/usher/internal/wire"
+	"github.com/usher/usher/internal/sys/reexec"
+	"github.com/usher/usher/internal/sys/wire"
 )
 
 // A Jail is a supervisor that this process started. It implements backend.Jail.

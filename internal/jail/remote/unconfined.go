@@ -9,7 +9,7 @@ import (
 	"github.com/usher/usher/internal/jail/backend"
 	"github.com/usher/usher/internal/jail/supervisor"
 	"github.com/usher/usher/internal/policy"
-	"github.com/usher/usher/internal/reexec"
+	"github.com/usher/usher/internal/sys/reexec"
 )
 
 const unconfinedHelper reexec.Helper = "unconfined"

@@ -9,13 +9,13 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/usher/usher/internal/atomicfile"
 	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/jail/backend"
 	"github.com/usher/usher/internal/jail/private"
 	"github.com/usher/usher/internal/jail/remote"
 	"github.com/usher/usher/internal/jail/supervisor"
-	"github.com/usher/usher/internal/reexec"
+	"github.com/usher/usher/internal/sys/atomicfile"
+	"github.com/usher/usher/internal/sys/reexec"
 )
 
 const initHelper reexec.Helper = "seatbelt"

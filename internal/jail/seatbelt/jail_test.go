@@ -10,13 +10,13 @@ import (
 
 	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/policy"
-	"github.com/usher/usher/internal/testkit"
+	"github.com/usher/usher/internal/test/kit"
 )
 
 // spawn returns a jail whose sandbox-exec is a script, and a plan for it. The
 // script finds the profile in $2, and the command from $4.
-func spawn(t *testing.T, script string) (*testkit.World, *profiled, jail.Plan) {
-	w := testkit.NewWorld(t, testkit.Self())
+func spawn(t *testing.T, script string) (*kit.World, *profiled, jail.Plan) {
+	w := kit.NewWorld(t, kit.Self())
 	program := w.Write("sandbox-exec", "#!/bin/sh\n"+script+"\n")
 	if err := os.Chmod(program, 0o755); err != nil {
 		t.Fatal(err)

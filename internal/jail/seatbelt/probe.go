@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/usher/usher/internal/jail"
-	"github.com/usher/usher/internal/reexec"
+	"github.com/usher/usher/internal/sys/reexec"
 )
 
 const probeHelper reexec.Helper = "seatbelt-probe"

@@ -6,9 +6,9 @@ package seatbelt
 import (
 	"fmt"
 
-	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/sys/dirs"
 )
 
 // SystemProgram is where macOS keeps sandbox-exec, out of even root's reach.

@@ -5,10 +5,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/jail/backend"
-	"github.com/usher/usher/internal/locate"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/policy/paths"
+	"github.com/usher/usher/internal/sys/dirs"
 )
 
 func TestTheCertificateServiceIsOpenOnlyWithAnAllowedHost(t *testing.T) {
@@ -20,7 +20,7 @@ func TestTheCertificateServiceIsOpenOnlyWithAnAllowedHost(t *testing.T) {
 			t.Fatal(err)
 		}
 		p := sample()
-		p.plan.Online = backend.Build(resolved, locate.New(), state).Online
+		p.plan.Online = backend.Build(resolved, paths.New(), state).Online
 		text := mustRender(t, p)
 		for service, want := range map[string]bool{
 			"trustd.agent": hosts != nil, "SystemConfiguration.configd": true,

@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"github.com/usher/usher/internal/wire"
+	"github.com/usher/usher/internal/sys/wire"
 )
 
 // commands tracks the supervisor's children.

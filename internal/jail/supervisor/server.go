@@ -11,8 +11,8 @@ import (
 	"syscall"
 
 	"github.com/usher/usher/internal/jail"
-	"github.com/usher/usher/internal/reexec"
-	"github.com/usher/usher/internal/wire"
+	"github.com/usher/usher/internal/sys/reexec"
+	"github.com/usher/usher/internal/sys/wire"
 )
 
 // Walls is the part of a jail that a backend adds inside the supervisor.

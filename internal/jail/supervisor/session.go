@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/usher/usher/internal/reexec"
+	"github.com/usher/usher/internal/sys/reexec"
 )
 
 // The session helper leads a terminal's session and runs the command as its

@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/usher/usher/internal/reexec"
-	"github.com/usher/usher/internal/sigaction"
+	"github.com/usher/usher/internal/sys/reexec"
+	"github.com/usher/usher/internal/sys/sigaction"
 )
 
 // withstandSignals keeps commands, which share our user, from ending us with

@@ -14,8 +14,8 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/sandbox/resolve"
+	"github.com/usher/usher/internal/sys/dirs"
 )
 
 // Each running sandbox listens at run/NAME@SCOPE in usher's state, which only

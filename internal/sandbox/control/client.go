@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/usher/usher/internal/wire"
+	"github.com/usher/usher/internal/sys/wire"
 )
 
 // timeout bounds the wait for a sandbox's answer.

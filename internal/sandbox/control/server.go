@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/usher/usher/internal/sandbox/event"
-	"github.com/usher/usher/internal/wire"
+	"github.com/usher/usher/internal/sys/wire"
 )
 
 // A Handler does what must keep a request's place in the order of requests, and

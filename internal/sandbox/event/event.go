@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/sys/dirs"
 )
 
 // A Kind says what happened.

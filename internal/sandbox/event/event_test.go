@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/sys/dirs"
 )
 
 func TestAFloodOfRefusalsHidesNothingElseFromTheLog(t *testing.T) {

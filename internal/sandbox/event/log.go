@@ -9,7 +9,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/sys/dirs"
 )
 
 const (

@@ -10,12 +10,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/usher/usher/internal/locate"
 	"github.com/usher/usher/internal/policy"
-	"github.com/usher/usher/internal/printable"
+	"github.com/usher/usher/internal/policy/paths"
+	"github.com/usher/usher/internal/policy/settings"
 	"github.com/usher/usher/internal/sandbox/control"
 	"github.com/usher/usher/internal/sandbox/resolve"
-	"github.com/usher/usher/internal/settings"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 // A Change adds or removes directories (Kind Write) or hosts (Kind Host).
@@ -139,7 +139,7 @@ func (r *request) readTargets(base string) ([]string, error) {
 func (r *request) readDir(typed, base string) (string, error) {
 	at := r.Dirs.Abs(typed, base)
 	shown := printable.Quote(at)
-	switch place := locate.Find(at); {
+	switch place := paths.Find(at); {
 	case typed == "" || strings.ContainsRune(typed, 0):
 		return "", fmt.Errorf("%q is not a path", typed)
 	case r.Remove && place.Path == r.Workspace:

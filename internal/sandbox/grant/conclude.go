@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/usher/usher/internal/policy"
-	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/sandbox/control"
 	"github.com/usher/usher/internal/sandbox/resolve"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 // runningAbove names a sandbox whose workspace holds this one, as a command

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/usher/usher/internal/policy"
-	"github.com/usher/usher/internal/printable"
 	"github.com/usher/usher/internal/sandbox/control"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 // An Outcome says what a Change did.

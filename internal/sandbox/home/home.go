@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/sys/dirs"
 )
 
 // Each private home is homes/KEY/home. Beside it, out of the sandbox's reach,

@@ -9,13 +9,13 @@ import (
 
 	"github.com/usher/usher/internal/agent"
 	"github.com/usher/usher/internal/egress"
-	"github.com/usher/usher/internal/gitdir"
 	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/jail/backend"
-	"github.com/usher/usher/internal/locate"
 	"github.com/usher/usher/internal/policy"
-	"github.com/usher/usher/internal/settings"
-	"github.com/usher/usher/internal/toolchain"
+	"github.com/usher/usher/internal/policy/git"
+	"github.com/usher/usher/internal/policy/paths"
+	"github.com/usher/usher/internal/policy/settings"
+	"github.com/usher/usher/internal/policy/toolchain"
 )
 
 // A Declaration is everything that was asked for, read once at launch.
@@ -70,7 +70,7 @@ func Declare(ctx context.Context, s Location, privateHome string) (*Declaration,
 	}
 	d.layers = slices.Concat([]policy.Layer{s.workspaceLayer()}, loaded.Layers, opts.Layers, []policy.Layer{flags})
 	if registries := append(loaded.Registries, opts.registryRules()...); len(registries) > 0 {
-		request := toolchain.Request{Dirs: s.Dirs, Env: s.Env, Roots: locate.New().Roots(d.layers...), Home: privateHome}
+		request := toolchain.Request{Dirs: s.Dirs, Env: s.Env, Roots: paths.New().Roots(d.layers...), Home: privateHome}
 		layer, err := toolchain.Registries(ctx, request, registries)
 		if err != nil {
 			return nil, err
@@ -96,7 +96,7 @@ func (d *Declaration) Confined() bool { return d.UnconfinedBy == "" }
 
 // WriteGitConfig gives git the user's settings in the private home.
 func (d *Declaration) WriteGitConfig(privateHome string) {
-	if err := gitdir.WriteConfig(d.gitRequest(nil), privateHome); err != nil {
+	if err := git.WriteConfig(d.gitRequest(nil), privateHome); err != nil {
 		d.layers[0].Warn("git", "your git settings are not available inside: %v", err)
 	}
 }
@@ -118,8 +118,8 @@ func (s *Location) LoadSettings() (*settings.Loaded, error) {
 	return settings.Load(s.SettingsRequest())
 }
 
-func (d *Declaration) gitRequest(roots []string) gitdir.Request {
-	req := gitdir.Request{
+func (d *Declaration) gitRequest(roots []string) git.Request {
+	req := git.Request{
 		Dirs: d.Dirs, Env: d.Env, Workspace: d.Workspace, Roots: roots,
 		Connect: []string{SelfInside(), egress.Connect.Arg()}, SSHAgent: d.sshAgent(),
 	}
@@ -133,7 +133,7 @@ func (d *Declaration) gitRequest(roots []string) gitdir.Request {
 func (d *Declaration) sshAgent() bool {
 	socket := d.Env.Get("SSH_AUTH_SOCK")
 	return socket != "" && d.declares(policy.Socket, func(target string) bool {
-		files := locate.New()
+		files := paths.New()
 		return files.Find(target).Path == files.Find(socket).Path
 	})
 }

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/usher/usher/internal/locate"
 	"github.com/usher/usher/internal/policy"
-	"github.com/usher/usher/internal/printable"
+	"github.com/usher/usher/internal/policy/paths"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 // UnsavedSource is the source of a live grant that was not saved.
@@ -24,7 +24,7 @@ type Edit struct {
 }
 
 // removes reports whether the edit takes a rule away.
-func (e Edit) removes(r policy.Rule, d *Declaration, files *locate.Locator) bool {
+func (e Edit) removes(r policy.Rule, d *Declaration, files *paths.Locator) bool {
 	if e.Trust {
 		return r.Active() && slices.Contains(d.trusted, r.Source)
 	}
@@ -49,7 +49,7 @@ func (e Edit) Describe(changed []string) string {
 func (e Edit) fold(d *Declaration, layers []policy.Layer) []policy.Layer {
 	layers = slices.Clone(layers)
 	if e.Remove {
-		files := locate.New()
+		files := paths.New()
 		for i, layer := range layers {
 			layers[i].Rules = slices.DeleteFunc(slices.Clone(layer.Rules), func(r policy.Rule) bool {
 				return e.removes(r, d, files) && !needsLaunch(r)
@@ -106,7 +106,7 @@ func (d *Declaration) Grant(e Edit, privateHome string) (r *Resolution, changed 
 func (r *Resolution) EditNow(e Edit) (_ *Resolution, changed []string, err error) {
 	d, changed := e.applyTo(r.Declaration)
 	if e.Kind != policy.Host {
-		files := locate.New()
+		files := paths.New()
 		files.Earlier, files.NoScan = r.Files, true
 		if next, err := d.resolve(files); err == nil {
 			return next, changed, nil
@@ -124,7 +124,7 @@ func (r *Resolution) EditNow(e Edit) (_ *Resolution, changed []string, err error
 }
 
 // canonical returns a rule's target in the form that an edit names it by.
-func canonical(r policy.Rule, files *locate.Locator) string {
+func canonical(r policy.Rule, files *paths.Locator) string {
 	if r.Kind == policy.Host {
 		if pattern, err := policy.ParseHost(r.Target); err == nil {
 			return pattern.String()
@@ -137,7 +137,7 @@ func canonical(r policy.Rule, files *locate.Locator) string {
 
 // GrantOf returns the first declared rule that grants exactly this target.
 func (d *Declaration) GrantOf(kind policy.Kind, target string) *policy.Rule {
-	files := locate.New()
+	files := paths.New()
 	for _, layer := range d.layers {
 		for _, r := range layer.Rules {
 			if r.Kind == kind && r.Active() && canonical(r, files) == target {

@@ -7,9 +7,9 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/usher/usher/internal/dirs"
-	"github.com/usher/usher/internal/locate"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/policy/paths"
+	"github.com/usher/usher/internal/sys/dirs"
 )
 
 // A Location says where a sandbox is. Finding one reads no settings.
@@ -34,7 +34,7 @@ func Locate(opts Options) (Location, error) {
 	if s.Cwd, err = syscall.Getwd(); err != nil && !filepath.IsAbs(opts.Workspace) && !opts.Bare {
 		return s, fmt.Errorf("find the current directory: %w; change to one that exists", err)
 	}
-	files := locate.New()
+	files := paths.New()
 	if s.Home = files.Find(s.Dirs.Home).Path; s.Home == "/" || s.Home == policy.TempDir {
 		return s, fmt.Errorf("HOME is %s, which cannot be made private; set it to a directory of your own", s.Home)
 	}
@@ -65,7 +65,7 @@ func (s *Location) workspaceLayer() policy.Layer {
 	}
 	if s.Options.Seat != "" || s.Options.Bare {
 		layer.Origin = policy.Project
-		own := locate.Find(filepath.Join(s.Dirs.State, "workspaces")).Path
+		own := paths.Find(filepath.Join(s.Dirs.State, "workspaces")).Path
 		if policy.Within(s.Workspace, own) && s.Workspace != own {
 			layer.Origin = policy.Builtin
 		}

@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/usher/usher/internal/agent"
-	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/policy"
-	"github.com/usher/usher/internal/settings"
+	"github.com/usher/usher/internal/policy/settings"
+	"github.com/usher/usher/internal/sys/dirs"
 )
 
 // Options say which sandbox to open. Paths are as a user would type them.

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/usher/usher/internal/policy"
-	"github.com/usher/usher/internal/settings"
+	"github.com/usher/usher/internal/policy/settings"
 )
 
 // The settings can change while a sandbox runs. New denies are taken at once,

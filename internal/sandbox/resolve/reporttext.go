@@ -8,9 +8,9 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/policy"
-	"github.com/usher/usher/internal/printable"
+	"github.com/usher/usher/internal/sys/dirs"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 var sections = []struct {

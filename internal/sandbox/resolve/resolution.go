@@ -6,20 +6,20 @@ import (
 	"os"
 	"slices"
 
-	"github.com/usher/usher/internal/defaults"
-	"github.com/usher/usher/internal/gitdir"
-	"github.com/usher/usher/internal/locate"
 	"github.com/usher/usher/internal/policy"
-	"github.com/usher/usher/internal/toolchain"
+	"github.com/usher/usher/internal/policy/defaults"
+	"github.com/usher/usher/internal/policy/git"
+	"github.com/usher/usher/internal/policy/paths"
+	"github.com/usher/usher/internal/policy/toolchain"
 )
 
 // A Resolution is a declaration set against the machine's files at one moment.
 type Resolution struct {
 	*policy.Policy
 	*Declaration
-	Files   *locate.Locator // as they were; not safe for concurrent use
-	all     []policy.Layer  // with the built-in ones, as written
-	located []policy.Layer  // the same, tied to files
+	Files   *paths.Locator // as they were; not safe for concurrent use
+	all     []policy.Layer // with the built-in ones, as written
+	located []policy.Layer // the same, tied to files
 	roots   []string
 }
 
@@ -37,11 +37,11 @@ func Preview(opts Options) (*Resolution, error) {
 }
 
 // Resolve adds the built-in rules, which depend on what is writable.
-func (d *Declaration) Resolve() (*Resolution, error) { return d.resolve(locate.New()) }
+func (d *Declaration) Resolve() (*Resolution, error) { return d.resolve(paths.New()) }
 
-func (d *Declaration) resolve(files *locate.Locator) (*Resolution, error) {
+func (d *Declaration) resolve(files *paths.Locator) (*Resolution, error) {
 	roots := files.Roots(d.layers...)
-	git := gitdir.Survey(d.gitRequest(roots))
+	git := git.Survey(d.gitRequest(roots))
 	own := slices.Clone(d.files)
 	if self, err := os.Executable(); err == nil {
 		own = append(own, self)
@@ -69,7 +69,7 @@ func (d *Declaration) resolve(files *locate.Locator) (*Resolution, error) {
 	return r, nil
 }
 
-func (d *Declaration) locate(files *locate.Locator, layers []policy.Layer, roots []string) (*Resolution, error) {
+func (d *Declaration) locate(files *paths.Locator, layers []policy.Layer, roots []string) (*Resolution, error) {
 	files.OnceWritten = d.onceWritten
 	located, err := files.Layers(layers, roots)
 	if err != nil {
@@ -90,7 +90,7 @@ func (r *Resolution) Rescan(denies ...policy.Layer) (*Resolution, error) {
 		next.layers = slices.Concat(d.layers, denies)
 		d = &next
 	}
-	files := locate.New()
+	files := paths.New()
 	files.Earlier = r.Files
 	return d.locate(files, slices.Concat(relaxed(r.all), denies), r.roots)
 }

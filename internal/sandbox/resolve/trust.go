@@ -4,10 +4,10 @@ import (
 	"context"
 	"slices"
 
-	"github.com/usher/usher/internal/locate"
 	"github.com/usher/usher/internal/policy"
-	"github.com/usher/usher/internal/settings"
-	"github.com/usher/usher/internal/toolchain"
+	"github.com/usher/usher/internal/policy/paths"
+	"github.com/usher/usher/internal/policy/settings"
+	"github.com/usher/usher/internal/policy/toolchain"
 )
 
 // needsLaunch reports whether a grant is one that running commands keep.
@@ -41,7 +41,7 @@ func (d *Declaration) withTrust(privateHome string) (*Declaration, []string, err
 	next.trusted, next.FixedAtLaunch = slices.Concat(d.trusted, projectSources(loaded)), nil
 	layers := slices.DeleteFunc(loaded.Layers, func(layer policy.Layer) bool { return layer.Origin != policy.Project })
 	if registries := slices.DeleteFunc(loaded.Registries, func(r policy.Rule) bool { return r.Origin != policy.Project }); len(registries) > 0 {
-		request := toolchain.Request{Dirs: d.Dirs, Env: d.Env, Roots: locate.New().Roots(d.layers...), Home: privateHome}
+		request := toolchain.Request{Dirs: d.Dirs, Env: d.Env, Roots: paths.New().Roots(d.layers...), Home: privateHome}
 		layer, err := toolchain.Registries(context.Background(), request, registries)
 		if err != nil {
 			return nil, nil, err

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/usher/usher/internal/egress"
-	"github.com/usher/usher/internal/locate"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/policy/paths"
 )
 
 func (r *Resolution) unconfined() policy.Decision {
@@ -21,7 +21,7 @@ func (r *Resolution) WhyPath(write bool, typed string) policy.Decision {
 	if r.UnconfinedBy != "" {
 		return r.unconfined()
 	}
-	files := locate.New()
+	files := paths.New()
 	at := files.Find(r.Dirs.Abs(typed, r.StartDir())).Path
 	if access, _ := r.Access(at); access == policy.Absent && (policy.Within(at, "/dev") || policy.Within(at, "/proc")) {
 		return whyVirtual(at, write)
@@ -43,7 +43,7 @@ func (r *Resolution) WhyPath(write bool, typed string) policy.Decision {
 		verdict.Reason += "; as it does not exist yet, that is only watched"
 	}
 	for _, rule := range r.Active(policy.Hide, policy.Protect) {
-		if !verdict.Allowed || !rule.Glob || !write && rule.Kind != policy.Hide || !locate.Covers(rule, at) {
+		if !verdict.Allowed || !rule.Glob || !write && rule.Kind != policy.Hide || !paths.Covers(rule, at) {
 			continue
 		}
 		if slices.ContainsFunc(r.Files.Lapsed(), func(lapsed policy.Rule) bool { return lapsed.Source == rule.Source && lapsed.Target == rule.Target }) {

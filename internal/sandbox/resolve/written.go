@@ -7,8 +7,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/usher/usher/internal/dirs"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/sys/dirs"
 )
 
 // A link that one sandbox leaves behind could lead the grant of another

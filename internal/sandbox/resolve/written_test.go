@@ -4,7 +4,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/usher/usher/internal/dirs"
+	"github.com/usher/usher/internal/sys/dirs"
 )
 
 func TestMarksOfVersionOneHoldUntilTheirDirectoryIsGone(t *testing.T) {

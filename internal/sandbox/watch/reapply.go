@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/policy/settings"
 	"github.com/usher/usher/internal/sandbox/event"
 	"github.com/usher/usher/internal/sandbox/resolve"
-	"github.com/usher/usher/internal/settings"
 )
 
 // statSettings returns what is at each path that may hold rules.

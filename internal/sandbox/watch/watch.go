@@ -11,12 +11,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/usher/usher/internal/gitdir"
 	"github.com/usher/usher/internal/jail/backend"
-	"github.com/usher/usher/internal/panics"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/policy/git"
 	"github.com/usher/usher/internal/sandbox/event"
 	"github.com/usher/usher/internal/sandbox/resolve"
+	"github.com/usher/usher/internal/sys/panics"
 )
 
 // A Sandbox is what a watcher needs of its sandbox.
@@ -109,7 +109,7 @@ func (w *Watcher) watch(r *resolve.Resolution) {
 func (w *Watcher) notice(at string, deleted bool) {
 	defer panics.Recover(w.s.Events.ReportPanic)
 	if file, lock := strings.CutSuffix(at, ".lock"); lock && deleted {
-		if hint := gitdir.Hint(w.s.Current().Policy, file); hint != "" {
+		if hint := git.Hint(w.s.Current().Policy, file); hint != "" {
 			w.s.Events.Emit(event.Event{Kind: event.Denied, Path: file, Message: "git could not change " + file, Hint: hint})
 		}
 	}

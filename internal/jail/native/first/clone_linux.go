@@ -4,7 +4,7 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/usher/usher/internal/reexec"
+	"github.com/usher/usher/internal/sys/reexec"
 )
 
 // Package syscall lacks these, and x/sys/unix is initialised late.

@@ -9,7 +9,7 @@ package first
 import (
 	"os"
 
-	"github.com/usher/usher/internal/reexec"
+	"github.com/usher/usher/internal/sys/reexec"
 )
 
 // Helper is what the process runs. Its argument is usher's path outside.

@@ -1,0 +1,103 @@
+package mcp
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"sync"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/usher/usher/internal/frontend/rpc"
+)
+
+// A transport stands in for the SDK's, which ends the session at the first
+// bad line and drops unanswered requests at the end of input.
+type transport struct {
+	conn       *rpc.Conn
+	backlog    rpc.Backlog
+	unanswered sync.WaitGroup
+}
+
+func (t *transport) Connect(context.Context) (sdk.Connection, error) { return t, nil }
+
+func (t *transport) SessionID() string { return "" }
+
+func (t *transport) Close() error {
+	t.conn.Close()
+	return nil
+}
+
+func (t *transport) Read(ctx context.Context) (jsonrpc.Message, error) {
+	for {
+		m, err := t.conn.Receive(ctx)
+		if errors.Is(err, io.EOF) {
+			t.unanswered.Wait()
+		}
+		if err != nil {
+			return nil, err
+		}
+		if m.Method == "" {
+			continue // a response, though this server asks nothing
+		}
+		request, err := t.admit(m)
+		if err == nil {
+			return request, nil
+		}
+		t.conn.Fail(m.ID, err)
+	}
+}
+
+func (t *transport) admit(m rpc.Message) (*jsonrpc.Request, error) {
+	request := &jsonrpc.Request{Method: m.Method, Params: m.Params}
+	if m.ID == nil {
+		return request, nil
+	}
+	var err error
+	if request.ID, err = parseID(m.ID); err != nil {
+		return nil, err
+	}
+	if m.ID, err = json.Marshal(request.ID.Raw()); err != nil {
+		return nil, err
+	}
+	if m.Method == "subscriptions/listen" {
+		return request, nil // may be answered only when the session ends
+	}
+	if err := t.backlog.Add(m, nil); err != nil {
+		return nil, err
+	}
+	t.unanswered.Add(1)
+	return request, nil
+}
+
+func parseID(raw json.RawMessage) (jsonrpc.ID, error) {
+	var text string
+	var number int64
+	switch {
+	case raw[0] == '"' && json.Unmarshal(raw, &text) == nil:
+		return jsonrpc.MakeID(text)
+	case raw[0] != 'n' && json.Unmarshal(raw, &number) == nil && int64(float64(number)) == number:
+		return jsonrpc.MakeID(float64(number))
+	}
+	return jsonrpc.ID{}, rpc.Errorf(rpc.CodeInvalidRequest, "id must be a string or an integer of at most 53 bits")
+}
+
+func (t *transport) Write(_ context.Context, message jsonrpc.Message) error {
+	line, err := jsonrpc.EncodeMessage(message)
+	if err != nil {
+		return err
+	}
+	var m rpc.Message
+	if err := json.Unmarshal(line, &m); err != nil {
+		return err
+	}
+	if response, ok := message.(*jsonrpc.Response); ok {
+		if id, err := json.Marshal(response.ID.Raw()); err == nil && t.backlog.Remove(id) {
+			defer t.unanswered.Done()
+		}
+	}
+	t.conn.Send(m)
+	return nil
+}

@@ -1,0 +1,184 @@
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/sys/dirs"
+)
+
+// A Scope says whom a saved grant is for: every workspace if User is set, else
+// the seat if there is one, else the workspace.
+type Scope struct {
+	Workspace, Seat string
+	User            bool
+}
+
+// A grantRecord holds what was saved for one scope. The user's grants are in
+// the user's settings, and their record only says where each directory led.
+type grantRecord struct {
+	Version     int         `json:"version"`
+	Workspace   string      `json:"workspace,omitempty"`
+	Seat        string      `json:"seat,omitempty"`
+	Directories []savedPath `json:"directories,omitempty"`
+	Hosts       []string    `json:"hosts,omitempty"`
+}
+
+func (s Scope) path(d dirs.Dirs) string {
+	name := "user"
+	switch {
+	case s.User:
+	case s.Seat != "":
+		name = "seat." + dirs.Key(s.Seat)
+	default:
+		name = dirs.Key(s.Workspace)
+	}
+	return filepath.Join(d.State, "grants", name+".json")
+}
+
+func savedLayer(d dirs.Dirs, s Scope) (policy.Layer, error) {
+	layer := policy.Layer{Origin: policy.User}
+	var record grantRecord
+	root, err := readState(s.path(d), &record)
+	if err != nil {
+		return layer, err
+	}
+	source := func(key string, i int) string {
+		if list := root.Get(key); list != nil && i < len(list.Items) {
+			return list.Items[i].Pos.String()
+		}
+		return root.Pos.String()
+	}
+	var inForce, dropped []policy.Rule
+	for i, p := range record.Directories {
+		if r := p.apply(policy.Rule{Source: source("directories", i)}, &layer); r.Active() {
+			inForce = append(inForce, r)
+		} else {
+			dropped = append(dropped, r)
+		}
+	}
+	// AddDirs keeps the first rule for a directory, which must not be a dropped one.
+	layer, _ = policy.AddDirs(layer, "", append(inForce, dropped...)...)
+	for i, host := range record.Hosts {
+		layer.Add(policy.Host, source("hosts", i), host)
+	}
+	return layer, nil
+}
+
+// Grant saves directories (kind Write, by absolute path) or hosts (kind Host).
+// It returns the file that holds them, and those that were new: directories
+// with their links followed, hosts normalised. A bad target changes nothing.
+func Grant(d dirs.Dirs, s Scope, kind policy.Kind, targets []string) (file string, added []string, err error) {
+	return change(d, s, kind, targets, (*grantRecord).grant, (*userEdit).grant)
+}
+
+// Revoke removes what Grant saved, and returns those targets that it found.
+// A directory need no longer exist.
+func Revoke(d dirs.Dirs, s Scope, kind policy.Kind, targets []string) (file string, removed []string, err error) {
+	return change(d, s, kind, targets, (*grantRecord).revoke, (*userEdit).revoke)
+}
+
+// change applies one edit for each target, to a record or to the user's settings.
+func change(d dirs.Dirs, s Scope, kind policy.Kind, targets []string,
+	inRecord func(*grantRecord, policy.Kind, savedPath) bool, inSettings func(*userEdit, policy.Kind, savedPath) (bool, error),
+) (file string, changed []string, err error) {
+	paths, err := checkTargets(s, kind, targets)
+	if err != nil {
+		return "", nil, err
+	}
+	err = locked(d, func() error {
+		record := grantRecord{Version: stateVersion}
+		if _, err := readState(s.path(d), &record); err != nil {
+			return err
+		}
+		if s.User {
+			file = userFile(d)
+			changed, err = editUser(d, s, &record, kind, paths, inSettings)
+			return err
+		}
+		file, record.Seat = s.path(d), s.Seat
+		if s.Seat == "" {
+			record.Workspace = s.Workspace
+		}
+		for _, p := range paths {
+			if inRecord(&record, kind, p) {
+				changed = append(changed, p.Target)
+			}
+		}
+		switch {
+		case len(changed) == 0:
+			return nil
+		case len(record.Directories)+len(record.Hosts) > policy.MaxRules:
+			return errors.New(tooManyRules())
+		}
+		return writeState(file, record)
+	})
+	if err != nil {
+		return "", nil, err
+	}
+	return file, changed, nil
+}
+
+// checkTargets returns the targets as they are saved. For a host, both fields
+// hold its normal spelling.
+func checkTargets(s Scope, kind policy.Kind, targets []string) ([]savedPath, error) {
+	if !s.User && s.Seat == "" && s.Workspace == "" {
+		return nil, errors.New("there is no workspace to save the grant for")
+	}
+	var paths []savedPath
+	for _, target := range targets {
+		switch {
+		case kind == policy.Host:
+			host, err := policy.ParseHost(target)
+			if err != nil {
+				return nil, err
+			}
+			paths = append(paths, savedPath{host.String(), host.String()})
+		case kind != policy.Write || !filepath.IsAbs(target):
+			return nil, fmt.Errorf("cannot save %s %q: only hosts and absolute directories can be saved", kind, target)
+		default:
+			p := savePath(filepath.Clean(target))
+			if !utf8.ValidString(p.Path) || !utf8.ValidString(p.Target) {
+				return nil, fmt.Errorf("cannot save %q, as its name is not UTF-8; grant it with --add-dir or --no-save", p.Target)
+			}
+			paths = append(paths, p)
+		}
+	}
+	return paths, nil
+}
+
+func (g *grantRecord) grant(kind policy.Kind, p savedPath) bool {
+	if kind == policy.Host {
+		isNew := !slices.Contains(g.Hosts, p.Target)
+		if isNew {
+			g.Hosts = append(g.Hosts, p.Target)
+		}
+		return isNew
+	}
+	if slices.ContainsFunc(g.Directories, func(old savedPath) bool { return old.Target == p.Target && realPath(old.Path) == p.Target }) {
+		return false
+	}
+	// Granting a path again replaces the target that it no longer leads to.
+	g.revoke(kind, p)
+	g.Directories = append(g.Directories, p)
+	return true
+}
+
+func (g *grantRecord) revoke(kind policy.Kind, p savedPath) bool {
+	before := len(g.Hosts) + len(g.Directories)
+	if kind == policy.Host {
+		g.Hosts = slices.DeleteFunc(g.Hosts, func(host string) bool { return host == p.Target })
+	} else {
+		g.Directories = slices.DeleteFunc(g.Directories, p.overlaps)
+	}
+	return len(g.Hosts)+len(g.Directories) < before
+}
+
+// overlaps reports whether two paths are one directory, by either name.
+func (p savedPath) overlaps(q savedPath) bool {
+	return p.Path == q.Path || p.Target == q.Target || p.Path == q.Target || p.Target == q.Path
+}

@@ -1,0 +1,55 @@
+// Package agents finds the tools that scripts/install-tools pins, and keeps
+// tests that run the real agent CLIs away from any network but loopback.
+package agents
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/usher/usher/internal/test/kit"
+)
+
+// Names lists the real agent CLIs.
+func Names() []string { return []string{"claude", "codex", "pi"} }
+
+func toolsDir() string {
+	cache := cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(os.Getenv("HOME"), ".cache"))
+	if os.Geteuid() == 0 {
+		cache = "/var/cache" // as in scripts/install-tools
+	}
+	return cmp.Or(os.Getenv("USHER_TEST_TOOLS"), filepath.Join(cache, "usher-test"))
+}
+
+func binDirs() []string {
+	return []string{filepath.Join(toolsDir(), "npm/bin"), filepath.Join(toolsDir(), "node/bin"), filepath.Join(toolsDir(), "uv/bin")}
+}
+
+// Tool returns the path of a pinned program, such as claude, node, pnpm or uv.
+func Tool(t testing.TB, name string) string {
+	t.Helper()
+	for _, dir := range binDirs() {
+		if _, err := os.Stat(filepath.Join(dir, name)); err == nil {
+			return filepath.Join(dir, name)
+		}
+	}
+	kit.Unavailable(t, name+" is not installed; run scripts/install-tools")
+	return ""
+}
+
+// Package returns the directory of a pinned npm package.
+func Package(t testing.TB, name string) string {
+	t.Helper()
+	dir := filepath.Join(toolsDir(), "npm/lib/node_modules", name)
+	if _, err := os.Stat(dir); err != nil {
+		kit.Unavailable(t, name+" is not installed; run scripts/install-tools")
+	}
+	return dir
+}
+
+// Path returns a PATH=... entry with the pinned tools before the system's.
+func Path() string {
+	return "PATH=" + strings.Join(append(binDirs(), "/usr/bin", "/bin"), string(filepath.ListSeparator))
+}

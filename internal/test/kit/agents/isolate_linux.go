@@ -1,0 +1,114 @@
+package agents
+
+import (
+	"bytes"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"runtime"
+	"strings"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/usher/usher/internal/sys/reexec"
+	"github.com/usher/usher/internal/test/kit"
+)
+
+const (
+	isolated               = "USHER_TEST_ISOLATED"
+	loopback reexec.Helper = "test-loopback"
+)
+
+func init() {
+	loopback.Handle(func(argv []string) int {
+		fmt.Fprintln(os.Stderr, "isolate the test:", enter(argv))
+		return 1
+	})
+}
+
+// Isolate runs the test again in a network namespace that has only loopback,
+// with none of the user's variables. It returns true in that second run:
+//
+//	if !agents.Isolate(t) {
+//		return
+//	}
+//
+// Call it before starting any server. There, Tool and Path still work, and the
+// test process's own PATH is Path.
+func Isolate(t *testing.T) bool {
+	t.Helper()
+	if os.Getenv(isolated) != "" {
+		return true
+	}
+	for _, name := range append(Names(), "node") {
+		Tool(t, name)
+	}
+	self, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
+	}
+	cmd := exec.CommandContext(t.Context(), self, loopback.Arg(), self, "-test.v", "-test.run="+only(t.Name()))
+	cmd.Env = []string{
+		isolated + "=1", Path(), "HOME=" + t.TempDir(), "LANG=C.UTF-8", "CI=" + os.Getenv("CI"),
+		"USHER_TEST_TOOLS=" + toolsDir(), "USHER_TEST_BINARY=" + kit.Binary(t),
+	}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNET, Pdeathsig: unix.SIGKILL}
+	if attr, uid, gid := cmd.SysProcAttr, os.Geteuid(), os.Getegid(); uid != 0 {
+		attr.Cloneflags |= unix.CLONE_NEWUSER
+		attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}}
+		attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}}
+		attr.AmbientCaps = []uintptr{unix.CAP_NET_ADMIN}
+	}
+	runtime.LockOSThread() // Pdeathsig follows the thread that started the child
+	defer runtime.UnlockOSThread()
+	out, err := cmd.CombinedOutput()
+	switch {
+	case err != nil && !errors.As(err, new(*exec.ExitError)):
+		kit.Unavailable(t, "no network namespace: "+err.Error())
+	case err == nil && bytes.Contains(out, []byte("--- SKIP: "+t.Name()+" ")):
+		t.Skipf("\n%s", out)
+	case err != nil || !bytes.Contains(out, []byte("--- PASS: "+t.Name()+" ")):
+		t.Fatalf("in its namespace: %v\n%s", err, out)
+	}
+	t.Logf("\n%s", out)
+	return false
+}
+
+// only returns a pattern for one test and those of its subtests that this run
+// was asked for.
+func only(name string) string {
+	var parts []string
+	for part := range strings.SplitSeq(name, "/") {
+		parts = append(parts, "^"+regexp.QuoteMeta(part)+"$")
+	}
+	if asked := strings.Split(flag.Lookup("test.run").Value.String(), "/"); len(asked) > len(parts) {
+		parts = append(parts, asked[len(parts):]...)
+	}
+	return strings.Join(parts, "/")
+}
+
+// enter brings loopback up, drops the right to do so, and becomes argv.
+func enter(argv []string) error {
+	runtime.LockOSThread()
+	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	request, err := unix.NewIfreq("lo")
+	if err != nil {
+		return err
+	}
+	request.SetUint16(unix.IFF_UP)
+	if err := errors.Join(
+		unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request),
+		unix.Prctl(unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0),
+	); err != nil {
+		return err
+	}
+	return syscall.Exec(argv[0], argv, os.Environ())
+}

@@ -1,0 +1,90 @@
+// Package kit runs the real usher binary in a world of its own, as root
+// and as an ordinary user.
+package kit
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+// patience bounds a wait for something that should come at once.
+const patience = time.Minute
+
+// Unavailable skips a test that needs something this machine lacks. In CI,
+// where everything is installed, it fails the test.
+func Unavailable(t testing.TB, reason string) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatalf("cannot run in CI: %s", reason)
+	}
+	t.Skip(reason)
+}
+
+// Eventually waits for a condition, and fails the test if it does not come.
+func Eventually(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("timed out waiting for: %s", what)
+		}
+	}
+}
+
+// Binary returns the path of usher, built from this tree, where any user can
+// run it. USHER_TEST_BINARY saves each package the build.
+func Binary(t testing.TB) string {
+	t.Helper()
+	path, err := build()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// ModuleRoot returns the directory that holds go.mod.
+func ModuleRoot() string {
+	dir := startDir
+	for ; dir != "/"; dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			break
+		}
+	}
+	return dir
+}
+
+// startDir is the tested package's directory, before any test leaves it.
+var startDir, _ = os.Getwd()
+
+// outsideEnv is taken early, as a test may replace the variables that go needs.
+var outsideEnv = os.Environ()
+
+var build = sync.OnceValues(func() (string, error) {
+	if path := os.Getenv("USHER_TEST_BINARY"); path != "" {
+		return path, nil
+	}
+	// One place for each checkout, so that go can skip an unchanged link.
+	sum := sha256.Sum256([]byte(ModuleRoot()))
+	dir := filepath.Join(scratch, fmt.Sprintf("usher-test-%d-%x", os.Geteuid(), sum[:6]))
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return "", err
+	}
+	lock := flock.New(filepath.Join(dir, "lock"))
+	if err := lock.Lock(); err != nil {
+		return "", err
+	}
+	defer lock.Close()
+	cmd := exec.Command("go", "build", "-o", filepath.Join(dir, "usher"), "./cmd/usher")
+	cmd.Dir, cmd.Env = ModuleRoot(), append(outsideEnv, "CGO_ENABLED=0")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("build usher: %w\n%s", err, out)
+	}
+	return filepath.Join(dir, "usher"), nil
+})
