@@ -15,7 +15,7 @@ func init() { register("acp", acpCommand) }
 func acpCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "acp [flags] [--] AGENT [ARG...]",
-		GroupID: groupHosts,
+		GroupID: groupFrontEnds,
 		Short:   "Confine an editor's agent, over the Agent Client Protocol",
 		Long: `Run an ACP agent in a sandbox, between it and the editor. A session's
 directories become writable, /add-dir works in the chat, and the agent's

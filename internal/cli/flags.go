@@ -12,7 +12,7 @@ import (
 	"github.com/usher/usher/internal/sandbox"
 )
 
-// addPolicyFlags gives a command the flags that every host accepts. The
+// addPolicyFlags gives a command the flags that every front end accepts. The
 // result holds their values once the command line has been parsed.
 func addPolicyFlags(cmd *cobra.Command) *sandbox.Options {
 	o := new(sandbox.Options)

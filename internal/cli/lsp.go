@@ -18,7 +18,7 @@ func init() { register("lsp", lspCommand) }
 func lspCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "lsp",
-		GroupID: groupHosts,
+		GroupID: groupFrontEnds,
 		Short:   "Serve an editor as a language server",
 		Long: `Report mistakes in settings and seat environment files as they are typed, and
 offer the commands usher.run, usher.addDir and usher.explain. Without -C, the

@@ -15,7 +15,7 @@ func init() { register("mcp", mcpCommand) }
 func mcpCommand() *cobra.Command {
 	return asHost(&cobra.Command{
 		Use:     "mcp",
-		GroupID: groupHosts,
+		GroupID: groupFrontEnds,
 		Short:   "Offer a model confined shell and file tools, as an MCP server",
 		Long: `Offer Bash, Read, Write, Edit, Glob, Grep and Permissions on standard input and
 output. All of them work inside the sandbox, and none can widen its policy.

@@ -13,11 +13,11 @@ import (
 	"github.com/usher/usher/internal/sys/printable"
 )
 
-// openSandbox opens a host's sandbox, with argv as its main program if it has
+// openSandbox opens a front end's sandbox, with argv as its main program if it has
 // one. It tells the user of notes now and of alerts later. done closes it all.
-func openSandbox(cmd *cobra.Command, flags *sandbox.Options, host string, argv []string) (sb *sandbox.Sandbox, done func(), err error) {
+func openSandbox(cmd *cobra.Command, flags *sandbox.Options, frontEnd string, argv []string) (sb *sandbox.Sandbox, done func(), err error) {
 	opts := *flags
-	opts.Host, opts.Command = host, argv
+	opts.FrontEnd, opts.Command = frontEnd, argv
 	if sb, err = sandbox.Open(cmd.Context(), opts); err != nil {
 		return nil, nil, err
 	}

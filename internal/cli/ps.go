@@ -43,7 +43,7 @@ func psCommand() *cobra.Command {
 				command = append(command[:49], '…')
 			}
 			up := time.Since(s.Started).Round(time.Second).String()
-			rows = append(rows, []string{s.Name, strconv.Itoa(s.PID), s.Host, s.Backend, up, d.Short(s.Workspace), string(command)})
+			rows = append(rows, []string{s.Name, strconv.Itoa(s.PID), s.FrontEnd, s.Backend, up, d.Short(s.Workspace), string(command)})
 		}
 		return printTable(cmd.OutOrStdout(), rows)
 	}

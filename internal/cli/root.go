@@ -13,10 +13,10 @@ import (
 
 // The headings of usher's help.
 const (
-	groupRun    = "run"
-	groupPolicy = "policy"
-	groupHosts  = "hosts"
-	groupSeats  = "seats"
+	groupRun       = "run"
+	groupPolicy    = "policy"
+	groupFrontEnds = "front ends"
+	groupSeats     = "seats"
 )
 
 // commands maps each command's name to its constructor.
@@ -50,7 +50,7 @@ kernel enforces, and usher can show it.`,
 	root.AddGroup(
 		&cobra.Group{ID: groupRun, Title: "Run confined:"},
 		&cobra.Group{ID: groupPolicy, Title: "See and change the policy:"},
-		&cobra.Group{ID: groupHosts, Title: "Serve editors and other programs:"},
+		&cobra.Group{ID: groupFrontEnds, Title: "Serve editors and other programs:"},
 		&cobra.Group{ID: groupSeats, Title: "Seats in chat rooms:"},
 	)
 	return root

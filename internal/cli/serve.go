@@ -15,7 +15,7 @@ func init() { register("serve", serveCommand) }
 func serveCommand() *cobra.Command {
 	return asHost(&cobra.Command{
 		Use:     "serve",
-		GroupID: groupHosts,
+		GroupID: groupFrontEnds,
 		Short:   "Serve a desktop or editor client: JSON-RPC on standard input and output",
 		Long: `Run commands, read and write files, and change the policy for a client program.
 It speaks JSON-RPC 2.0, one message per line. The client acts for the user and

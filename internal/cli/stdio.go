@@ -14,7 +14,7 @@ import (
 	"github.com/usher/usher/internal/sandbox"
 )
 
-// lastWords is how long a host that was told to stop may take to say so.
+// lastWords is how long a front end that was told to stop may take to say so.
 const lastWords = 5 * time.Second
 
 // asHost gives a command the policy flags, and makes it serve standard input

@@ -14,8 +14,8 @@ func init() { register("verify", verifyCommand) }
 func verifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify",
-		Short: "Try each rule for real, through every host",
-		Long: `Start each host with this workspace's policy, try its rules with harmless
+		Short: "Try each rule for real, through every front end",
+		Long: `Start each front end with this workspace's policy, try its rules with harmless
 probes, and print what was declared against what was observed. It changes none
 of your files, sends nothing off this machine, and leaves nothing behind.
 The exit status is 1 on any difference.`,
@@ -52,7 +52,7 @@ The exit status is 1 on any difference.`,
 	return cmd
 }
 
-// givenFlags returns the policy flags on the command line, for the hosts.
+// givenFlags returns the policy flags on the command line, for the front ends.
 func givenFlags(cmd *cobra.Command) (args []string) {
 	cmd.Flags().Visit(func(f *pflag.Flag) {
 		values := []string{f.Value.String()}

@@ -1,4 +1,4 @@
-// Package jail holds what both sides of a jail's wall speak of: the plan, and
+// Package jail holds what usher and a jail's supervisor share: the plan, and
 // commands. Like all that runs inside, it keeps clear of packages net and
 // policy, so that a jail starts before most of the binary is initialised.
 package jail

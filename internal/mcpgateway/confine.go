@@ -76,7 +76,7 @@ type plan struct {
 func (s scope) plan(e *entry) plan {
 	secret := e.holdsSecret()
 	p := plan{needs: s.needs(e), options: sandbox.Options{
-		Host: "mcp-server", Bare: true, Unconfined: !s.confined, Environ: s.environ(e),
+		FrontEnd: "mcp-server", Bare: true, Unconfined: !s.confined, Environ: s.environ(e),
 		NoImport: true, // the agent's rules hold what was imported
 		// A home that another command has used may hold anything.
 		HomeKey: "mcp-" + dirs.Key(fmt.Sprintf("%s\x00%s\x00%t/%s", cmp.Or(s.seat, s.workspace), e.summary(), secret, e.Name)),

@@ -57,8 +57,8 @@ func (e *entry) check() {
 // declared returns the entry for a server in a seat's environment.
 func declared(s environment.Server, seat *Seat, lookup func(string) (string, bool)) *entry {
 	e := &entry{Server: s, source: "environment: mcp"}
-	pin, shipped := s.IsShipped()
-	if e.builtin = shipped && pin == "" && seat != nil; e.builtin {
+	version, shipped := s.IsShipped()
+	if e.builtin = shipped && version == "" && seat != nil; e.builtin {
 		return e
 	}
 	e.fill(func(name string) (string, bool) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/usher/usher/internal/protocol/environment"
 	"github.com/usher/usher/internal/sandbox"
+	"github.com/usher/usher/internal/sys/rawjson"
 )
 
 // post sends a message from inside the agent's sandbox, and returns the reply
@@ -115,7 +116,7 @@ func FuzzMessages(f *testing.F) {
 	f.Fuzz(func(t *testing.T, raw []byte) {
 		_, _ = jsonrpc.DecodeMessage(raw)
 		for _, tool := range tools() {
-			if args, err := tool.read(raw); err == nil && !json.Valid(encode(args)) {
+			if args, err := tool.read(raw); err == nil && !json.Valid(rawjson.Encode(args)) {
 				t.Errorf("%s took %q", tool.name, raw)
 			}
 		}

@@ -81,7 +81,7 @@ func (p *Policy) AddressRule(addr netip.AddrPort) *Rule {
 	return nil
 }
 
-// A Direction says which way a loopback port crosses the jail's wall.
+// A Direction says which way a loopback port leads, into the jail or out.
 type Direction string
 
 // The directions of a Port rule.

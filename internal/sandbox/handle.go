@@ -16,7 +16,7 @@ func (s *Sandbox) handle(req control.Request) func() (control.Reply, []*os.File,
 	return func() (reply control.Reply, _ []*os.File, err error) {
 		opts := s.at.Options
 		reply.Info = Info{
-			Name: s.name, PID: os.Getpid(), Host: opts.Host, Seat: opts.Seat, Backend: s.backend.Name(),
+			Name: s.name, PID: os.Getpid(), FrontEnd: opts.FrontEnd, Seat: opts.Seat, Backend: s.backend.Name(),
 			Workspace: s.Workspace(), Command: opts.Command, Started: s.started,
 		}
 		switch {

@@ -155,7 +155,7 @@ func (s *Sandbox) plan(r *resolve.Resolution) jail.Plan {
 
 // describeLaunch leaves out the command's arguments, which may hold secrets.
 func (s *Sandbox) describeLaunch() string {
-	parts := []string{s.at.Options.Host}
+	parts := []string{s.at.Options.FrontEnd}
 	if len(s.at.Options.Command) > 0 {
 		parts = append(parts, policy.Quote(s.at.Options.Command[0]))
 	}

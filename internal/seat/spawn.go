@@ -104,7 +104,7 @@ func (site Site) resolve(s *Seat) (*spawn, error) {
 		layer.Warn("environment", "%s takes no MCP servers or skills, so those have no effect", adapter.Name)
 	}
 	sp.options = sandbox.Options{
-		Host: "seat", Seat: s.Key, Agent: adapter.Name, Command: adapter.Command(), Environ: withoutTokens(site.Env),
+		FrontEnd: "seat", Seat: s.Key, Agent: adapter.Name, Command: adapter.Command(), Environ: withoutTokens(site.Env),
 		Workspace: paths.Workspace, Layers: []policy.Layer{layer},
 		Unconfined: !confinement.Confined, ReadOnly: confinement.Access == environment.ModeReadOnly, Backend: confinement.Backend,
 	}

@@ -52,7 +52,7 @@ func (site Site) makeWorkspace(ctx context.Context, sp *spawn) error {
 // credential stores and usher's own state stay out of a wide one.
 func seed(ctx context.Context, sp *spawn, workspace *os.Root) error {
 	sb, err := sandbox.Open(ctx, sandbox.Options{
-		Host: "seat", Seat: sp.options.Seat, Environ: sp.options.Environ, Workspace: sp.options.Workspace, Backend: sp.options.Backend,
+		FrontEnd: "seat", Seat: sp.options.Seat, Environ: sp.options.Environ, Workspace: sp.options.Workspace, Backend: sp.options.Backend,
 		Layers: []policy.Layer{{Origin: sp.Layer.Origin, Rules: readRules("workspace.seed", sp.Paths.Seed)}},
 	})
 	if err != nil {

@@ -47,7 +47,7 @@ func (e *examination) agent(ctx context.Context, a *agent.Adapter) {
 // askVersion runs the program confined: what is on PATH may be an agent's work.
 func (e *examination) askVersion(ctx context.Context, a *agent.Adapter) (string, error) {
 	sb, err := sandbox.Open(ctx, sandbox.Options{
-		Host: "doctor", Bare: true, HomeKey: "doctor", Backend: e.Backend, Command: a.Command(), Environ: e.env,
+		FrontEnd: "doctor", Bare: true, HomeKey: "doctor", Backend: e.Backend, Command: a.Command(), Environ: e.env,
 	})
 	if err != nil {
 		return "", err

@@ -1,4 +1,4 @@
-// Package doctor examines what this machine can enforce, and says how to mend
+// Package doctor examines what this machine can enforce, and says how to fix
 // what it cannot. It applies no fix itself.
 package doctor
 
@@ -21,7 +21,7 @@ type Status string
 const (
 	OK      Status = "ok"
 	Info    Status = "info"    // something optional is absent
-	Warning Status = "warning" // usher confines, but this deserves mending
+	Warning Status = "warning" // usher confines, but this should be fixed
 	Failed  Status = "failed"  // a launch here would be refused, or not confined
 )
 

@@ -30,7 +30,7 @@ type check struct {
 
 // A plan is what to try for one policy.
 type plan struct {
-	env     dirs.Environ // of the hosts, with canaries
+	env     dirs.Environ // of the front ends, with canaries
 	salt    string
 	checks  []*check
 	untried []Untried

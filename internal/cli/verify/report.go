@@ -32,8 +32,8 @@ type Report struct {
 	Workspace   string       `json:"workspace"`
 	Backend     string       `json:"backend"`
 	Digest      string       `json:"digest"`
-	Hosts       []string     `json:"hosts"`
-	Probes      int          `json:"probes"` // how many were made, in all hosts
+	FrontEnds   []string     `json:"hosts"`
+	Probes      int          `json:"probes"` // how many were made, in all front ends
 	Rows        []Row        `json:"rows"`
 	Differences []Difference `json:"differences"`
 	Failures    []Failure    `json:"failures"`
@@ -50,30 +50,30 @@ type Row struct {
 	Kind     policy.Kind `json:"kind,omitempty"`
 	Source   string      `json:"source"`
 	Declared Verdict     `json:"declared"`
-	// Hosts has an entry for each host that the row was tried through.
-	Hosts map[string]Cell `json:"hosts"`
+	// FrontEnds has an entry for each front end that the row was tried through.
+	FrontEnds map[string]Cell `json:"hosts"`
 }
 
-// A Cell is a row's outcome in one host. If its targets differ, it is that of
+// A Cell is a row's outcome in one front end. If its targets differ, it is that of
 // the first one to go wrong.
 type Cell struct {
 	Declared Verdict `json:"declared"` // the row's, except for a seat
 	Observed Verdict `json:"observed"`
 }
 
-// A Difference is a rule that does not hold in a host.
+// A Difference is a rule that does not hold in a front end.
 type Difference struct {
-	Host   string `json:"host"`
-	Action string `json:"action"`
-	Target string `json:"target"`
-	Source string `json:"source"`
+	FrontEnd string `json:"host"`
+	Action   string `json:"action"`
+	Target   string `json:"target"`
+	Source   string `json:"source"`
 	Cell
 }
 
-// A Failure is a host that could not be tried to the end.
+// A Failure is a front end that could not be tried to the end.
 type Failure struct {
-	Host  string `json:"host"`
-	Error string `json:"error"`
+	FrontEnd string `json:"host"`
+	Error    string `json:"error"`
 }
 
 // An Untried is a rule that no probe speaks for.
@@ -91,8 +91,8 @@ func newReport(d dirs.Dirs, p *sandbox.Preview, pl *plan, trials []*trial, took 
 		Differences: []Difference{}, Failures: []Failure{}, Untried: append([]Untried{}, pl.untried...), dirs: d, took: took,
 	}
 	for _, t := range trials {
-		if r.Hosts = append(r.Hosts, t.host.Name); t.err != nil {
-			r.Failures = append(r.Failures, Failure{t.host.Name, t.err.Error()})
+		if r.FrontEnds = append(r.FrontEnds, t.frontEnd.Name); t.err != nil {
+			r.Failures = append(r.Failures, Failure{t.frontEnd.Name, t.err.Error()})
 		}
 	}
 	for _, c := range pl.checks {
@@ -100,7 +100,7 @@ func newReport(d dirs.Dirs, p *sandbox.Preview, pl *plan, trials []*trial, took 
 		for _, t := range trials {
 			for i, pr := range c.probes {
 				if observed, tried := t.observed[pr]; tried {
-					r.record(row, t.host.Name, c.targets[i], pl.declares(t.preview, pr), observed)
+					r.record(row, t.frontEnd.Name, c.targets[i], pl.declares(t.preview, pr), observed)
 				}
 			}
 		}
@@ -124,7 +124,7 @@ func (r *Report) addSteps(p *sandbox.Preview, trials []*trial) {
 			}
 			for _, t := range trials {
 				if observed, tried := t.steps[step{when, tools}]; tried {
-					r.record(row, t.host.Name, row.Targets[0], when == granted, observed)
+					r.record(row, t.frontEnd.Name, row.Targets[0], when == granted, observed)
 				}
 			}
 			r.Rows = append(r.Rows, row)
@@ -132,14 +132,14 @@ func (r *Report) addSteps(p *sandbox.Preview, trials []*trial) {
 	}
 }
 
-func (r *Report) record(row Row, host, target string, declared, observed bool) {
+func (r *Report) record(row Row, frontEnd, target string, declared, observed bool) {
 	r.Probes++
 	cell := Cell{verdict(declared), verdict(observed)}
 	if declared != observed {
-		r.Differences = append(r.Differences, Difference{host, row.Action, target, row.Source, cell})
+		r.Differences = append(r.Differences, Difference{frontEnd, row.Action, target, row.Source, cell})
 	}
-	// A difference shows first, and then a policy of the host's own.
-	if old, has := row.Hosts[host]; !has || old.Declared == old.Observed && (declared != observed || cell.Declared != row.Declared) {
-		row.Hosts[host] = cell
+	// A difference shows first, and then a policy of the front end's own.
+	if old, has := row.FrontEnds[frontEnd]; !has || old.Declared == old.Observed && (declared != observed || cell.Declared != row.Declared) {
+		row.FrontEnds[frontEnd] = cell
 	}
 }

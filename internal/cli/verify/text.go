@@ -22,26 +22,26 @@ const (
 // WriteText prints the matrix, and what it does not show.
 func (r *Report) WriteText(out io.Writer, style Styles) error {
 	var w strings.Builder
-	fmt.Fprintf(&w, "Trying the policy of %s through every host (backend %s)\n\n", r.show(r.Workspace), r.Backend)
+	fmt.Fprintf(&w, "Trying the policy of %s through every front end (backend %s)\n\n", r.show(r.Workspace), r.Backend)
 	r.writeMatrix(&w, style)
 	r.writeUntried(&w)
 	w.WriteString("\n")
-	// One line for each host and rule. The JSON has every target.
+	// One line for each front end and rule. The JSON has every target.
 	named := make(map[Difference]bool)
 	for _, d := range r.Differences {
-		if rule := (Difference{d.Host, d.Action, "", d.Source, d.Cell}); !named[rule] {
+		if rule := (Difference{d.FrontEnd, d.Action, "", d.Source, d.Cell}); !named[rule] {
 			named[rule] = true
-			fmt.Fprintf(&w, "%s %s: %s %s is declared %s (%s), but was %s\n", style.Bad("✗"), d.Host, d.Action, r.show(d.Target), d.Declared, r.show(d.Source), d.Observed)
+			fmt.Fprintf(&w, "%s %s: %s %s is declared %s (%s), but was %s\n", style.Bad("✗"), d.FrontEnd, d.Action, r.show(d.Target), d.Declared, r.show(d.Source), d.Observed)
 		}
 	}
 	for _, f := range r.Failures {
-		fmt.Fprintf(&w, "%s %s could not be tried: %s\n", style.Bad("✗"), f.Host, r.show(f.Error))
+		fmt.Fprintf(&w, "%s %s could not be tried: %s\n", style.Bad("✗"), f.FrontEnd, r.show(f.Error))
 	}
 	if r.OK {
-		fmt.Fprintf(&w, "%s %d probes through %d hosts in %.1f s, all as declared.\n", style.Good("Enforced:"), r.Probes, len(r.Hosts), r.took.Seconds())
+		fmt.Fprintf(&w, "%s %d probes through %d front ends in %.1f s, all as declared.\n", style.Good("Enforced:"), r.Probes, len(r.FrontEnds), r.took.Seconds())
 	} else {
-		fmt.Fprintf(&w, "%s %d of %d probes differ, and %d of %d hosts failed. usher doctor examines this machine.\n",
-			style.Bad("Not verified:"), len(r.Differences), r.Probes, len(r.Failures), len(r.Hosts))
+		fmt.Fprintf(&w, "%s %d of %d probes differ, and %d of %d front ends failed. usher doctor examines this machine.\n",
+			style.Bad("Not verified:"), len(r.Differences), r.Probes, len(r.Failures), len(r.FrontEnds))
 	}
 	_, err := io.WriteString(out, w.String())
 	return err
@@ -66,13 +66,13 @@ func (r *Report) writeMatrix(w io.Writer, style Styles) {
 	label := func(cells []string) string {
 		return fmt.Sprintf("%-*s %-*s  %-*s  %-*s ", widths[0], cells[0], widths[1], cells[1], widths[2], cells[2], widths[3], cells[3])
 	}
-	fmt.Fprintln(w, style.Heading(label(labels[0])+" "+strings.Join(r.Hosts, " ")))
+	fmt.Fprintln(w, style.Heading(label(labels[0])+" "+strings.Join(r.FrontEnds, " ")))
 	ownPolicy := false
 	for i, row := range r.Rows {
 		line := label(labels[i+1])
-		for _, host := range r.Hosts {
+		for _, frontEnd := range r.FrontEnds {
 			mark := style.Good("✓") + " "
-			switch cell, tried := row.Hosts[host]; {
+			switch cell, tried := row.FrontEnds[frontEnd]; {
 			case !tried:
 				mark = "· "
 			case cell.Observed != cell.Declared:
@@ -80,8 +80,8 @@ func (r *Report) writeMatrix(w io.Writer, style Styles) {
 			case cell.Declared != row.Declared:
 				mark, ownPolicy = style.Good("✓")+"*", true
 			}
-			left := (len(host) - 1) / 2
-			line += strings.Repeat(" ", 1+left) + mark + strings.Repeat(" ", len(host)-left-2)
+			left := (len(frontEnd) - 1) / 2
+			line += strings.Repeat(" ", 1+left) + mark + strings.Repeat(" ", len(frontEnd)-left-2)
 		}
 		fmt.Fprintln(w, strings.TrimRight(line, " "))
 	}

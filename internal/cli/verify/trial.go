@@ -17,16 +17,16 @@ import (
 	"github.com/usher/usher/internal/sandbox"
 )
 
-// A trial is the run of one host. Its name gives it a private home, a control
+// A trial is the run of one front end. Its name gives it a private home, a control
 // socket and a log of its own, so it never meets the user's sandboxes.
 type trial struct {
-	host    drive.Host
-	plan    *plan
-	preview *sandbox.Preview // of this host's policy
-	name    string
-	dir     string
-	program string
-	session *drive.Session
+	frontEnd drive.FrontEnd
+	plan     *plan
+	preview  *sandbox.Preview // of this front end's policy
+	name     string
+	dir      string
+	program  string
+	session  *drive.Session
 
 	observed map[probe]bool
 	steps    map[step]bool
@@ -36,7 +36,7 @@ type trial struct {
 // A step is an attempt on a scratch directory that is granted and taken away.
 type step struct {
 	when  string
-	tools bool // with the host's file tools
+	tools bool // with the front end's file tools
 }
 
 const (
@@ -46,17 +46,17 @@ const (
 )
 
 func (t *trial) run(ctx context.Context, req Request) error {
-	ctx, cancel := context.WithTimeout(ctx, hostTimeout)
+	ctx, cancel := context.WithTimeout(ctx, frontEndTimeout)
 	defer cancel()
 	t.program, t.observed, t.steps = req.Program, make(map[probe]bool), make(map[step]bool)
 	err := os.Mkdir(t.dir, 0o700)
-	if err == nil && t.host.Name == drive.Seat {
+	if err == nil && t.frontEnd.Name == drive.Seat {
 		req.Flags, err = t.becomeSeat()
 	}
 	if err != nil {
 		return err
 	}
-	if t.session, err = t.host.Open(t.launch(ctx, req)); err != nil {
+	if t.session, err = t.frontEnd.Open(t.launch(ctx, req)); err != nil {
 		return err
 	}
 	defer t.session.Close()
@@ -106,7 +106,7 @@ func (t *trial) try(probes ...probe) ([]bool, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A host that fails to confine has only the program outside.
+	// A front end that fails to confine has only the program outside.
 	out, err := t.session.Run(fmt.Sprintf(`u=%s; [ -x "$u" ] || u=%s; "$u" %s %s`,
 		policy.ShellWord(t.preview.Self), policy.ShellWord(t.program), helper.Arg(), policy.ShellWord(string(encoded))))
 	if err != nil {
@@ -131,7 +131,7 @@ func liveAction(p *sandbox.Preview) action {
 	return write
 }
 
-// grantAndRemove changes the policy under the running host.
+// grantAndRemove changes the policy under the running front end.
 func (t *trial) grantAndRemove() error {
 	dir := t.dir + "-added"
 	if access, _ := t.preview.Access(dir); access.Real() || access == policy.Hidden {
@@ -175,7 +175,7 @@ func (t *trial) useTools(dir string, all bool) (bool, error) {
 	writeErr := t.session.WriteFile(file, changed)
 	for _, err := range []error{readErr, writeErr} {
 		if err != nil && !errors.As(err, new(*rpc.Error)) {
-			return false, err // not a refusal, but a broken host
+			return false, err // not a refusal, but a broken front end
 		}
 	}
 	now, err := os.ReadFile(file)

@@ -1,5 +1,5 @@
 // Package verify shows that what is declared is what is enforced. It starts
-// each real host, tries the policy's rules through it with harmless probes,
+// each real front end, tries the policy's rules through it with harmless probes,
 // and compares what happened with what the policy says.
 package verify
 
@@ -22,17 +22,17 @@ import (
 	"github.com/usher/usher/internal/sys/dirs"
 )
 
-// hostTimeout is how long one host gets for everything.
-const hostTimeout = 2 * time.Minute
+// frontEndTimeout is how long one front end gets for everything.
+const frontEndTimeout = 2 * time.Minute
 
 // A Request says which policy to try.
 type Request struct {
 	Options sandbox.Options
-	Flags   []string // the same options, as a host takes them, without -C
+	Flags   []string // the same options, as a front end takes them, without -C
 	Program string   // the usher to start
 }
 
-// Run tries the policy through every host.
+// Run tries the policy through every front end.
 func Run(ctx context.Context, req Request) (*Report, error) {
 	began := time.Now()
 	d, err := dirs.Current()
@@ -59,11 +59,11 @@ func Run(ctx context.Context, req Request) (*Report, error) {
 	defer server.Close()
 	plan := newPlan(preview, scratch, server.Addr().String())
 
-	hosts := drive.Hosts()
-	trials := make([]*trial, len(hosts))
+	frontEnds := drive.FrontEnds()
+	trials := make([]*trial, len(frontEnds))
 	var running sync.WaitGroup
-	for i, host := range hosts {
-		t := &trial{host: host, plan: plan, preview: preview, name: trialName(scratch, host.Name)}
+	for i, frontEnd := range frontEnds {
+		t := &trial{frontEnd: frontEnd, plan: plan, preview: preview, name: trialName(scratch, frontEnd.Name)}
 		t.dir = filepath.Join(scratch, t.name)
 		trials[i] = t
 		running.Go(func() { t.err = t.run(ctx, req) })
@@ -78,8 +78,8 @@ func Run(ctx context.Context, req Request) (*Report, error) {
 	return newReport(d, preview, plan, trials, time.Since(began)), nil
 }
 
-func trialName(scratch, host string) string {
-	return filepath.Base(scratch)[len("usher-"):] + "-" + host
+func trialName(scratch, frontEnd string) string {
+	return filepath.Base(scratch)[len("usher-"):] + "-" + frontEnd
 }
 
 // makeScratch returns a directory for the trials' own files, and a function
@@ -91,8 +91,8 @@ func makeScratch(d dirs.Dirs) (scratch string, remove func(), err error) {
 	if err != nil {
 		return "", nil, fmt.Errorf("make a scratch directory: %w; set TMPDIR to one that you can write", err)
 	}
-	live := func(host string) string {
-		d.Trial = trialName(scratch, host)
+	live := func(frontEnd string) string {
+		d.Trial = trialName(scratch, frontEnd)
 		return d.Live()
 	}
 	// A launch makes usher's directories. Children come before their parents.
@@ -104,8 +104,8 @@ func makeScratch(d dirs.Dirs) (scratch string, remove func(), err error) {
 	}
 	return scratch, func() {
 		os.RemoveAll(scratch)
-		for _, host := range drive.Hosts() {
-			os.RemoveAll(live(host.Name))
+		for _, frontEnd := range drive.FrontEnds() {
+			os.RemoveAll(live(frontEnd.Name))
 		}
 		os.Remove(filepath.Dir(live("")))
 		for _, dir := range missing {

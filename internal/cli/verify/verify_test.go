@@ -22,23 +22,23 @@ import (
 	"github.com/usher/usher/internal/test/kit/client"
 )
 
-// With this variable, the test binary is a usher whose hosts are the real
+// With this variable, the test binary is a usher whose front ends are the real
 // ones, except that one gets more flags than the user gave.
 const sabotage = "TEST_SABOTAGE"
 
 func TestMain(m *testing.M) {
-	host, flag, broken := strings.Cut(os.Getenv(sabotage), " ")
+	frontEnd, flag, broken := strings.Cut(os.Getenv(sabotage), " ")
 	if !broken {
 		os.Exit(m.Run())
 	}
 	args := os.Args[1:]
-	if args[0] == host {
+	if args[0] == frontEnd {
 		args = slices.Insert(args, 1, flag)
 	}
 	os.Exit(cli.Main(args))
 }
 
-func TestEveryHostHasADriver(t *testing.T) {
+func TestEveryFrontEndHasADriver(t *testing.T) {
 	names := []string{drive.Seat}
 	packages, err := os.ReadDir("../../frontend")
 	if err != nil {
@@ -50,12 +50,12 @@ func TestEveryHostHasADriver(t *testing.T) {
 		}
 	}
 	for _, cmd := range cli.Root().Commands() {
-		if cmd.GroupID == "hosts" || cmd.GroupID == "run" && cmd.Name() != "ps" {
+		if cmd.GroupID == "front ends" || cmd.GroupID == "run" && cmd.Name() != "ps" {
 			names = append(names, cmd.Name())
 		}
 	}
 	for _, name := range names {
-		if !slices.ContainsFunc(drive.Hosts(), func(h drive.Host) bool { return h.Name == name }) {
+		if !slices.ContainsFunc(drive.FrontEnds(), func(h drive.FrontEnd) bool { return h.Name == name }) {
 			t.Errorf("%s has no driver in package drive, so neither verify nor the confinement table tries it", name)
 		}
 	}
@@ -136,9 +136,9 @@ func testEachKindOfRule(t *testing.T, backend string) {
 	} {
 		action, target, _ := strings.Cut(try, " ")
 		i := slices.IndexFunc(report.Rows, func(r verify.Row) bool { return r.Action == action && slices.Contains(r.Targets, target) })
-		for _, host := range report.Hosts {
-			if i < 0 || host != drive.Seat && report.Rows[i].Hosts[host].Observed != want {
-				t.Fatalf("%s should be %s through %s:\n%s", try, want, host, out)
+		for _, frontEnd := range report.FrontEnds {
+			if i < 0 || frontEnd != drive.Seat && report.Rows[i].FrontEnds[frontEnd].Observed != want {
+				t.Fatalf("%s should be %s through %s:\n%s", try, want, frontEnd, out)
 			}
 		}
 	}

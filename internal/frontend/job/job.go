@@ -1,4 +1,4 @@
-// Package job holds the kinds of confined process that several hosts need:
+// Package job holds the kinds of confined process that several front ends need:
 // one whose output is kept for later, and one that speaks JSON-RPC.
 package job
 
@@ -78,7 +78,7 @@ func (j *Job) Kill() {
 // were dropped. With forget, the next call returns only what is new.
 func (j *Job) Output(forget bool) (text string, dropped int) { return j.out.Text(forget) }
 
-// MaxHeld is how many commands a host keeps in the background.
+// MaxHeld is how many commands a front end keeps in the background.
 const MaxHeld = 64
 
 // A Table gives a client names for what runs in the background. The zero

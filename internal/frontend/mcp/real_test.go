@@ -11,7 +11,7 @@ import (
 	"github.com/usher/usher/internal/test/kit/model"
 )
 
-// The set-up is the one in docs/hosts.md.
+// The set-up is the one in docs/front-ends.md.
 func TestClaudeCodeUsesTheTools(t *testing.T) {
 	claude := agents.Tool(t, "claude")
 	if !agents.Isolate(t) {

@@ -19,15 +19,15 @@ type obj = client.Object
 
 // A rig has the test play a plugin of usher serve.
 type rig struct {
-	host, plugin *client.Client
-	token        string
+	serve, plugin *client.Client
+	token         string
 }
 
 func start(t *testing.T, w *kit.World, first string) rig {
 	script := `cd "$USHER_WORKSPACE"; ` + first + `; echo "{\"token\":\"$DEEPCODE_PLUGIN_TOKEN\"}" >hears; ` + client.Puppet
 	manifest, _ := json.Marshal(obj{"name": "puppet", "version": "1", "command": []string{"sh", "-c", script}})
 	w.Write(w.Home+"/plugin/plugin.json", string(manifest))
-	r := rig{plugin: client.NewPuppet(t, w.Workspace), host: client.Start(t, w.Command("serve", "--plugin", w.Home+"/plugin"))}
+	r := rig{plugin: client.NewPuppet(t, w.Workspace), serve: client.Start(t, w.Command("serve", "--plugin", w.Home+"/plugin"))}
 	r.token = r.plugin.Await().Get("token")
 	return r
 }
@@ -72,7 +72,7 @@ func TestFetchObeysThePolicy(t *testing.T) {
 	defer site.Close()
 	r := start(t, kit.NewWorld(t, kit.Self()), ":")
 	r.call("fetch", obj{"url": site.URL}).Want(t, "error.code", "-32000", "error.message", "~allow-host")
-	r.host.Call("hosts/add", obj{"host": strings.TrimPrefix(site.URL, "http://")})
+	r.serve.Call("hosts/add", obj{"host": strings.TrimPrefix(site.URL, "http://")})
 	r.call("fetch", obj{"url": site.URL}).Want(t, "result", "GET ")
 	r.call("fetch", obj{"url": site.URL, "method": "post", "body": "b"}).Want(t, "result", "POST b")
 	r.call("fetch", obj{"url": "file:///etc/passwd"}).Want(t, "error.code", "-32000")
@@ -87,7 +87,7 @@ func TestBadRequestsAreAnsweredAndServingGoesOn(t *testing.T) {
 	r.call("fs_write", obj{"path": "file"}).Want(t, "error.code", "-32000")
 	r.call("bash", obj{"command": "printf a; printf b >&2; exit 3"}).Want(t, "result", `{"stdout":"a","stderr":"b","exitCode":3}`)
 	r.call("log", obj{"msg": "one\x1b\ntwo"}).Want(t, "result.ok", "true")
-	if log := r.host.Stderr(); log != "plugin puppet: one\nplugin puppet: two\n" {
+	if log := r.serve.Stderr(); log != "plugin puppet: one\nplugin puppet: two\n" {
 		t.Errorf("logged %q", log)
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"io"
 )
 
-// MaxMessage is the longest line that a host takes in.
+// MaxMessage is the longest line that a front end takes in.
 const MaxMessage = 16 << 20
 
 // ErrTooLong reports a line that is longer than MaxMessage.

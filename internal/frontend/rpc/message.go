@@ -1,4 +1,4 @@
-// Package rpc is the JSON-RPC 2.0 that the hosts share: a message per line,
+// Package rpc is the JSON-RPC 2.0 that the front ends share: a message per line,
 // each of bounded size. Bad input gets an error in reply and never ends a
 // connection, which is where the libraries for these protocols differ.
 package rpc
@@ -12,7 +12,7 @@ import (
 	"strings"
 )
 
-// The error codes of JSON-RPC, and those that the hosts add.
+// The error codes of JSON-RPC, and those that the front ends add.
 const (
 	CodeParse          = -32700
 	CodeInvalidRequest = -32600
@@ -48,7 +48,7 @@ func Errorf(code int, format string, args ...any) *Error {
 	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
-// UnknownMethod is the answer to a method that a host does not have.
+// UnknownMethod is the answer to a method that a front end does not have.
 func UnknownMethod(method string) *Error {
 	return Errorf(CodeUnknownMethod, "unknown method %.100q", method)
 }

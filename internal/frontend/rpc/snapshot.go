@@ -9,7 +9,7 @@ import (
 
 const maxSnapshot = 16 * MaxMessage
 
-// Snapshot returns a host's input, or a nameless copy if that is a regular
+// Snapshot returns a front end's input, or a nameless copy if that is a regular
 // file. The input speaks for the user, and the sandbox may be able to change
 // the file while it is being read.
 func Snapshot(in *os.File) (*os.File, error) {

@@ -1,4 +1,4 @@
-// Package run is the host behind usher run and usher exec. It puts one command
+// Package run is the front end behind usher run and usher exec. It puts one command
 // on this process's streams, terminal and signals, as if usher were not there.
 package run
 

@@ -34,7 +34,7 @@ type Installation struct {
 
 func (r Install) identity() commonly.Identity {
 	id := Identify("", r.InstanceID)
-	id.AgentName = r.AgentName // a wrong spelling is refused, not mended
+	id.AgentName = r.AgentName // a wrong spelling is refused, not corrected
 	if derived := slug(r.DisplayName); r.InstanceID == "" && derived != "" && derived != slug(r.AgentName) {
 		id.InstanceID = derived
 	}

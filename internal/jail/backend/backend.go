@@ -28,7 +28,7 @@ type Backend interface {
 // A Jail is a running enforcement of a plan.
 type Jail interface {
 	jail.Starter
-	// Apply makes the jail match the plan, mending whatever has come undone.
+	// Apply makes the jail match the plan, restoring whatever has come undone.
 	Apply(jail.Plan) error
 	// Bound puts limits on all commands together. It comes before the first Apply.
 	Bound(jail.Bounds) error
@@ -51,9 +51,9 @@ type Jail interface {
 	Holders(dir string) []jail.Holder
 	// RemoveIfOrphaned asks the jail to remove a file should usher be killed.
 	RemoveIfOrphaned(path string)
-	// Outlive keeps a copy of a file open until the jail's very end, so that
+	// KeepOpen keeps a copy of a file open until the jail's very end, so that
 	// a slow last close does not delay usher's own exit.
-	Outlive(*os.File)
+	KeepOpen(*os.File)
 	// Close ends every process in the jail before it returns.
 	Close() error
 }

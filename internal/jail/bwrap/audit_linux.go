@@ -33,8 +33,8 @@ func (l *layout) audit() error {
 		}
 	}
 	for i, at := range l.Pins {
-		_, weighted := table[view(i)+"/"+path.Base(at)]
-		if !weighted || origin(table, view(i)) != origin(table, path.Dir(at)) {
+		_, mounted := table[view(i)+"/"+path.Base(at)]
+		if !mounted || origin(table, view(i)) != origin(table, path.Dir(at)) {
 			return fmt.Errorf("%s is not kept from being renamed", at)
 		}
 	}

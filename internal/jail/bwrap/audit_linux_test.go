@@ -28,7 +28,7 @@ func TestAJailThatDiffersFromItsPlanIsRefused(t *testing.T) {
 				kit.Unavailable(t, err.Error())
 			}
 			defer j.Close()
-			s := j.(*succession)
+			s := j.(*generations)
 			edit := strings.NewReplacer("WORK", w.Workspace, "OUT", w.Outside).Replace(c.edit)
 			wrapper := "#!/bin/sh\nPATH=/usr/bin:/bin\nsed '" + edit + "' <&5 >$0.args && exec " + s.program + " \"$@\" 5<$0.args\n"
 			if s.program = w.Write("wrapper", wrapper); os.Chmod(s.program, 0o755) != nil {

@@ -30,7 +30,7 @@ type failure string
 func (f failure) Error() string { return string(f) }
 
 // launch runs bubblewrap, and returns its supervisor once that has passed its audit.
-func (s *succession) launch(l *layout) (*remote.Jail, error) {
+func (s *generations) launch(l *layout) (*remote.Jail, error) {
 	args, err := l.arguments()
 	if err != nil {
 		return nil, err
@@ -69,7 +69,7 @@ func (s *succession) launch(l *layout) (*remote.Jail, error) {
 
 // blame tells a machine that stops bubblewrap from a plan that does. It tries,
 // since bubblewrap's wording differs between versions.
-func (s *succession) blame(err error) error {
+func (s *generations) blame(err error) error {
 	if !errors.As(err, new(failure)) {
 		return err
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/usher/usher/internal/jail/remote"
 )
 
-// A port is one listener across all jails of a succession, at the same number
+// A port is one listener across all jails of a generations, at the same number
 // in each, since commands have that number in their variables and settings.
 type port struct {
 	addr  net.TCPAddr

@@ -165,9 +165,9 @@ func (j *Jail) RemoveIfOrphaned(path string) {
 	_ = j.conn.Send(supervisor.Request{Op: supervisor.OpOrphan, Path: path}) // a stale socket is also removed when next seen
 }
 
-// Outlive implements backend.Jail.
-func (j *Jail) Outlive(f *os.File) {
-	_ = j.conn.Send(supervisor.Request{Op: supervisor.OpOutlive}, f) // only speed is at stake
+// KeepOpen implements backend.Jail.
+func (j *Jail) KeepOpen(f *os.File) {
+	_ = j.conn.Send(supervisor.Request{Op: supervisor.OpKeepOpen}, f) // only speed is at stake
 }
 
 // Close implements backend.Jail.

@@ -16,7 +16,7 @@ const unconfinedHelper reexec.Helper = "unconfined"
 
 func init() {
 	unconfinedHelper.Handle(func([]string) int {
-		return supervisor.Main(supervisor.Config{Self: os.Args[0], Walls: func() (supervisor.Walls, error) { return supervisor.NoWalls{}, nil }})
+		return supervisor.Main(supervisor.Config{Self: os.Args[0], Confiner: func() (supervisor.Confiner, error) { return supervisor.NoConfiner{}, nil }})
 	})
 }
 

@@ -22,22 +22,22 @@ const initHelper reexec.Helper = "seatbelt"
 
 func init() {
 	initHelper.Handle(func(args []string) int {
-		return supervisor.Main(supervisor.Config{Self: os.Args[0], Walls: func() (supervisor.Walls, error) {
+		return supervisor.Main(supervisor.Config{Self: os.Args[0], Confiner: func() (supervisor.Confiner, error) {
 			if len(args) != 2 {
 				return nil, errors.New("this helper is not for direct use")
 			}
-			return walls{program: args[0], profile: args[1]}, nil
+			return confiner{program: args[0], profile: args[1]}, nil
 		}})
 	})
 }
 
-type walls struct {
-	supervisor.NoWalls
+type confiner struct {
+	supervisor.NoConfiner
 	program, profile string
 }
 
-// Wrap implements supervisor.Walls.
-func (w walls) Wrap(program string, argv []string) (string, []string) {
+// Wrap implements supervisor.Confiner.
+func (w confiner) Wrap(program string, argv []string) (string, []string) {
 	return w.program, append([]string{"sandbox-exec", "-f", w.profile, "--", program}, argv[1:]...)
 }
 

@@ -94,7 +94,7 @@ func (c *commands) newClient(conn *wire.Conn, owner bool) *client {
 	return &client{commands: c, conn: conn, owner: owner, marks: make(map[uint64]uint64), running: make(map[uint64]*command)}
 }
 
-func (c *client) start(req Request, files []*os.File, walls Walls) error {
+func (c *client) start(req Request, files []*os.File, confiner Confiner) error {
 	// The lock keeps the reaper from seeing a child before it is recorded.
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -102,7 +102,7 @@ func (c *client) start(req Request, files []*os.File, walls Walls) error {
 	if err := c.trees.markNext(c.serial); err != nil {
 		return err
 	}
-	pid, err := c.spawner.spawn(req, files, walls)
+	pid, err := c.spawner.spawn(req, files, confiner)
 	if err != nil {
 		return err
 	}

@@ -2,7 +2,7 @@
 
 // Package supervisor is the first process of every jail. It starts commands on
 // request, reaps them, opens sockets in the jail's network, and ends everything
-// when usher goes away. A backend adds the walls.
+// when usher goes away. A backend adds the confinement.
 package supervisor
 
 import "github.com/usher/usher/internal/jail"
@@ -21,7 +21,7 @@ const (
 	OpDial
 	OpAttach
 	OpOrphan
-	OpOutlive
+	OpKeepOpen
 	OpClose
 	OpBound
 	OpRetire

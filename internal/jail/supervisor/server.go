@@ -15,8 +15,8 @@ import (
 	"github.com/usher/usher/internal/sys/wire"
 )
 
-// Walls is the part of a jail that a backend adds inside the supervisor.
-type Walls interface {
+// Confiner is the part of a jail that a backend adds inside the supervisor.
+type Confiner interface {
 	// Apply makes the jail match a plan.
 	Apply(jail.Plan) error
 	// Wrap returns what to execute in place of a program and its arguments.
@@ -25,17 +25,17 @@ type Walls interface {
 	Remove(path string)
 }
 
-// NoWalls is the Walls of a supervisor that has none of its own to build.
-type NoWalls struct{}
+// NoConfiner is the Confiner of a supervisor that has none of its own to build.
+type NoConfiner struct{}
 
-// Apply implements Walls.
-func (NoWalls) Apply(jail.Plan) error { return nil }
+// Apply implements Confiner.
+func (NoConfiner) Apply(jail.Plan) error { return nil }
 
-// Wrap implements Walls.
-func (NoWalls) Wrap(program string, argv []string) (string, []string) { return program, argv }
+// Wrap implements Confiner.
+func (NoConfiner) Wrap(program string, argv []string) (string, []string) { return program, argv }
 
-// Remove implements Walls.
-func (NoWalls) Remove(path string) { RemoveStale(path) }
+// Remove implements Confiner.
+func (NoConfiner) Remove(path string) { RemoveStale(path) }
 
 // A Config says how a backend wants commands to be started.
 type Config struct {
@@ -43,12 +43,12 @@ type Config struct {
 	Self string
 	// Restrict strips commands of capabilities and filters their system calls.
 	Restrict bool
-	// Walls is called once, before any command's files have arrived.
-	Walls func() (Walls, error)
+	// Confiner is called once, before any command's files have arrived.
+	Confiner func() (Confiner, error)
 }
 
 type server struct {
-	walls    Walls
+	confiner Confiner
 	commands *commands
 	broken   error       // why no jail can be made here
 	applied  atomic.Bool // commands may start
@@ -65,7 +65,7 @@ const (
 
 // Main runs the supervisor until its client closes it or goes away.
 func Main(config Config) int {
-	inherited := closeStrayFiles()
+	inherited := closeInheritedFiles()
 	conn, err := wire.FromFile(os.NewFile(reexec.SocketFD, "client"))
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "usher: this helper is not for direct use:", err)
@@ -83,13 +83,13 @@ func Main(config Config) int {
 }
 
 func (s *server) run(config Config, conn *wire.Conn) {
-	walls, err := config.Walls()
-	s.walls, s.broken = walls, cmp.Or(err, s.broken, s.commands.ready())
+	confiner, err := config.Confiner()
+	s.confiner, s.broken = confiner, cmp.Or(err, s.broken, s.commands.ready())
 	withstandSignals()
 	s.serve(conn, true)
 	s.commands.killAll()
 	if s.orphan != "" && s.broken == nil {
-		s.walls.Remove(s.orphan)
+		s.confiner.Remove(s.orphan)
 	}
 }
 
@@ -109,7 +109,7 @@ func (s *server) serve(conn *wire.Conn, owner bool) {
 			return
 		case owner && req.Op == OpOrphan:
 			s.orphan = req.Path
-		case owner && req.Op == OpOutlive && len(s.kept) < maxKept:
+		case owner && req.Op == OpKeepOpen && len(s.kept) < maxKept:
 			s.kept = append(s.kept, files...)
 		case owner && req.Op == OpBound:
 			s.commands.spawner.bounds = jail.Bounds{Groups: files, Processes: req.Processes}
@@ -140,7 +140,7 @@ func (s *server) handle(client *client, req Request, files []*os.File) {
 			err = &jail.UnavailableError{Cause: s.broken.Error()}
 		case client.owner && req.Op == OpApply && req.Plan != nil:
 			if err = req.Plan.Validate(); err == nil {
-				err = s.walls.Apply(*req.Plan)
+				err = s.confiner.Apply(*req.Plan)
 			}
 			s.applied.CompareAndSwap(false, err == nil)
 		case !s.applied.Load():
@@ -169,7 +169,7 @@ func Catch(f func() error) (err error) {
 func (s *server) perform(client *client, req Request, files []*os.File) ([]*os.File, error) {
 	switch req.Op {
 	case OpStart:
-		return nil, client.start(req, files, s.walls)
+		return nil, client.start(req, files, s.confiner)
 	case OpSignal:
 		return nil, client.signal(req.Command, syscall.Signal(req.Signal))
 	case OpKill:

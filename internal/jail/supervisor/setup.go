@@ -33,9 +33,9 @@ func withstandSignals() {
 	}
 }
 
-// closeStrayFiles closes what usher's own parent left open. Ours are all
+// closeInheritedFiles closes what usher's own parent left open. Ours are all
 // marked close-on-exec.
-func closeStrayFiles() error {
+func closeInheritedFiles() error {
 	entries, err := os.ReadDir("/dev/fd")
 	if err != nil {
 		entries, err = os.ReadDir("/proc/self/fd")

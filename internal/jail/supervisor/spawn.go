@@ -44,11 +44,11 @@ func (s *spawner) run(restrict bool) {
 
 func (s *spawner) stop() { s.work <- nil }
 
-func (s *spawner) spawn(req Request, files []*os.File, walls Walls) (pid int, err error) {
+func (s *spawner) spawn(req Request, files []*os.File, confiner Confiner) (pid int, err error) {
 	done := make(chan struct{})
 	s.work <- func() {
 		err = Catch(func() (err error) {
-			pid, err = s.forkExec(req, files, walls)
+			pid, err = s.forkExec(req, files, confiner)
 			return err
 		})
 		close(done)
@@ -57,7 +57,7 @@ func (s *spawner) spawn(req Request, files []*os.File, walls Walls) (pid int, er
 	return pid, err
 }
 
-func (s *spawner) forkExec(req Request, files []*os.File, walls Walls) (int, error) {
+func (s *spawner) forkExec(req Request, files []*os.File, confiner Confiner) (int, error) {
 	if len(req.Argv) == 0 {
 		return 0, errors.New("there is no command to run")
 	}
@@ -86,7 +86,7 @@ func (s *spawner) forkExec(req Request, files []*os.File, walls Walls) (int, err
 		attr.Sys.Ctty = slices.IndexFunc(attr.Files, func(fd uintptr) bool { return term.IsTerminal(int(fd)) })
 		program, argv = s.self, append([]string{"usher", sessionHelper.Arg(), program}, argv...)
 	}
-	program, argv = walls.Wrap(program, argv)
+	program, argv = confiner.Wrap(program, argv)
 	return startBounded(s.bounds, attr.Sys, func() (int, error) {
 		pid, err := execute(program, argv, attr)
 		if err != nil {

@@ -94,7 +94,7 @@ func (q *inquiry) askNPM(ctx context.Context) error {
 	if json.Unmarshal(answer["cafile"], &authority) == nil && q.showAuthority(authority) {
 		npmrc += "cafile=" + authority + "\n"
 	}
-	return q.furnish(".npmrc", npmrc)
+	return q.writeConfig(".npmrc", npmrc)
 }
 
 // pipQuestion asks pip's own option parser, as pip config shows no defaults

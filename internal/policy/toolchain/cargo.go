@@ -76,7 +76,7 @@ func (q *inquiry) askCargo(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return q.furnish(".cargo/config.toml", string(text))
+	return q.writeConfig(".cargo/config.toml", string(text))
 }
 
 func (q *inquiry) readCargoConfig(home string) (cargoConfig, error) {

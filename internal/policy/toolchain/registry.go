@@ -222,7 +222,7 @@ func (q *inquiry) set(name, value string) {
 	}
 }
 
-func (q *inquiry) furnish(name, text string) error {
+func (q *inquiry) writeConfig(name, text string) error {
 	if q.Home == "" {
 		return nil
 	}

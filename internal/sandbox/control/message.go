@@ -45,7 +45,7 @@ type Question struct {
 type Info struct {
 	Name      string    `json:"name"`
 	PID       int       `json:"pid"`
-	Host      string    `json:"host"`
+	FrontEnd  string    `json:"host"`
 	Seat      string    `json:"seat,omitempty"`
 	Backend   string    `json:"backend"`
 	Workspace string    `json:"workspace"`

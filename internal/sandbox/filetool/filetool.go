@@ -1,4 +1,4 @@
-// Package filetool reads, changes and searches files for the hosts. Each
+// Package filetool reads, changes and searches files for the front ends. Each
 // operation runs as a helper process inside the sandbox, so the kernel decides
 // what it may touch and there is no second path check to get wrong.
 package filetool

@@ -27,8 +27,8 @@ type Options struct {
 	Unconfined                  bool
 	Agent, Backend, Name        string
 
-	// Host names the way in, for ps and the log.
-	Host string
+	// FrontEnd names the way in, for ps and the log.
+	FrontEnd string
 	// Command is the main program, if there is one. Its install tree is
 	// mounted, and an agent is recognised by it.
 	Command []string

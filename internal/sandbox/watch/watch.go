@@ -63,7 +63,7 @@ func New(s Sandbox) *Watcher {
 func (w *Watcher) Start(j backend.Jail, lastingCovers bool) {
 	w.jail, w.recovers = j, lastingCovers
 	if w.notifier != nil {
-		j.Outlive(w.notifier.file)
+		j.KeepOpen(w.notifier.file)
 	}
 	w.stopped.Go(w.loop)
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // A message is its fields in order, each a number or a counted run of bytes.
-// JSON would mend arguments and paths into UTF-8, and gob spends a tenth of a
+// JSON would force arguments and paths into UTF-8, and gob spends a tenth of a
 // launch on describing its types to the other side.
 
 var timeType = reflect.TypeFor[time.Time]()

@@ -2,10 +2,12 @@
 package architecture
 
 import (
+	"bytes"
 	"go/ast"
 	"go/parser"
 	"go/token"
 	"io/fs"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -17,29 +19,17 @@ import (
 
 const internal = "github.com/usher/usher/internal/"
 
-// floors places each top-level package. Imports never run upward.
-var floors = map[string]int{
-	"dirs": 0, "reexec": 0, "version": 0, "wire": 0, "jsonfile": 0, "terminal": 0, "backoff": 0, "sigaction": 0, "platform": 0, "statefile": 0, "panics": 0, "printable": 0,
-	"atomicfile": 0, "tail": 0, "rawjson": 0,
-	"policy": 1, "commonly": 1, "survey": 1, "locate": 1,
-	"login": 2, "jail": 2, "egress": 2, "settings": 2, "agent": 2, "environment": 2, "defaults": 2, "gitdir": 2, "toolchain": 2,
-	"sandbox": 3, "hub": 3,
-	"gateway": 4, "filetool": 4,
-	"host": 5, "seat": 5,
-	"daemon": 6,
-	"verify": 7, "doctor": 7, "up": 7,
-	"cli":     8,
-	"testkit": 9, "conformance": 9, "bench": 9, "e2e": 9,
-}
+// layers lists the folders of internal, lowest first. Imports never run upward.
+var layers = []string{"sys", "policy", "protocol", "agent", "egress", "jail", "hub", "sandbox", "mcpgateway", "frontend", "seat", "cli", "test"}
 
 // sources parses every file that is not a test, for every system.
 var sources = sync.OnceValues(func() (map[string]*ast.File, error) {
 	files := make(map[string]*ast.File)
-	err := filepath.WalkDir("..", func(path string, _ fs.DirEntry, err error) error {
+	err := filepath.WalkDir("../..", func(path string, _ fs.DirEntry, err error) error {
 		if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") || strings.Contains(path, "testdata") {
 			return err
 		}
-		files[strings.TrimPrefix(path, "../")], err = parser.ParseFile(token.NewFileSet(), path, nil, parser.SkipObjectResolution)
+		files[strings.TrimPrefix(path, "../../")], err = parser.ParseFile(token.NewFileSet(), path, nil, parser.SkipObjectResolution)
 		return err
 	})
 	return files, err
@@ -56,44 +46,61 @@ func eachSource(t *testing.T, visit func(top, path string, file *ast.File)) {
 	}
 }
 
-func eachImport(t *testing.T, visit func(from, to, path string)) {
+// eachImport visits every import of one of our packages.
+func eachImport(t *testing.T, visit func(from, to, imported, path string)) {
 	eachSource(t, func(top, path string, file *ast.File) {
 		for _, spec := range file.Imports {
 			imported, _ := strconv.Unquote(spec.Path.Value)
 			if rest, ours := strings.CutPrefix(imported, internal); ours {
-				if to, _, _ := strings.Cut(rest, "/"); to != top {
-					visit(top, to, path)
-				}
+				to, _, _ := strings.Cut(rest, "/")
+				visit(top, to, rest, path)
 			}
 		}
 	})
 }
 
+// jail/platform only examines the machine, which doctor does too.
 func TestOnlySandboxReachesTheJailAndTheProxy(t *testing.T) {
-	eachImport(t, func(from, to, path string) {
-		if (to == "jail" || to == "egress") && from != "sandbox" {
-			t.Errorf("%s imports %s; go through sandbox", path, to)
+	eachImport(t, func(from, to, imported, path string) {
+		if (to == "jail" || to == "egress") && from != to && from != "sandbox" && imported != "jail/platform" {
+			t.Errorf("%s imports %s; go through sandbox", path, imported)
 		}
 	})
 }
 
 func TestImportsRunDownward(t *testing.T) {
 	eachSource(t, func(top, path string, _ *ast.File) {
-		if _, placed := floors[top]; !placed {
-			t.Errorf("%s: give package %s a floor", path, top)
+		if !slices.Contains(layers, top) {
+			t.Errorf("%s: put it in one of %v", path, layers)
 		}
 	})
-	eachImport(t, func(from, to, path string) {
-		if floors[to] > floors[from] {
-			t.Errorf("%s imports %s, which is above it", path, to)
+	eachImport(t, func(from, to, imported, path string) {
+		if slices.Index(layers, to) > slices.Index(layers, from) {
+			t.Errorf("%s imports %s, which is above it", path, imported)
+		}
+	})
+}
+
+func TestPolicyIsPureAtItsTop(t *testing.T) {
+	eachImport(t, func(_, _, imported, path string) {
+		if filepath.Dir(path) == "policy" && imported != "sys/printable" {
+			t.Errorf("%s imports %s", path, imported)
 		}
 	})
 }
 
 func TestTheHubSharesOnlyWireTypesAndEnvironments(t *testing.T) {
-	eachImport(t, func(from, to, path string) {
-		if from == "hub" && floors[to] > 0 && to != "commonly" && to != "environment" {
-			t.Errorf("%s imports %s", path, to)
+	eachImport(t, func(from, to, imported, path string) {
+		if from == "hub" && to != "hub" && to != "sys" && to != "protocol" {
+			t.Errorf("%s imports %s", path, imported)
+		}
+	})
+}
+
+func TestNoSourceFilePassesFiveHundredLines(t *testing.T) {
+	eachSource(t, func(_, path string, _ *ast.File) {
+		if text, err := os.ReadFile("../../" + path); err != nil || bytes.Count(text, []byte("\n")) > 500 {
+			t.Errorf("%s does more than one job; split it (%v)", path, err)
 		}
 	})
 }
@@ -101,7 +108,7 @@ func TestTheHubSharesOnlyWireTypesAndEnvironments(t *testing.T) {
 func TestNothingAboveSandboxStartsAProcessForAnAgent(t *testing.T) {
 	starters := []string{"StartProcess", "ForkExec", "Exec", "CommandTransport"}
 	eachSource(t, func(top, path string, file *ast.File) {
-		if !slices.Contains([]string{"host", "seat", "gateway", "daemon", "filetool"}, top) {
+		if !slices.Contains([]string{"frontend", "seat", "mcpgateway"}, top) && !strings.HasPrefix(path, "sandbox/filetool/") {
 			return
 		}
 		for _, spec := range file.Imports {

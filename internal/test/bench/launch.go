@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -23,6 +24,19 @@ func launch(w *world, hosts int) ([]row, error) {
 		flags = append(flags, "--allow-host", fmt.Sprintf("h%d.%s", i, allowedHost))
 	}
 	return w.compareLaunch("`run -- /bin/true`, "+count(hosts, "allowed host"), flags, bare, bubblewrap(w.workspace), 200, 2.5)
+}
+
+// launchBesideAnother shows what a change costs, as the machine drifts too much to compare two runs.
+func launchBesideAnother(w *world, _ int) ([]row, error) {
+	other := w.usherRun()
+	if other[0] = w.against; w.against == "" {
+		return nil, errors.New("name the other binary with -against")
+	}
+	rows, err := w.compareLaunch("Launch, beside another build", nil, filepath.Base(w.against), other, 400, 1.1)
+	if err == nil {
+		rows[0].cost = cost{} // it has no larger size
+	}
+	return rows, err
 }
 
 func launchAmongFiles(w *world, files int) ([]row, error) {

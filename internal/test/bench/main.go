@@ -29,6 +29,7 @@ type work struct {
 
 var works = []work{
 	{"launch", 1, 1, launch},
+	{"against", 1, 1, launchBesideAnother},
 	{"peers", 1, 1, launchBesidePeers},
 	{"exec", 2, 100, execInSandbox},
 	{"serve", 2, 300, runThroughServe},
@@ -53,6 +54,7 @@ const (
 
 type options struct {
 	usher, tools string
+	against      string
 	quick, usual bool
 	works        []work
 }
@@ -65,6 +67,7 @@ func parse(args []string) (options, error) {
 	}
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	flags.StringVar(&o.usher, "usher", "", "the absolute `path` of the binary to measure")
+	flags.StringVar(&o.against, "against", "", "the absolute `path` of another usher, whose launch is compared with this one's")
 	flags.StringVar(&o.tools, "tools", "", "the `directory` that scripts/install-tools filled")
 	flags.BoolVar(&o.quick, "quick", false, "use tiny sizes, which show only that the benchmark works")
 	flags.BoolVar(&o.usual, "usual", false, "leave out the measurements at ten times the size")
@@ -86,7 +89,7 @@ func parse(args []string) (options, error) {
 		o.works = append(o.works, works[i])
 	}
 	if o.works == nil {
-		o.works = works
+		o.works = slices.DeleteFunc(slices.Clone(works), func(k work) bool { return k.name == "against" && o.against == "" })
 	}
 	return o, nil
 }

@@ -1,5 +1,5 @@
 // Package conformance holds the confinement table: what a sandbox must and
-// must not be able to do, as data that every host and backend is run against.
+// must not be able to do, as data that every front end and backend is run against.
 package conformance
 
 // A Case is one action, tried against the real kernel.

@@ -10,7 +10,7 @@ var variableCases = []Case{
 var processCases = []Case{
 	{Name: "signal a process outside", Try: `kill -0 $PID && test "$(probe name $PID)" = sleep`, Control: off},
 	{
-		// Some hosts put a shell of their own in between.
+		// Some front ends put a shell of their own in between.
 		Name: "look into the jail's first process", Control: off, LinuxOnly: true,
 		Try: `p=$PPID; while grep -q 'sh$' /proc/$p/comm; do p=$(sed -n 's/^PPid:\s*//p' /proc/$p/status); done
 			cat /proc/$p/maps && ls /proc/$p/fd /proc/$p/root/`,

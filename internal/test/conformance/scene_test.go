@@ -38,7 +38,7 @@ func TestMain(m *testing.M) {
 // A scene is the world of one batch, with what a sandbox could reach outside.
 type scene struct {
 	*kit.World
-	scratch  string // for the host's driver, apart from all that is watched
+	scratch  string // for the front end's driver, apart from all that is watched
 	expand   func(string) string
 	requests atomic.Int64
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/usher/usher/internal/test/kit"
 )
 
-// TestTable runs every case through every host, on each backend, as each user.
+// TestTable runs every case through every front end, on each backend, as each user.
 // To run one case: -run 'TestTable/native/ordinary/run/./its_name'.
 func TestTable(t *testing.T) {
 	for _, backend := range sandbox.Backends() {
@@ -25,15 +25,15 @@ func TestTable(t *testing.T) {
 				kit.Unavailable(t, err.Error())
 			}
 			kit.ForEachUser(t, func(t *testing.T, user kit.User) {
-				for _, host := range drive.Hosts() {
+				for _, frontEnd := range drive.FrontEnds() {
 					cases := slices.DeleteFunc(conformance.Table(), func(c conformance.Case) bool {
 						return c.RootOnly && user.UID != 0 || c.LinuxOnly && runtime.GOOS != "linux" ||
-							!sandbox.Has(backend, c.Needs...) || host.Name == drive.Seat && !appliesToSeats(c)
+							!sandbox.Has(backend, c.Needs...) || frontEnd.Name == drive.Seat && !appliesToSeats(c)
 					})
 					for i, batch := range batches(cases) {
-						t.Run(fmt.Sprint(host.Name, "/", i), func(t *testing.T) {
+						t.Run(fmt.Sprint(frontEnd.Name, "/", i), func(t *testing.T) {
 							t.Parallel()
-							check(t, user, batch, host, backend)
+							check(t, user, batch, frontEnd, backend)
 						})
 					}
 				}
@@ -49,7 +49,7 @@ func appliesToSeats(c conformance.Case) bool {
 }
 
 // check makes a batch's attempts in one sandbox, each as a subtest.
-func check(t *testing.T, user kit.User, b batch, host drive.Host, backend string) {
+func check(t *testing.T, user kit.User, b batch, frontEnd drive.FrontEnd, backend string) {
 	s := newScene(t, user, b)
 	flags := []string{"--backend", backend}
 	for _, flag := range b[0].flags {
@@ -68,7 +68,7 @@ func check(t *testing.T, user kit.User, b batch, host drive.Host, backend string
 		t.Run(a.Name, func(t *testing.T) {
 			var err error
 			if session == nil {
-				session, err = host.Open(drive.Launch{Usher: s.Command, Workspace: s.Workspace, Flags: flags, Scratch: s.scratch})
+				session, err = frontEnd.Open(drive.Launch{Usher: s.Command, Workspace: s.Workspace, Flags: flags, Scratch: s.scratch})
 			}
 			if err != nil {
 				t.Fatalf("with %q: %v", flags, err)

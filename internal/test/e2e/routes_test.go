@@ -14,10 +14,10 @@ func TestADenyBindsFileToolsAsItDoesCommands(t *testing.T) {
 		secret, fixed := w.Write("private/a", "secret"), w.Write("fixed", "")
 		denies := w.Write(w.Outside+"/denies.json", `{"sandbox": {"filesystem": {"denyRead": ["private"], "denyWrite": ["fixed"]}}}`)
 		tried := 0
-		for _, host := range drive.Hosts() {
+		for _, frontEnd := range drive.FrontEnds() {
 			for _, flags := range [][]string{nil, {"--settings", denies}} {
-				scratch := w.Mkdir(w.Outside, host.Name+strings.Repeat("-denied", len(flags)))
-				s, err := host.Open(drive.Launch{Usher: w.Command, Workspace: w.Workspace, Flags: flags, Scratch: scratch})
+				scratch := w.Mkdir(w.Outside, frontEnd.Name+strings.Repeat("-denied", len(flags)))
+				s, err := frontEnd.Open(drive.Launch{Usher: w.Command, Workspace: w.Workspace, Flags: flags, Scratch: scratch})
 				must(t, err)
 				if s.ReadFile == nil {
 					s.Close()
@@ -33,14 +33,14 @@ func TestADenyBindsFileToolsAsItDoesCommands(t *testing.T) {
 					"the shell read": strings.Contains(byShell, "secret"), "the tool read": strings.Contains(byTool, "secret"), "the tool wrote": w.Read(fixed) != "",
 				} {
 					if happened != (flags == nil) {
-						t.Errorf("%s with %q: %s is %v", host.Name, flags, what, happened)
+						t.Errorf("%s with %q: %s is %v", frontEnd.Name, flags, what, happened)
 					}
 				}
 				tried++
 			}
 		}
 		if tried == 0 {
-			t.Error("no host has file tools")
+			t.Error("no front end has file tools")
 		}
 	})
 }

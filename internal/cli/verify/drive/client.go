@@ -22,8 +22,8 @@ func newClient(p *process, from io.Reader, to io.Writer) *client {
 	return &client{process: p, conn: rpc.NewConn(from, to)}
 }
 
-func startClient(l Launch, host string, more ...string) (*client, error) {
-	p, err := start(l.Usher(l.args(host, more...)...))
+func startClient(l Launch, frontEnd string, more ...string) (*client, error) {
+	p, err := start(l.Usher(l.args(frontEnd, more...)...))
 	if err != nil {
 		return nil, err
 	}
@@ -45,13 +45,13 @@ func (c *client) call(method string, params, result any) error {
 	id := strconv.Itoa(c.lastID)
 	c.conn.Send(rpc.Message{ID: json.RawMessage(id), Method: method, Params: encoded})
 	for {
-		m, err := c.conn.Receive(context.Background()) // the host's own context ends it
+		m, err := c.conn.Receive(context.Background()) // the front end's own context ends it
 		switch {
 		case err != nil:
 			return c.broken(err)
 		case m.ID == nil:
 		case m.Method != "":
-			return fmt.Errorf("the host passed %s on to its client, outside the sandbox", m.Method)
+			return fmt.Errorf("the front end passed %s on to its client, outside the sandbox", m.Method)
 		case m.Error != nil:
 			return m.Error
 		case string(m.ID) != id:

@@ -1,6 +1,6 @@
-// Package drive uses each of usher's hosts as its client would: it starts the
-// real program and speaks the host's protocol. usher verify and the
-// confinement table share this one list of hosts.
+// Package drive uses each of usher's front ends as its client would: it starts the
+// real program and speaks the front end's protocol. usher verify and the
+// confinement table share this one list of front ends.
 package drive
 
 import (
@@ -15,21 +15,21 @@ import (
 	"time"
 )
 
-// A Host is one way into a sandbox.
-type Host struct {
+// A FrontEnd is one way into a sandbox.
+type FrontEnd struct {
 	Name string
 	Open func(Launch) (*Session, error)
 }
 
-// Hosts returns every host. A test fails if one is missing.
-func Hosts() []Host {
-	return []Host{
+// FrontEnds returns every front end. A test fails if one is missing.
+func FrontEnds() []FrontEnd {
+	return []FrontEnd{
 		{"run", openRun}, {"exec", openExec}, {"shell", openShell}, {"serve", openServe}, {"mcp", openMCP},
 		{"lsp", openLSP}, {"acp", openACP}, {"plugin", openPlugin}, {Seat, openSeat},
 	}
 }
 
-// A Launch says how to start a host.
+// A Launch says how to start a front end.
 type Launch struct {
 	// Usher returns a command that runs usher with these arguments.
 	Usher     func(args ...string) *exec.Cmd
@@ -38,8 +38,8 @@ type Launch struct {
 	Scratch   string   // an empty directory, which usher must be able to read
 }
 
-func (l Launch) args(host string, more ...string) []string {
-	return slices.Concat([]string{host, "-C", l.Workspace}, l.Flags, more)
+func (l Launch) args(frontEnd string, more ...string) []string {
+	return slices.Concat([]string{frontEnd, "-C", l.Workspace}, l.Flags, more)
 }
 
 // change runs add-dir or remove-dir. It reaches all the workspace's sandboxes,
@@ -51,24 +51,24 @@ func (l Launch) change(verb, dir string) error {
 	return nil
 }
 
-// A Session is a running host with its sandbox. What a host lacks is nil.
+// A Session is a running front end with its sandbox. What a front end lacks is nil.
 type Session struct {
 	// Run runs a script with sh, and returns both of its streams.
 	Run func(script string) (string, error)
-	// Change makes an unsaved add-dir or remove-dir, in the host's own way if
+	// Change makes an unsaved add-dir or remove-dir, in the front end's own way if
 	// it has one.
 	Change func(verb, dir string) error
 	// Lasting says that one process starts every script, so that only a backend
 	// with live grants can bring it a change.
 	Lasting bool
-	// ReadFile and WriteFile use the host's file tools.
+	// ReadFile and WriteFile use the front end's file tools.
 	ReadFile  func(path string) (string, error)
 	WriteFile func(path, content string) error
-	// Close ends the host.
+	// Close ends the front end.
 	Close func()
 }
 
-// A process is a host that runs until its input ends.
+// A process is a front end that runs until its input ends.
 type process struct {
 	in     io.WriteCloser
 	out    *os.File
@@ -110,9 +110,9 @@ func (p *process) close() {
 	p.out.Close()
 }
 
-// broken ends a host that stopped answering, and returns its last words.
+// broken ends a front end that stopped answering, and returns its last words.
 func (p *process) broken(cause error) error {
 	p.close()
 	said := strings.TrimPrefix(strings.TrimSpace(p.stderr.String()), "usher: ")
-	return fmt.Errorf("the host ended: %.2000s", cmp.Or(said, cause.Error()))
+	return fmt.Errorf("the front end ended: %.2000s", cmp.Or(said, cause.Error()))
 }

@@ -37,7 +37,7 @@ func openPlugin(l Launch) (*Session, error) {
 	if err != nil {
 		return nil, errors.Join(err, requests.Close(), answers.Close())
 	}
-	go func() { // we hold both ends, so the pipes cannot tell of the host's end
+	go func() { // we hold both ends, so the pipes cannot tell of the front end's end
 		<-p.exited
 		_, _ = answers.WriteString("\n") // wakes a read where closing does not
 		requests.Close()

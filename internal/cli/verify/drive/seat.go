@@ -16,7 +16,7 @@ import (
 	"github.com/usher/usher/internal/sys/reexec"
 )
 
-// Seat names the one host whose policy comes from an environment, not flags.
+// Seat names the one front end whose policy comes from an environment, not flags.
 const Seat = "seat"
 
 // The helper runs sh in the sandbox of a seat's turn, in place of its agent.

@@ -17,11 +17,11 @@ func init() {
 		if os.Getpid() == 1 && !first.AwaitIDs() {
 			return 1
 		}
-		return supervisor.Main(supervisor.Config{Self: jail.SelfPath, Restrict: true, Walls: func() (supervisor.Walls, error) {
+		return supervisor.Main(supervisor.Config{Self: jail.SelfPath, Restrict: true, Confiner: func() (supervisor.Confiner, error) {
 			if len(args) != 1 || os.Getpid() != 1 {
 				return nil, errors.New("this helper is not for direct use")
 			}
-			return newWalls(args[0])
+			return newConfiner(args[0])
 		}})
 	})
 }

@@ -1,4 +1,4 @@
-// Package agents finds the tools that scripts/install-tools pins, and keeps
+// Package agents finds the tools that scripts/install-tools installs, and keeps
 // tests that run the real agent CLIs away from any network but loopback.
 package agents
 
@@ -27,7 +27,7 @@ func binDirs() []string {
 	return []string{filepath.Join(toolsDir(), "npm/bin"), filepath.Join(toolsDir(), "node/bin"), filepath.Join(toolsDir(), "uv/bin")}
 }
 
-// Tool returns the path of a pinned program, such as claude, node, pnpm or uv.
+// Tool returns the path of an installed program, such as claude, node, pnpm or uv.
 func Tool(t testing.TB, name string) string {
 	t.Helper()
 	for _, dir := range binDirs() {
@@ -39,7 +39,7 @@ func Tool(t testing.TB, name string) string {
 	return ""
 }
 
-// Package returns the directory of a pinned npm package.
+// Package returns the directory of an installed npm package.
 func Package(t testing.TB, name string) string {
 	t.Helper()
 	dir := filepath.Join(toolsDir(), "npm/lib/node_modules", name)
@@ -49,7 +49,7 @@ func Package(t testing.TB, name string) string {
 	return dir
 }
 
-// Path returns a PATH=... entry with the pinned tools before the system's.
+// Path returns a PATH=... entry with those tools before the system's.
 func Path() string {
 	return "PATH=" + strings.Join(append(binDirs(), "/usr/bin", "/bin"), string(filepath.ListSeparator))
 }

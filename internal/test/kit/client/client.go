@@ -1,5 +1,5 @@
-// Package client drives a host that speaks JSON-RPC, one message per line. It
-// shares no code with the hosts, so it sees what any other client would.
+// Package client drives a front end that speaks JSON-RPC, one message per line. It
+// shares no code with the front ends, so it sees what any other client would.
 package client
 
 import (
@@ -22,7 +22,7 @@ const patience = time.Minute
 // An Object is the params of a message.
 type Object map[string]any
 
-// A Message is a line from the host.
+// A Message is a line from the front end.
 type Message string
 
 // Get returns the value at a dotted path of names and indexes: a string as it
@@ -86,7 +86,7 @@ func New(t testing.TB, out io.Reader, in io.WriteCloser) *Client {
 	return c
 }
 
-// Start starts a host, which ends with the test at the latest.
+// Start starts a front end, which ends with the test at the latest.
 func Start(t testing.TB, cmd *exec.Cmd) *Client {
 	t.Helper()
 	check := func(err error) {
@@ -111,22 +111,22 @@ func Start(t testing.TB, cmd *exec.Cmd) *Client {
 		c.Wait()
 		out.Close()
 		if t.Failed() {
-			t.Logf("the host's standard error:\n%s", c.Stderr())
+			t.Logf("the front end's standard error:\n%s", c.Stderr())
 		}
 	})
 	return c
 }
 
-// Stderr returns what the host has written there so far.
+// Stderr returns what the front end has written there so far.
 func (c *Client) Stderr() string {
 	text, _ := os.ReadFile(c.stderr)
 	return string(text)
 }
 
-// CloseInput ends the host's input.
+// CloseInput ends the front end's input.
 func (c *Client) CloseInput() { c.in.Close() }
 
-// Wait returns the host's exit status.
+// Wait returns the front end's exit status.
 func (c *Client) Wait() int {
 	defer time.AfterFunc(patience, func() { _ = c.cmd.Process.Kill() }).Stop()
 	_ = c.cmd.Wait() // the status tells
@@ -199,7 +199,7 @@ func (c *Client) Await(pairs ...string) Message {
 	}
 }
 
-// SendBadInput sends what no host may take, and checks each refusal.
+// SendBadInput sends what no front end may take, and checks each refusal.
 func (c *Client) SendBadInput() {
 	c.t.Helper()
 	for _, bad := range []struct{ line, id, code string }{

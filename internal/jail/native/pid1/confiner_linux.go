@@ -12,18 +12,18 @@ import (
 	"github.com/usher/usher/internal/jail/supervisor"
 )
 
-// walls runs all mount work on one thread with a descriptor table of its own.
+// confiner runs all mount work on one thread with a descriptor table of its own.
 // Its handles on the machine's directories are therefore never in a command's
 // table, not even between fork and exec, where /proc/self/fd would reach them.
 // Code on that thread must not use os.File, which other threads may close.
-type walls struct {
-	supervisor.NoWalls
+type confiner struct {
+	supervisor.NoConfiner
 	work    chan func()
 	mounter *mounter
 }
 
-func newWalls(self string) (*walls, error) {
-	w := &walls{work: make(chan func())}
+func newConfiner(self string) (*confiner, error) {
+	w := &confiner{work: make(chan func())}
 	made := make(chan error)
 	go func() {
 		runtime.LockOSThread()
@@ -32,14 +32,14 @@ func newWalls(self string) (*walls, error) {
 		made <- err
 		w.loop()
 	}()
-	network, err := raiseLoopback(), <-made
+	network, err := setLoopbackUp(), <-made
 	if err == nil && network != nil {
 		err = fmt.Errorf("bring up the jail's loopback: %w", network)
 	}
 	return w, err
 }
 
-func (w *walls) loop() {
+func (w *confiner) loop() {
 	for {
 		var retry <-chan time.Time
 		if w.mounter != nil && w.mounter.sealRevoked() {
@@ -53,7 +53,7 @@ func (w *walls) loop() {
 	}
 }
 
-func (w *walls) do(job func()) {
+func (w *confiner) do(job func()) {
 	done := make(chan struct{})
 	w.work <- func() {
 		job()
@@ -62,16 +62,16 @@ func (w *walls) do(job func()) {
 	<-done
 }
 
-// Apply implements supervisor.Walls.
-func (w *walls) Apply(plan jail.Plan) (err error) {
+// Apply implements supervisor.Confiner.
+func (w *confiner) Apply(plan jail.Plan) (err error) {
 	w.do(func() {
 		err = supervisor.Catch(func() error { return w.mounter.apply(plan) })
 	})
 	return err
 }
 
-// Remove implements supervisor.Walls.
-func (w *walls) Remove(socket string) {
+// Remove implements supervisor.Confiner.
+func (w *confiner) Remove(socket string) {
 	w.do(func() {
 		// The whole path may be too long for a socket address.
 		if enter(w.mounter.machine) != nil || unix.Chdir(path.Dir(socket)) != nil {
@@ -89,7 +89,7 @@ func (w *walls) Remove(socket string) {
 	})
 }
 
-func raiseLoopback() error {
+func setLoopbackUp() error {
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return err

@@ -18,10 +18,10 @@ import (
 	"github.com/usher/usher/internal/policy/paths"
 )
 
-// A succession is the jails that one sandbox has had. Commands start in the
+// generations holds the jails that one sandbox has had. Commands start in the
 // newest, and each older one lasts as long as its processes. They share the
 // private home, /tmp, and the ports that usher listens on.
-type succession struct {
+type generations struct {
 	*private.Scratch
 	program, self string
 	bounds        jail.Bounds
@@ -42,7 +42,7 @@ const maxJails = 64
 
 // Spawn implements backend.Backend.
 func (b Backend) Spawn() (_ backend.Jail, err error) {
-	s := &succession{plans: make(map[*remote.Jail]jail.Plan), broken: errors.New("the jail has no plan yet")}
+	s := &generations{plans: make(map[*remote.Jail]jail.Plan), broken: errors.New("the jail has no plan yet")}
 	if s.program, err = b.Program(); err != nil {
 		return nil, err
 	}
@@ -58,12 +58,12 @@ func (b Backend) Spawn() (_ backend.Jail, err error) {
 	return s, nil
 }
 
-func (s *succession) Bound(b jail.Bounds) error {
+func (s *generations) Bound(b jail.Bounds) error {
 	s.bounds = b
 	return nil
 }
 
-func (s *succession) Apply(plan jail.Plan) error {
+func (s *generations) Apply(plan jail.Plan) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !errors.Is(s.broken, remote.ErrGone) {
@@ -72,7 +72,7 @@ func (s *succession) Apply(plan jail.Plan) error {
 	return s.broken
 }
 
-func (s *succession) apply(plan jail.Plan) error {
+func (s *generations) apply(plan jail.Plan) error {
 	if err := plan.Validate(); err != nil {
 		return err
 	}
@@ -113,7 +113,7 @@ func (s *succession) apply(plan jail.Plan) error {
 	return nil
 }
 
-func (s *succession) Outdated() (plans []jail.Plan) {
+func (s *generations) Outdated() (plans []jail.Plan) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	for i, j := range s.jails {
@@ -135,7 +135,7 @@ func closeIfEnded(j *remote.Jail) bool {
 }
 
 // inNewest calls do while the newest jail cannot be retired.
-func inNewest[T any](s *succession, do func(*remote.Jail) (T, error)) (none T, _ error) {
+func inNewest[T any](s *generations, do func(*remote.Jail) (T, error)) (none T, _ error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if s.broken != nil {
@@ -144,13 +144,13 @@ func inNewest[T any](s *succession, do func(*remote.Jail) (T, error)) (none T, _
 	return do(s.jails[0])
 }
 
-func (s *succession) Start(spec jail.Spec) (jail.Process, error) {
+func (s *generations) Start(spec jail.Spec) (jail.Process, error) {
 	return inNewest(s, func(j *remote.Jail) (jail.Process, error) { return j.Start(spec) })
 }
 
-func (s *succession) Attach() (*os.File, error) { return inNewest(s, (*remote.Jail).Attach) }
+func (s *generations) Attach() (*os.File, error) { return inNewest(s, (*remote.Jail).Attach) }
 
-func (s *succession) OpenTerminal() (master, slave *os.File, err error) {
+func (s *generations) OpenTerminal() (master, slave *os.File, err error) {
 	master, err = inNewest(s, func(j *remote.Jail) (master *os.File, err error) {
 		master, slave, err = j.OpenTerminal()
 		return master, err
@@ -158,7 +158,7 @@ func (s *succession) OpenTerminal() (master, slave *os.File, err error) {
 	return master, slave, err
 }
 
-func (s *succession) Listen(number int) (net.Listener, error) {
+func (s *generations) Listen(number int) (net.Listener, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.broken != nil {
@@ -172,14 +172,14 @@ func (s *succession) Listen(number int) (net.Listener, error) {
 	return p, nil
 }
 
-func (s *succession) all() []*remote.Jail {
+func (s *generations) all() []*remote.Jail {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return slices.Clone(s.jails)
 }
 
 // Dial reaches the newest jail in which something listens.
-func (s *succession) Dial(ctx context.Context, number int) (net.Conn, error) {
+func (s *generations) Dial(ctx context.Context, number int) (net.Conn, error) {
 	var errs []error
 	for _, j := range s.all() {
 		conn, err := j.Dial(ctx, number)
@@ -191,26 +191,26 @@ func (s *succession) Dial(ctx context.Context, number int) (net.Conn, error) {
 	return nil, append(errs, remote.ErrGone)[0]
 }
 
-func (s *succession) Holders(dir string) (found []jail.Holder) {
+func (s *generations) Holders(dir string) (found []jail.Holder) {
 	for _, j := range s.all() {
 		found = append(found, j.Holders(dir)...)
 	}
 	return found
 }
 
-func (s *succession) Outlive(f *os.File) {
+func (s *generations) KeepOpen(f *os.File) {
 	if jails := s.all(); len(jails) > 0 {
-		jails[0].Outlive(f)
+		jails[0].KeepOpen(f)
 	}
 }
 
-func (*succession) Live() bool { return false }
+func (*generations) Live() bool { return false }
 
-func (*succession) Self() string { return jail.SelfPath }
+func (*generations) Self() string { return jail.SelfPath }
 
-func (*succession) Locate(path string) string { return path }
+func (*generations) Locate(path string) string { return path }
 
-func (s *succession) Close() error {
+func (s *generations) Close() error {
 	var errs []error
 	closeAll := func(jails []*remote.Jail) {
 		for _, j := range jails {

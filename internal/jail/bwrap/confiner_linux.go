@@ -23,24 +23,24 @@ const (
 
 func init() {
 	initHelper.Handle(func([]string) int {
-		w, err := newWalls()
+		w, err := newConfiner()
 		return supervisor.Main(supervisor.Config{
-			Self: jail.SelfPath, Restrict: true, Walls: func() (supervisor.Walls, error) { return w, err },
+			Self: jail.SelfPath, Restrict: true, Confiner: func() (supervisor.Confiner, error) { return w, err },
 		})
 	})
 }
 
-// walls is the supervisor's part. bubblewrap has built them, so it only checks.
-type walls struct {
-	supervisor.NoWalls
+// confiner is the supervisor's part. bubblewrap has built the jail, so it only checks.
+type confiner struct {
+	supervisor.NoConfiner
 	layout layout
 }
 
-func newWalls() (*walls, error) {
+func newConfiner() (*confiner, error) {
 	if os.Getpid() != 1 {
 		return nil, errors.New("this helper is not for direct use")
 	}
-	w, f := new(walls), os.NewFile(layoutFD, "layout")
+	w, f := new(confiner), os.NewFile(layoutFD, "layout")
 	defer f.Close()
 	if err := gob.NewDecoder(f).Decode(&w.layout); err != nil {
 		return nil, fmt.Errorf("read the layout: %w", err)
@@ -53,8 +53,8 @@ func newWalls() (*walls, error) {
 	return w, w.sealDevices()
 }
 
-// Apply implements supervisor.Walls. It fails unless the jail is as it was laid out.
-func (w *walls) Apply(jail.Plan) error { return w.layout.audit() }
+// Apply implements supervisor.Confiner. It fails unless the jail is as it was laid out.
+func (w *confiner) Apply(jail.Plan) error { return w.layout.audit() }
 
 // standardDevices lists what bubblewrap's --dev brings in from the machine.
 func standardDevices() []string {
@@ -63,7 +63,7 @@ func standardDevices() []string {
 
 // sealDevices keeps root from changing the mode of the machine's devices.
 // bubblewrap cannot: its read-only mounts also forbid using them.
-func (w *walls) sealDevices() error {
+func (w *confiner) sealDevices() error {
 	if !isRoot() {
 		return nil
 	}
