@@ -64,18 +64,35 @@ func surveyClaude(p *Profile) (cli, error) {
 		}
 	}
 	env := c.takeVariables(p, settings.Child("env"))
-	if err := c.findCredential(p, dir, env); err != nil {
+	p.hide(filepath.Join(dir, ".credentials.json"))
+	if platform := cloudPlatform(env); platform != "" {
+		c.vars = append(c.vars, platform+"=1")
+		p.warn("a cloud platform's credentials cannot be kept outside; to use them inside the jail, pass their variables with --env and their host with --allow-host")
+		return c, nil
+	}
+	hasHelper := rawjson.Get[string](settings, "apiKeyHelper") != ""
+	if err := c.findCredential(p, dir, env, hasHelper); err != nil {
 		return nil, err
 	}
 	switch {
-	case cmp.Or(env.Get("CLAUDE_CODE_USE_BEDROCK"), env.Get("CLAUDE_CODE_USE_VERTEX"), env.Get("CLAUDE_CODE_USE_FOUNDRY")) != "":
-		p.warn("a cloud platform's credentials cannot be kept outside; to use them inside the jail, pass their variables with --env and their host with --allow-host")
-	case settings["apiKeyHelper"] != nil && c.keyName != "ANTHROPIC_API_KEY" && c.keyName != "ANTHROPIC_AUTH_TOKEN":
+	case hasHelper && c.api == nil:
 		p.warn("apiKeyHelper is not run; set ANTHROPIC_API_KEY outside to what it prints")
 	case c.api == nil:
 		p.warn("no model key or login was found; sign in with `claude` outside usher, or set ANTHROPIC_API_KEY or CLAUDE_CODE_OAUTH_TOKEN (from `claude setup-token`)")
 	}
 	return c, nil
+}
+
+// cloudPlatform returns the variable that sends Claude Code to a cloud
+// platform in place of Anthropic, or "".
+func cloudPlatform(env dirs.Environ) string {
+	for _, platform := range []string{"BEDROCK", "VERTEX", "FOUNDRY", "MANTLE", "ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD"} {
+		name := "CLAUDE_CODE_USE_" + platform
+		if slices.Contains([]string{"1", "true", "yes", "on"}, strings.ToLower(strings.TrimSpace(env.Get(name)))) {
+			return name
+		}
+	}
+	return ""
 }
 
 func projectEnablesSandbox(workspace string) bool {
@@ -116,8 +133,9 @@ func tunesClaude(name string) bool {
 	}, name)
 }
 
-// findCredential looks in Claude Code's own order.
-func (c *claude) findCredential(p *Profile, dir string, env dirs.Environ) error {
+// findCredential looks in Claude Code's own order, in which apiKeyHelper
+// comes before any login.
+func (c *claude) findCredential(p *Profile, dir string, env dirs.Environ, hasHelper bool) error {
 	api := &Endpoint{Upstream: cmp.Or(env.Get("ANTHROPIC_BASE_URL"), anthropicURL), Requests: anthropicRequests(), Header: http.Header{}}
 	for line := range strings.Lines(env.Get("ANTHROPIC_CUSTOM_HEADERS")) {
 		if name, value, ok := strings.Cut(line, ":"); ok {
@@ -126,8 +144,10 @@ func (c *claude) findCredential(p *Profile, dir string, env dirs.Environ) error 
 	}
 	file := filepath.Join(dir, ".credentials.json")
 	for _, name := range []string{"ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"} {
+		if hasHelper && name == "CLAUDE_CODE_OAUTH_TOKEN" {
+			return nil
+		}
 		if api.key = env.Get(name); api.key != "" {
-			p.hide(file)
 			c.keyName, c.api = name, p.route(name, api)
 			return nil
 		}

@@ -84,8 +84,8 @@ func (c *codex) route(p *Profile, dir string, file, base codexFile) (string, err
 			p.warn("the provider %q is not routed; describe it under [model_providers], or reach it with --forward or --allow-host", id)
 			return id, nil
 		}
-		if !custom {
-			provider = codexProvider{BaseURL: cmp.Or(file.OpenAIBaseURL, base.OpenAIBaseURL, p.request.Env.Get("OPENAI_BASE_URL")), OpenAIAuth: true}
+		if id == "openai" { // Codex lets no entry replace its own
+			provider = codexProvider{BaseURL: cmp.Or(file.OpenAIBaseURL, base.OpenAIBaseURL), OpenAIAuth: true, builtin: true}
 		}
 		r, err := provider.route(p, dir)
 		if err != nil {

@@ -95,6 +95,9 @@ type codexProvider struct {
 	Query      map[string]string `toml:"query_params,omitempty"`
 	Headers    map[string]string `toml:"http_headers,omitempty"`
 	EnvHeaders map[string]string `toml:"env_http_headers,omitempty"`
+	Auth       unread            `toml:"auth,omitempty"`
+
+	builtin bool
 }
 
 func loadCodexFile(p *Profile, path string) (codexFile, error) {
@@ -178,6 +181,8 @@ func (c codexProvider) route(p *Profile, dir string) (codexRoute, error) {
 		r.keyName = c.EnvKey
 	case c.Token != "":
 		api.key, from = c.Token, p.short(filepath.Join(dir, codexConfigFile))
+	case c.Auth != nil:
+		p.warn("a provider's auth.command is not run; set its env_key to a variable that holds the token")
 	case !c.OpenAIAuth:
 	case env.Get("CODEX_API_KEY") != "":
 		r.keyName = "CODEX_API_KEY"
@@ -202,6 +207,10 @@ func (c codexProvider) route(p *Profile, dir string) (codexRoute, error) {
 		} else {
 			p.warn("no model key or login was found; run `codex login` outside usher, or set %s", r.keyName)
 		}
+	}
+	if c.builtin && r.keyName != "" {
+		// Codex ignores this variable, so nothing that it has stored may follow it.
+		api.Upstream = cmp.Or(c.BaseURL, env.Get("OPENAI_BASE_URL"), openaiURL)
 	}
 	api.Upstream = withQuery(api.Upstream, c.Query)
 	p.route(from, api)

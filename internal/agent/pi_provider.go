@@ -159,7 +159,7 @@ func (c *pi) routeProviders(p *Profile, dir string) error {
 func (c *pi) routeProvider(p *Profile, dir, id string, given, stored rawjson.Object) {
 	env, builtin, authFile := p.request.Env, piBuiltins()[id], filepath.Join(dir, "auth.json")
 	api := &Endpoint{
-		Upstream: cmp.Or(rawjson.Get[string](given, "baseUrl"), env.Get(builtin.urlName), builtin.url),
+		Upstream: cmp.Or(rawjson.Get[string](given, "baseUrl"), builtin.url),
 		Requests: piRequests(cmp.Or(rawjson.Get[string](given, "api"), builtin.api)), Header: http.Header{},
 	}
 	if api.Upstream == "" || api.Requests == nil {
@@ -178,6 +178,8 @@ func (c *pi) routeProvider(p *Profile, dir, id string, given, stored rawjson.Obj
 	for _, name := range builtin.keyNames {
 		if api.login == nil && api.key == "" {
 			api.key, from, r.keyName = env.Get(name), name, name
+			// pi ignores this variable, so nothing that it has stored may follow it.
+			api.Upstream = cmp.Or(rawjson.Get[string](given, "baseUrl"), env.Get(builtin.urlName), builtin.url)
 		}
 	}
 	switch {

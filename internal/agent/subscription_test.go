@@ -23,8 +23,10 @@ func (s *scene) signIn(access string) string {
 		return s.Write(s.config(".credentials.json"), fmt.Sprintf(
 			`{"claudeAiOauth":{"accessToken":%q,"refreshToken":"LOGIN-refresh","expiresAt":%d,"subscriptionType":"max"}}`, access, expires))
 	case "codex":
+		s.Write(s.config("config.toml"), "openai_base_url = '"+s.model.URL+"/v1'")
 		return s.Write(s.config("auth.json"), fmt.Sprintf(`{"tokens":{"access_token":%q,"refresh_token":"LOGIN-refresh","account_id":"account-1"}}`, access))
 	default:
+		s.Write(s.config("models.json"), `{"providers":{"anthropic":{"baseUrl":"`+s.model.URL+`"},"openai":{"baseUrl":"`+s.model.URL+`/v1"}}}`)
 		return s.Write(s.config("auth.json"), fmt.Sprintf(`{"anthropic":{"type":"oauth","access":%q,"refresh":"LOGIN-refresh","expires":%d}}`, access, expires))
 	}
 }
