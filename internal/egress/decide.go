@@ -18,10 +18,10 @@ import (
 
 // A target is where a client wants to go.
 type target struct {
-	host  string // normalised
-	port  int
-	plain bool // for HTTP requests that usher forwards, not for a tunnel
-	route bool // a credential route's upstream: the user chose it, so only a deny stops it
+	host   string // normalised
+	port   int
+	plain  bool // for HTTP requests that usher forwards, not for a tunnel
+	chosen bool // by the user, as the host of a key or a secret, so only a deny stops it
 }
 
 func newTarget(host, port string) (target, error) {
@@ -58,11 +58,17 @@ func (t target) String() string { return net.JoinHostPort(t.host, strconv.Itoa(t
 // so a refused name cannot carry data out through DNS.
 func checkName(pol *policy.Policy, t target) (policy.Decision, *failure) {
 	d := pol.CanConnect(t.host, t.port)
-	if t.route && (d.Allowed || d.Rule == nil) {
+	switch {
+	case t.chosen && !d.Allowed && d.Rule == nil:
 		return policy.Decision{Allowed: true, Reason: "it is the model's provider"}, nil
-	}
-	if !d.Allowed {
+	case !d.Allowed:
 		return d, blocked(t, d.Reason, d.Hint)
+	case !t.chosen && onlyForSecrets(d):
+		reason := "it is open only for the secret " + d.Rule.Secret
+		if t.plain {
+			reason += ", which is never sent over plain HTTP"
+		}
+		return d, blocked(t, reason, pol.AllowHostHint(t.host, t.port))
 	}
 	return d, nil
 }
@@ -80,6 +86,7 @@ func (p *Proxy) decide(t target) policy.Decision {
 	if !d.Allowed || fixedAddrs(t.host) == nil {
 		return d
 	}
+	t.chosen = p.secretHostFor(t) != nil || onlyForSecrets(d)
 	if _, refusal := p.permitted(p.clients.ctx, pol, t); refusal != nil {
 		return policy.Decision{Reason: refusal.reason, Hint: refusal.hint}
 	}
@@ -92,7 +99,7 @@ func (p *Proxy) checkAddress(pol *policy.Policy, t target, addr netip.Addr) *fai
 	if rule != nil && rule.Kind == policy.DenyHost {
 		return blocked(t, fmt.Sprintf("it leads to %s, which is denied (%s)", addr, rule.Source), "to allow it, remove the rule at "+rule.Source)
 	}
-	if rule != nil || t.route {
+	if rule != nil || t.chosen {
 		return nil
 	}
 	class := classify(addr)
@@ -118,7 +125,7 @@ func (p *Proxy) checkAddress(pol *policy.Policy, t target, addr netip.Addr) *fai
 func checkUnresolved(pol *policy.Policy, t target) *failure {
 	dot := strings.LastIndexByte(t.host, '.')
 	// The label before it makes wildcard entries of the list match too.
-	if _, public := publicsuffix.PublicSuffix("x." + t.host[dot+1:]); t.route || public && dot > 0 && !strings.HasSuffix(t.host, ".arpa") {
+	if _, public := publicsuffix.PublicSuffix("x." + t.host[dot+1:]); t.chosen || public && dot > 0 && !strings.HasSuffix(t.host, ".arpa") {
 		return nil
 	}
 	for _, rule := range pol.Active(policy.Host) {
@@ -177,7 +184,7 @@ func fixedAddrs(host string) []netip.Addr {
 		return []netip.Addr{addr}
 	}
 	if host == "localhost" {
-		return []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}
+		return []netip.Addr{loopback, netip.IPv6Loopback()}
 	}
 	return nil
 }

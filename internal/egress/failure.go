@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -55,6 +56,9 @@ func unreachable(t target, err error) *failure {
 	if dns, ok := errors.AsType[*net.DNSError](err); ok {
 		f.reason = "looking up " + dns.Name + ": " + dns.Err // without the name server's address
 	}
+	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
+		f.hint = "if that is your company's, name its certificate in SSL_CERT_FILE or NODE_EXTRA_CA_CERTS outside"
+	}
 	if netErr, ok := errors.AsType[net.Error](err); ok && netErr.Timeout() {
 		f.status = http.StatusGatewayTimeout
 	}
@@ -73,13 +77,15 @@ func (p *Proxy) refuseOverLimit(t target) *failure {
 	return f
 }
 
-// report records a decision: why it was allowed, and what went wrong if anything.
-func (p *Proxy) report(t target, why string, f *failure) {
+func (p *Proxy) report(t target, why string, f *failure) { p.cfg.Report(newEvent(t, why, f)) }
+
+// newEvent describes a decision: why it was allowed, and what went wrong if anything.
+func newEvent(t target, why string, f *failure) Event {
 	e := Event{Host: t.host, Port: t.port, Allowed: true, Reason: why}
 	if f != nil && f.refused() {
 		e.Allowed, e.Reason, e.Hint = false, printable.Line(f.reason), f.hint
 	} else if f != nil {
 		e.Reason += ", but it cannot be reached: " + printable.Line(f.reason)
 	}
-	p.cfg.Report(e)
+	return e
 }

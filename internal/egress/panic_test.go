@@ -142,8 +142,9 @@ func TestRecheckWritesNothingToAPeer(t *testing.T) {
 	})
 	f.name("example.com", "10.9.9.9")
 	f.place("10.9.9.9:443", server.Listener.Addr().String())
-	f.upstreams().http.roots = x509.NewCertPool()
-	f.upstreams().http.roots.AddCert(server.Certificate())
+	roots := x509.NewCertPool()
+	roots.AddCert(server.Certificate())
+	f.roots = func() *x509.CertPool { return roots }
 	for _, idle := range []bool{true, false} {
 		l, _, refusal := f.open(target{host: "a.example", port: 80, plain: true}, false)
 		if refusal != nil {

@@ -1,12 +1,12 @@
 package egress
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net/http"
+	"net/url"
+	"slices"
 	"strings"
 )
 
@@ -22,13 +22,16 @@ func (h *route) forward(w http.ResponseWriter, r *http.Request, matches []keyMat
 		p.report(h.target, "", f)
 		return f
 	}
-	header := r.Header.Clone()
-	dropHopHeaders(header)
-	keys, err := injectKeys(r.Context(), header, matches)
+	out := p.outgoing(r, h.upstreamURL(r))
+	keys, err := injectKeys(r.Context(), out.Header, matches)
 	if err != nil {
 		return &failure{status: http.StatusUnauthorized, subject: "no key", reason: err.Error()}
 	}
-	resp, err := h.transport().RoundTrip(h.outgoing(r, header))
+	maps.Copy(out.Header, h.header)
+	if h.base.User != nil && out.Header.Get("Authorization") == "" {
+		out.Header.Set("Authorization", "Basic "+basicToken(h.base.User))
+	}
+	resp, err := h.transport().RoundTrip(out)
 	if err == nil {
 		defer resp.Body.Close()
 		err = checkReply(resp)
@@ -44,99 +47,29 @@ func (h *route) forward(w http.ResponseWriter, r *http.Request, matches []keyMat
 	return f
 }
 
-func (h *route) outgoing(r *http.Request, header http.Header) *http.Request {
-	for _, name := range [...]string{
-		"Expect",
-		// The reply must be readable and whole, to be searched for keys.
-		"Accept-Encoding", "Range",
-		// These make some servers pick another endpoint.
-		"X-Http-Method", "X-Http-Method-Override", "X-Method-Override", "X-Original-Url", "X-Rewrite-Url", "Forwarded", "X-Forwarded-Host",
-	} {
-		delete(header, name)
-	}
-	maps.Copy(header, h.header)
+func (h *route) upstreamURL(r *http.Request) *url.URL {
 	u := *h.base
 	u.Path = strings.TrimRight(u.Path, "/") + r.URL.Path
 	u.RawPath = strings.TrimRight(h.base.EscapedPath(), "/") + r.URL.Path
 	u.RawQuery = strings.Trim(u.RawQuery+"&"+r.URL.RawQuery, "&")
-	if u.User != nil && header.Get("Authorization") == "" {
-		header.Set("Authorization", "Basic "+basicToken(u.User))
-	}
 	u.User = nil
-	out := &http.Request{Method: r.Method, URL: &u, Header: header, ContentLength: r.ContentLength}
-	if r.ContentLength != 0 {
-		out.Body = io.NopCloser(&stickyEOF{r: r.Body})
-	}
-	return out.WithContext(r.Context())
+	return &u
 }
 
-// stickyEOF keeps answering EOF. The server closes a request's body when the
-// reply starts, which can be before the transport's last look at it.
-type stickyEOF struct {
-	r   io.Reader
-	err error
-}
-
-func (e *stickyEOF) Read(b []byte) (n int, _ error) {
-	if e.err == nil {
-		n, e.err = e.r.Read(b)
+func (h *route) redactor(used []Key, inError bool) *redactor {
+	keys := slices.Concat(used, h.keys)
+	if h.base.User != nil {
+		keys = append(keys, Key{StandIn: "redacted", Real: basicToken(h.base.User)})
 	}
-	return n, e.err
+	return h.proxy.redactor(h.target, keys, h.header, inError)
 }
 
 func checkReply(resp *http.Response) error {
-	switch status, encoding := resp.StatusCode, strings.Join(resp.Header.Values("Content-Encoding"), ","); {
+	switch status := resp.StatusCode; {
 	case status < http.StatusOK:
 		return errors.New("it switched protocols unasked")
 	case status/100 == 3 && status != http.StatusNotModified:
 		return fmt.Errorf("it answered %d with a redirect to %q, and a key follows no redirect; set the base URL to the final address", status, resp.Header.Get("Location"))
-	case status == http.StatusProxyAuthRequired:
-		return fmt.Errorf("the company proxy: %w", upstreamError(status))
-	case encoding != "" && encoding != "identity":
-		return fmt.Errorf("it answered in the encoding %q, which was not asked for", encoding)
 	}
-	return nil
-}
-
-func stream(w http.ResponseWriter, resp *http.Response, redact *redactor) {
-	dropHopHeaders(resp.Header)
-	resp.Header.Del("Content-Length") // a stand-in need not be as long as its key
-	for name, values := range resp.Header {
-		for _, value := range values {
-			if !redact.inName(name) {
-				w.Header().Add(name, redact.text(value))
-			}
-		}
-	}
-	w.WriteHeader(resp.StatusCode)
-
-	flusher := http.NewResponseController(w)
-	buf := buffers.Get().(*[bufferSize]byte)
-	defer buffers.Put(buf)
-	for {
-		_ = flusher.Flush() // a client that is gone cancels the read
-		n, err := resp.Body.Read(buf[:])
-		ended := errors.Is(err, io.EOF)
-		if _, err := w.Write(redact.next(buf[:n], ended)); err != nil || ended {
-			return
-		}
-		if err != nil {
-			panic(http.ErrAbortHandler) // so the client sees that the reply is incomplete
-		}
-	}
-}
-
-// writeAPIError answers in the shape whose message the providers' clients show.
-func writeAPIError(w http.ResponseWriter, f *failure) {
-	type detail struct {
-		Type    string `json:"type"`
-		Message string `json:"message"`
-	}
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set(errorHeader, f.Error())
-	w.WriteHeader(f.status)
-	_ = json.NewEncoder(w).Encode(struct {
-		Type  string `json:"type"`
-		Error detail `json:"error"`
-	}{"error", detail{"usher_error", "usher: " + f.Error()}})
+	return decode(resp)
 }

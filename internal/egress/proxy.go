@@ -1,18 +1,21 @@
 // Package egress is a sandbox's way out to the network: a proxy that lets
-// through only what the policy allows, routes that keep model keys outside the
+// through only what the policy allows and keeps secrets and model keys outside the
 // jail, and relays for single ports.
 package egress
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"net"
+	"net/http"
 	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/policy/secret"
 	"github.com/usher/usher/internal/sys/dirs"
 	"github.com/usher/usher/internal/sys/panics"
 )
@@ -34,6 +37,7 @@ type Event struct {
 	Allowed bool
 	Reason  string
 	Hint    string // for a refusal, how to allow it
+	Secret  string // the names of the secrets that were sent
 }
 
 // Config is what a Proxy needs. Its functions are called concurrently.
@@ -42,6 +46,9 @@ type Config struct {
 	Report func(Event)           // optional; it delays the connection, so keep it quick
 	Panic  func(*panics.Error)   // optional; it gets each bug that ended a connection
 	Env    dirs.Environ          // the variables outside, which may name an upstream proxy
+
+	Secrets []secret.Secret
+	Run     func(context.Context, secret.Command) (string, error) // lent to the secrets
 
 	// Resolve and Dial replace the machine's network when they are set.
 	Resolve func(ctx context.Context, host string) ([]netip.Addr, error)
@@ -57,6 +64,14 @@ type Proxy struct {
 	upstreams func() *upstreams
 	own       ownAddresses
 	idle      idlePool
+
+	roots        func() *x509.CertPool // for the servers that get a key or a secret
+	transportsMu sync.Mutex
+	transports   map[transportKey]*http.Transport
+
+	secrets     []*heldSecret
+	secretHosts map[target]*secretHost
+	authority   *authority
 
 	mu    sync.Mutex
 	conns map[*serverConn]struct{}
@@ -76,14 +91,20 @@ func NewProxy(cfg Config) (*Proxy, error) {
 	if cfg.Dial == nil {
 		cfg.Dial = systemDial
 	}
-	return &Proxy{
-		cfg:       cfg,
-		clients:   newGroup(cfg.Panic),
-		limit:     maxClients,
-		upstreams: sync.OnceValue(func() *upstreams { return readUpstreams(cfg.Env) }),
-		own:       ownAddresses{list: net.InterfaceAddrs},
-		conns:     make(map[*serverConn]struct{}),
-	}, nil
+	p := &Proxy{
+		cfg:        cfg,
+		clients:    newGroup(cfg.Panic),
+		limit:      maxClients,
+		upstreams:  sync.OnceValue(func() *upstreams { return readUpstreams(cfg.Env) }),
+		own:        ownAddresses{list: net.InterfaceAddrs},
+		conns:      make(map[*serverConn]struct{}),
+		roots:      sync.OnceValue(func() *x509.CertPool { return loadRoots(cfg.Env) }),
+		transports: make(map[transportKey]*http.Transport),
+	}
+	if len(cfg.Secrets) == 0 {
+		return p, nil
+	}
+	return p, p.addSecrets()
 }
 
 // Serve answers HTTP, CONNECT and SOCKS5 clients on l, and closes l when it

@@ -2,6 +2,7 @@ package egress
 
 import (
 	"bytes"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -22,22 +23,20 @@ type redactor struct {
 
 type swap struct{ secret, with []byte }
 
-// redactor returns one for the keys that a request used, and the route's other secrets.
-func (h *route) redactor(used []Key, inError bool) *redactor {
-	keys := slices.Concat(used, h.keys)
-	users := []*url.Userinfo{h.base.User}
-	if via, _ := h.proxy.upstreams().proxyFor(h.target); via != nil {
-		users = append(users, via.user)
+// redactor returns one for the keys that a request to t used, for the headers
+// that usher added to it, and for all the other secrets that the proxy holds.
+func (p *Proxy) redactor(t target, used []Key, added http.Header, inError bool) *redactor {
+	keys := slices.Clone(used)
+	for _, s := range p.secrets {
+		keys = append(keys, s.keys()...)
 	}
-	for _, user := range users {
-		if user != nil {
-			keys = append(keys, Key{StandIn: "redacted", Real: basicToken(user)})
-		}
+	if via, _ := p.upstreams().proxyFor(t); via != nil && via.user != nil {
+		keys = append(keys, Key{StandIn: "redacted", Real: basicToken(via.user)})
 	}
 	if !inError {
 		return newRedactor(keys, shortestSecret)
 	}
-	for _, values := range h.header { // not all are secret, so answers keep them
+	for _, values := range added { // not all are secret, so answers keep them
 		for _, value := range values {
 			keys = append(keys, Key{StandIn: "redacted", Real: value[strings.LastIndexByte(value, ' ')+1:]}) // without a "Bearer"
 		}
@@ -52,8 +51,10 @@ func newRedactor(keys []Key, shortest int) *redactor {
 			continue
 		}
 		// As it is, and as JSON and URLs may spell it.
-		for _, form := range slices.Compact([]string{key.Real, strings.ReplaceAll(key.Real, "/", `\/`), url.QueryEscape(key.Real)}) {
-			r.swaps = append(r.swaps, swap{[]byte(form), []byte(key.StandIn)})
+		for _, form := range []string{key.Real, strings.ReplaceAll(key.Real, "/", `\/`), url.QueryEscape(key.Real)} {
+			if !slices.ContainsFunc(r.swaps, func(s swap) bool { return string(s.secret) == form }) {
+				r.swaps = append(r.swaps, swap{[]byte(form), []byte(key.StandIn)})
+			}
 		}
 	}
 	slices.SortStableFunc(r.swaps, func(a, b swap) int { return len(b.secret) - len(a.secret) })
@@ -63,30 +64,81 @@ func newRedactor(keys []Key, shortest int) *redactor {
 // next returns what can be passed on now that piece has come. It holds back
 // only an ending that could be the start of a secret, so a stream of events,
 // which end in a blank line, is never delayed.
+// The result may be part of piece.
 func (r *redactor) next(piece []byte, last bool) []byte {
-	in := append(r.held, piece...)
-	out := make([]byte, 0, len(in))
-	r.held = nil
-scan:
-	for len(in) > 0 {
-		for _, s := range r.swaps {
-			switch {
-			case in[0] != s.secret[0]:
-			case bytes.HasPrefix(in, s.secret):
-				out, in = append(out, s.with...), in[len(s.secret):]
-				continue scan
-			case !last && bytes.HasPrefix(s.secret, in):
-				r.held = in
-				break scan
+	in := piece
+	if len(r.held) > 0 {
+		in = append(r.held, piece...)
+	}
+	var out []byte
+	found := make([]int, len(r.swaps)) // where each secret next occurs
+	for i := range found {
+		found[i] = -1
+	}
+	for from := 0; ; {
+		at, first := len(in), -1
+		if !last {
+			at = r.unfinished(in, from)
+		}
+		for i, s := range r.swaps {
+			if found[i] < from {
+				found[i] = indexFrom(in, s.secret, from)
+			}
+			if found[i] < at {
+				at, first = found[i], i
 			}
 		}
-		out, in = append(out, in[0]), in[1:]
+		if first < 0 {
+			r.held = bytes.Clone(in[at:])
+			if from == 0 {
+				return in[:at]
+			}
+			return append(out, in[from:at]...)
+		}
+		out = append(append(out, in[from:at]...), r.swaps[first].with...)
+		from = at + len(r.swaps[first].secret)
 	}
-	return out
 }
 
-// text redacts a whole text. Do not call it between pieces.
-func (r *redactor) text(s string) string { return string(r.next([]byte(s), true)) }
+// indexFrom returns where text next has part, or the text's length.
+func indexFrom(text, part []byte, from int) int {
+	if i := bytes.Index(text[from:], part); i >= 0 {
+		return from + i
+	}
+	return len(text)
+}
+
+// unfinished returns where the text ends in part of a secret, or its length.
+func (r *redactor) unfinished(text []byte, from int) int {
+	start := len(text)
+	for _, s := range r.swaps {
+		at := max(from, len(text)-len(s.secret)+1)
+		for at < start && !bytes.HasPrefix(s.secret, text[at:]) {
+			at = indexFrom(text, s.secret[:1], at+1)
+		}
+		start = min(start, at)
+	}
+	return start
+}
+
+// text redacts a whole text, apart from the one that is arriving.
+func (r *redactor) text(s string) string {
+	whole := redactor{swaps: r.swaps}
+	return string(whole.next([]byte(s), true))
+}
+
+// copyHeader adds the end-to-end fields of src to dst, redacted.
+func (r *redactor) copyHeader(dst, src http.Header, prefix string) {
+	dropHopHeaders(src)
+	for name, values := range src {
+		if r.inName(name) {
+			continue
+		}
+		for _, value := range values {
+			dst[prefix+name] = append(dst[prefix+name], r.text(value))
+		}
+	}
+}
 
 // inName reports whether a header's name, whose case is lost, holds a secret.
 func (r *redactor) inName(name string) bool {

@@ -20,6 +20,8 @@ func (p *Proxy) serveHTTP(client *bufConn, overLimit bool) bool {
 		f = p.answer(client, t)
 	case overLimit:
 		f = p.refuseOverLimit(t)
+	case p.secretHostFor(t) != nil:
+		p.secretHostFor(t).serveProxyRequest(client, req)
 	default:
 		again, f = p.forward(client, req, t)
 	}
@@ -65,6 +67,9 @@ func readRequest(client *bufConn) (*http.Request, target, *failure) {
 func (p *Proxy) openTunnel(client *bufConn, t target, overLimit bool, success []byte) *failure {
 	if overLimit {
 		return p.refuseOverLimit(t)
+	}
+	if h := p.secretHostFor(t); h != nil {
+		return h.openTunnel(client, success)
 	}
 	l, why, f := p.open(t, false)
 	p.report(t, why, f)

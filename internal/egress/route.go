@@ -1,16 +1,13 @@
 package egress
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/url"
 	"path"
 	"slices"
 	"strings"
-	"sync"
 
 	"golang.org/x/net/http/httpguts"
 )
@@ -35,7 +32,6 @@ type route struct {
 	keys      []Key
 	endpoints []string
 	header    http.Header
-	transport func() *http.Transport
 }
 
 // Route returns the handler of a route, to be served at the root of a URL.
@@ -49,9 +45,8 @@ func (p *Proxy) Route(r Route) (http.Handler, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the model's base URL is not valid: %w", err)
 	}
-	t.route, t.plain = true, base.Scheme == "http"
+	t.chosen, t.plain = true, base.Scheme == "http"
 	h := &route{proxy: p, base: base, target: t, keys: slices.Clone(r.Keys), endpoints: slices.Clone(r.Endpoints), header: make(http.Header)}
-	h.transport = sync.OnceValue(h.newTransport)
 
 	if len(r.Keys) == 0 || len(r.Endpoints) == 0 {
 		return nil, errors.New("a route needs a key and an endpoint")
@@ -77,26 +72,7 @@ func (p *Proxy) Route(r Route) (http.Handler, error) {
 	return h, nil
 }
 
-func (h *route) newTransport() *http.Transport {
-	p := h.proxy
-	t := newTransport(func(context.Context, string, string) (conn net.Conn, err error) {
-		// The transport dials in a goroutine of its own.
-		err = p.clients.catch(func() error {
-			l, _, f := p.open(h.target, false)
-			if f != nil {
-				return f
-			}
-			conn = l
-			return nil
-		})
-		return conn, err
-	})
-	if via, err := p.upstreams().proxyFor(h.target); err == nil && via != nil && via.forwards(h.target) {
-		// connect dials the upstream proxy; this gives requests the form it needs.
-		t.Proxy = http.ProxyURL(&url.URL{Scheme: "http", Host: via.server.String(), User: via.user})
-	}
-	return t
-}
+func (h *route) transport() *http.Transport { return h.proxy.transportTo(h.target, true) }
 
 func (h *route) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.proxy.clients.guard(http.HandlerFunc(h.serve), w, r)

@@ -222,7 +222,7 @@ func TestARouteGivesItsKeyOnlyToATrustedCertificate(t *testing.T) {
 	contains(t, callRoute(t, f.serveRoute("https://example.com"), "POST /v1/messages", "X-Api-Key", standIn).body, "certificate")
 
 	h := must(f.Route(testRoute("https://example.com"))).(*route)
-	h.transport().TLSClientConfig = server.Client().Transport.(*http.Transport).TLSClientConfig
+	h.transport().TLSClientConfig.RootCAs = server.Client().Transport.(*http.Transport).TLSClientConfig.RootCAs
 	equal(t, callRoute(t, httpServer(t, h.ServeHTTP), "POST /v1/messages", "X-Api-Key", standIn).body, "HTTP/2.0")
 }
 

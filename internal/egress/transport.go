@@ -2,6 +2,7 @@ package egress
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"net"
 	"net/http"
@@ -22,6 +23,55 @@ func (p *Proxy) Transport() http.RoundTripper {
 		return proxyError(resp.Header)
 	}
 	return policyTransport{t}
+}
+
+type transportKey struct {
+	target
+	http2 bool
+}
+
+// transportTo returns the pool of connections to t, for requests that usher makes itself.
+func (p *Proxy) transportTo(t target, http2 bool) *http.Transport {
+	p.transportsMu.Lock()
+	defer p.transportsMu.Unlock()
+	key := transportKey{t, http2}
+	if tr := p.transports[key]; tr != nil {
+		return tr
+	}
+	tr := newTransport(func(context.Context, string, string) (conn net.Conn, err error) {
+		// The transport dials in a goroutine of its own.
+		err = p.clients.catch(func() error {
+			c, _, f := p.open(t, false)
+			if f != nil {
+				return f
+			}
+			conn = c
+			return nil
+		})
+		return conn, err
+	})
+	tr.ForceAttemptHTTP2, tr.DisableCompression = http2, true
+	if !t.plain {
+		tr.TLSClientConfig = &tls.Config{RootCAs: p.roots()}
+	}
+	if via, err := p.upstreams().proxyFor(t); err == nil && via != nil && via.forwards(t) {
+		// open dials the upstream proxy; this gives requests the form it needs.
+		tr.Proxy = http.ProxyURL(&url.URL{Scheme: "http", Host: via.server.String(), User: via.user})
+	}
+	p.transports[key] = tr
+	return tr
+}
+
+// An outsideTransport reaches any host that is not denied.
+type outsideTransport struct{ proxy *Proxy }
+
+func (o outsideTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	t, err := urlTarget(req.URL)
+	if err != nil {
+		return nil, err
+	}
+	t.chosen, t.plain = true, req.URL.Scheme == "http"
+	return o.proxy.transportTo(t, true).RoundTrip(req)
 }
 
 func newTransport(dial func(context.Context, string, string) (net.Conn, error)) *http.Transport {

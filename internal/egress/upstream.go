@@ -35,8 +35,7 @@ type upstreamProxy struct {
 	scheme   string
 	server   target
 	user     *url.Userinfo
-	roots    *x509.CertPool // nil means the system's
-	err      error          // why the variable cannot be used
+	err      error // why the variable cannot be used
 }
 
 func readUpstreams(env dirs.Environ) *upstreams {
@@ -132,7 +131,7 @@ func (p *Proxy) dialUpstream(ctx context.Context, h *upstreamProxy, t target) (n
 		return nil, err
 	}
 	keep := context.AfterFunc(ctx, func() { raw.Close() })
-	conn, err := h.handshake(raw, t)
+	conn, err := h.handshake(raw, t, p.roots)
 	if !keep() {
 		err = ctx.Err()
 	}
@@ -143,7 +142,7 @@ func (p *Proxy) dialUpstream(ctx context.Context, h *upstreamProxy, t target) (n
 	return conn, nil
 }
 
-func (h *upstreamProxy) handshake(conn net.Conn, t target) (net.Conn, error) {
+func (h *upstreamProxy) handshake(conn net.Conn, t target, roots func() *x509.CertPool) (net.Conn, error) {
 	if h.isSOCKS() {
 		var auth *netproxy.Auth
 		if h.user != nil {
@@ -157,7 +156,7 @@ func (h *upstreamProxy) handshake(conn net.Conn, t target) (net.Conn, error) {
 		return socks.Dial("tcp", t.String())
 	}
 	if h.scheme == "https" {
-		secure := tls.Client(conn, &tls.Config{ServerName: h.server.host, RootCAs: h.roots})
+		secure := tls.Client(conn, &tls.Config{ServerName: h.server.host, RootCAs: roots()})
 		if err := secure.Handshake(); err != nil {
 			return nil, err
 		}

@@ -121,7 +121,7 @@ func TestACompanyProxyMaySpeakTLS(t *testing.T) {
 			roots.AddCert(server.Certificate())
 			want = "http://a.example/x"
 		}
-		f.upstreams().http.roots = roots
+		f.roots = func() *x509.CertPool { return roots }
 		contains(t, f.get("http://a.example/x").body, want)
 	}
 }

@@ -14,21 +14,24 @@ type hostRule struct {
 }
 
 func (p *Policy) settleHosts() {
-	var allows, denies []hostRule
+	var allows, secrets, denies []hostRule
 	for i, r := range p.rules {
-		if !r.Active() || r.Kind != Host && r.Kind != DenyHost {
+		if !r.Active() || r.Kind != Host && r.Kind != DenyHost && r.Kind != Secret {
 			continue
 		}
 		pattern, _ := parseHost(r.Target) // normalise has checked it
-		if r.Kind == Host {
+		switch r.Kind {
+		case Host:
 			allows = append(allows, hostRule{pattern, i})
-		} else {
+		case Secret:
+			secrets = append(secrets, hostRule{pattern, i})
+		default:
 			denies = append(denies, hostRule{pattern, i})
 		}
 	}
 	p.hosts = denies // first, since they always win
 next:
-	for _, allow := range allows {
+	for _, allow := range append(allows, secrets...) { // a secret decides only where nothing allows more
 		for _, deny := range denies {
 			if deny.Match(allow.Host, allow.Port) {
 				p.overrule(allow.index, fmt.Sprintf("%s is denied (%s)", deny.HostPattern, p.rules[deny.index].Source))
@@ -54,6 +57,10 @@ func (p *Policy) CanConnect(host string, port int) Decision {
 		if rule.Kind == DenyHost {
 			return Decision{Rule: &rule, Reason: rule.Target + " is denied (" + rule.Source + ")", Hint: "to allow it, remove the rule at " + rule.Source}
 		}
+		if rule.Kind == Secret {
+			reason := rule.Target + " is open only for the secret " + rule.Secret + " (" + rule.Source + ")"
+			return Decision{Allowed: true, Rule: &rule, Reason: reason, Hint: "to allow other requests too, run: usher allow-host " + Quote(rule.Target)}
+		}
 		return Decision{Allowed: true, Rule: &rule, Reason: rule.Target + " is allowed (" + rule.Source + ")", Hint: "to deny it, list it under sandbox.network.deniedDomains"}
 	}
 	return Decision{Reason: "no rule allows it", Hint: p.AllowHostHint(name, port)}
@@ -73,6 +80,9 @@ func (p *Policy) AddressRule(addr netip.AddrPort) *Rule {
 	text := addr.Addr().Unmap().String()
 	local := text == "127.0.0.1" || text == "::1"
 	for _, h := range p.hosts {
+		if p.rules[h.index].Kind == Secret {
+			continue // it opens the address to no other name
+		}
 		if (h.Host == text || local && h.Host == "localhost") && (h.Port == 0 || h.Port == int(addr.Port())) {
 			rule := p.rules[h.index]
 			return &rule

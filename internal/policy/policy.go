@@ -88,7 +88,7 @@ func (f Frame) normalise(r Rule) (Rule, error) {
 		if r.Kind == Write && f.ReadOnly {
 			r.Kind, r.Detail = Read, "the sandbox is read-only"
 		}
-	case Host, DenyHost:
+	case Host, DenyHost, Secret:
 		var h HostPattern
 		if h, err = ParseHost(r.Target); err == nil {
 			r.Target = h.String()
@@ -117,6 +117,9 @@ func (r Rule) identity() string {
 	id := string(r.Kind) + "\x00" + r.Target + "\x00" + r.Via + "\x00" + string(flags)
 	if r.Value != nil {
 		id += "\x00" + *r.Value
+	}
+	if r.Kind == Secret {
+		id += "\x00" + r.Secret + "\x00" + r.Detail
 	}
 	for _, except := range r.Except {
 		id += "\x00" + except

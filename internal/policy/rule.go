@@ -20,6 +20,7 @@ const (
 	DenyEnv    Kind = "deny-env"   // a variable that is never passed
 	Port       Kind = "port"       // see PortRule
 	Credential Kind = "credential" // a model key or login; Detail says where it is kept
+	Secret     Kind = "secret"     // a host and port that is open for the requests of a secret
 	Limit      Kind = "limit"      // see LimitRule
 	// MCP is a server that usher runs for an agent. It appears only in reports.
 	MCP Kind = "mcp"
@@ -40,7 +41,7 @@ func (k Kind) IsPath() bool {
 // IsGrant reports whether the kind widens what a sandbox can do.
 func (k Kind) IsGrant() bool {
 	switch k {
-	case Write, Read, Socket, Device, Host, Env, Port:
+	case Write, Read, Socket, Device, Host, Env, Port, Secret:
 		return true
 	default:
 		return false
@@ -75,6 +76,9 @@ type Rule struct {
 	Status Status `json:"status"` // Resolve fills in an empty one
 	Reason string `json:"reason,omitempty"`
 	Detail string `json:"detail,omitempty"` // anything else that the user should know
+
+	// Secret names the secret of a rule of that kind. Detail lists its requests.
+	Secret string `json:"secret,omitempty"`
 
 	// Via is the path as it was written, when links lead from it to Target.
 	Via string `json:"via,omitempty"`

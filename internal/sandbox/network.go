@@ -22,7 +22,7 @@ import (
 
 // openNetwork starts the proxy and the relays for single ports.
 func (s *Sandbox) openNetwork() (err error) {
-	s.proxy, err = egress.NewProxy(egress.Config{Policy: s.Policy, Report: s.reportConnection, Panic: s.ReportPanic, Env: s.at.Env})
+	s.proxy, err = egress.NewProxy(s.withSecrets(egress.Config{Policy: s.Policy, Report: s.reportConnection, Panic: s.ReportPanic, Env: s.at.Env}))
 	if err != nil {
 		return err
 	}
@@ -30,7 +30,11 @@ func (s *Sandbox) openNetwork() (err error) {
 	if !s.Confined() {
 		return nil
 	}
-	for _, port := range s.Policy().Ports(policy.Forward) {
+	taken, err := s.openSecrets()
+	if err != nil {
+		return err
+	}
+	for _, port := range slices.DeleteFunc(s.Policy().Ports(policy.Forward), func(port int) bool { return taken[port] }) {
 		l, err := s.jail.Listen(port)
 		if err != nil {
 			return fmt.Errorf("forward port %d: %w", port, err)
@@ -70,6 +74,9 @@ func (s *Sandbox) reportConnection(e egress.Event) {
 	target := policy.HostPattern{Host: e.Host, Port: e.Port}.String()
 	if event.Message = "refused a connection to " + target + ": " + e.Reason; e.Allowed {
 		event.Kind, event.Message, event.Hint = Allowed, "connected to "+target+": "+e.Reason, ""
+	}
+	if e.Allowed && e.Secret != "" {
+		event.Secret, event.Message = e.Secret, "sent the secret "+e.Secret+" to "+target+": "+e.Reason
 	}
 	s.events.Emit(event)
 }

@@ -35,7 +35,8 @@ type Event struct {
 	Host    string    `json:"host,omitempty"`
 	Port    int       `json:"port,omitempty"`
 	Path    string    `json:"path,omitempty"`
-	Stack   string    `json:"stack,omitempty"` // of a panic
+	Secret  string    `json:"secret,omitempty"` // its name
+	Stack   string    `json:"stack,omitempty"`  // of a panic
 }
 
 // Text returns the message with its hint.

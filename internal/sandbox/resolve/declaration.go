@@ -14,6 +14,7 @@ import (
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/policy/git"
 	"github.com/usher/usher/internal/policy/paths"
+	"github.com/usher/usher/internal/policy/secret"
 	"github.com/usher/usher/internal/policy/settings"
 	"github.com/usher/usher/internal/policy/toolchain"
 )
@@ -25,6 +26,7 @@ type Declaration struct {
 	files    []string // the settings files behind them
 	Plugins  []string
 	Agent    *agent.Profile // nil if none is recognised
+	Secrets  []secret.Secret
 	Backend  string
 	readOnly bool
 	// UnconfinedBy says what turned confinement off, if anything did.

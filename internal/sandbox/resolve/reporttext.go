@@ -22,6 +22,7 @@ var sections = []struct {
 	{"Protected from writes", "", []policy.Kind{policy.Protect}},
 	{"Hidden, like everything not listed above", "", []policy.Kind{policy.Hide}},
 	{"Allowed hosts", "none; allow one with: usher allow-host HOST", []policy.Kind{policy.Host}},
+	{"Secrets, swapped in on the way to these hosts", "", []policy.Kind{policy.Secret}},
 	{"Denied hosts", "", []policy.Kind{policy.DenyHost}},
 	{"Ports, sockets and devices", "", []policy.Kind{policy.Port, policy.Socket, policy.Device}},
 	{"Variables", "", []policy.Kind{policy.Env}},
@@ -95,6 +96,9 @@ func (r Report) writeSection(w io.Writer, title, empty string, rules []policy.Ru
 				lists[rule.Source] = append(lists[rule.Source], target)
 			}
 			continue
+		}
+		if rule.Secret != "" {
+			target = r.show(rule.Secret) + " at " + target
 		}
 		if rule.Status != policy.Enforced {
 			target = string(rule.Kind) + " " + target
