@@ -16,6 +16,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -28,6 +29,13 @@ import (
 const (
 	// HubHeader is set on every reply of usher's hub.
 	HubHeader = "X-Usher-Hub"
+	// ProtocolHeader is set on every reply of a hub that is past level 1.
+	ProtocolHeader = "X-Usher-Protocol"
+	// ProtocolLevel counts usher's extensions.
+	//
+	//	1: held lists, partial heartbeats, phases and refusals
+	//	2: turns, with their stop and undo; reports from seats that no daemon runs
+	ProtocolLevel = 2
 	// RuntimePrefix starts the routes that take an agent's token.
 	RuntimePrefix = "/api/agents/runtime"
 
@@ -76,7 +84,7 @@ func sameOrigin(req *http.Request, via []*http.Request) error {
 type Client struct {
 	base  string
 	token string
-	hub   *atomic.Bool
+	level *atomic.Int32 // of the server's extensions; zero if it is no hub
 }
 
 // New returns a client for the instance at baseURL. The token may be empty.
@@ -85,19 +93,30 @@ func New(baseURL, token string) (*Client, error) {
 	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "" || u.User != nil || strings.ContainsAny(baseURL, "?#") {
 		return nil, errors.New("the instance's address must be an http or https URL with no login, query or fragment, such as https://hub.example.com")
 	}
-	return &Client{base: strings.TrimRight(u.String(), "/"), token: token, hub: new(atomic.Bool)}, nil
+	return &Client{base: strings.TrimRight(u.String(), "/"), token: token, level: new(atomic.Int32)}, nil
 }
 
 // WithToken returns a client for the same instance that sends another token.
 func (c *Client) WithToken(token string) *Client {
-	return &Client{base: c.base, token: token, hub: c.hub}
+	return &Client{base: c.base, token: token, level: c.level}
 }
 
 // URL returns the instance's address, without a final slash.
 func (c *Client) URL() string { return c.base }
 
 // IsHub reports whether the last successful reply came from usher's hub.
-func (c *Client) IsHub() bool { return c.hub.Load() }
+func (c *Client) IsHub() bool { return c.level.Load() >= 1 }
+
+// HasTurns reports whether it came from a hub that takes reports on turns.
+func (c *Client) HasTurns() bool { return c.level.Load() >= 2 }
+
+func levelOf(header http.Header) int32 {
+	if header.Get(HubHeader) == "" {
+		return 0
+	}
+	level, _ := strconv.ParseInt(header.Get(ProtocolHeader), 10, 32) // the first hubs send none
+	return max(1, int32(level))
+}
 
 // Path fills each %s of a route with one escaped segment.
 func Path(route string, segments ...string) string {
@@ -138,6 +157,7 @@ type request struct {
 	contentType  string
 	body         []byte
 	timeout      time.Duration
+	sink         io.Writer // takes a reply that is a file
 }
 
 func (c *Client) send(ctx context.Context, r request, out any) error {
@@ -177,7 +197,10 @@ func (c *Client) exchange(ctx context.Context, r request, route string, out any)
 		body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorReply)) // the status is the news
 		return newError(resp, c.redact(body))
 	}
-	c.hub.Store(resp.Header.Get(HubHeader) != "")
+	c.level.Store(levelOf(resp.Header))
+	if r.sink != nil {
+		return c.copyFile(r.sink, resp)
+	}
 	return c.decode(resp, out)
 }
 

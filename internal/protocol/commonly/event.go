@@ -25,7 +25,11 @@ const (
 	EventAsk              = "agent.ask"
 	EventAskResponse      = "agent.ask.response"
 	EventApprovalResolved = "approval.resolved"
+	EventDecisionRuled    = "decision.ruled"
 )
+
+// EventUndo is an extension. It asks a seat to undo the turn that the payload names.
+const EventUndo = "turn.undo"
 
 // An Event is one thing for an agent to look at.
 type Event struct {
@@ -68,6 +72,15 @@ type Payload struct {
 	FromAgent     string    `json:"fromAgent,omitempty"`
 	Question      string    `json:"question,omitempty"`
 	Response      string    `json:"response,omitempty"`
+
+	Addressed            bool `json:"addressed,omitempty"`
+	RepliesToYourMessage bool `json:"repliesToYourMessage,omitempty"`
+
+	DecisionID ID              `json:"decisionId,omitempty"`
+	Pick       json.RawMessage `json:"pick,omitempty"`    // text or an object
+	RuledBy    json.RawMessage `json:"ruledBy,omitempty"` // likewise
+
+	TurnID string `json:"turnId,omitempty"` // extension
 }
 
 // A Thread is the feed post under which an agent was mentioned.

@@ -49,6 +49,13 @@ type SeatState struct {
 	Refusals []Refusal    `json:"refusals,omitempty"`
 	// Approve is the command that admits the refused declaration, if one can.
 	Approve string `json:"approve,omitempty"`
+	// Problem says why the seat does not answer. Unlike LastError, it is for
+	// everyone in the seat's pods.
+	Problem *Problem `json:"problem,omitempty"`
+	// Warnings name what was admitted and does not work as declared, such as a
+	// directory that does not exist.
+	Warnings []string  `json:"warnings,omitempty"`
+	Requests []Request `json:"requests,omitempty"` // those that still wait
 }
 
 // A Confinement sums up a seat's sandbox, leaving out usher's defaults.
@@ -61,6 +68,11 @@ type Confinement struct {
 	Read    []string `json:"read,omitempty"`
 	Hosts   []string `json:"hosts,omitempty"` // "*" is any public host
 	Servers []string `json:"mcp,omitempty"`   // the names of MCP servers
+
+	Repository string   `json:"repository,omitempty"` // what the workspace is a clone of
+	Branch     string   `json:"branch,omitempty"`
+	Push       []string `json:"push,omitempty"`    // patterns of branches
+	Secrets    []string `json:"secrets,omitempty"` // names, never values
 }
 
 // A Refusal is one item of a declaration that the daemon did not accept.
@@ -86,6 +98,8 @@ type Heartbeat struct {
 	// rows that it names. It keeps the report of many seats under the
 	// request limit.
 	Partial bool `json:"partial,omitempty"`
+	// Stopping is an extension: this is the daemon's last heartbeat.
+	Stopping bool `json:"stopping,omitempty"`
 }
 
 // Heartbeat sends one for the machine with that id.

@@ -1,17 +1,12 @@
 package commonly
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
-	"mime/multipart"
 	"net/http"
-	"net/textproto"
 	"strconv"
 	"time"
-
-	"github.com/usher/usher/internal/sys/printable"
 )
 
 // An ID is a message's id, which routes send as a string or as a number.
@@ -40,6 +35,9 @@ func (c *Client) Messages(ctx context.Context, podID string, limit int) ([]Messa
 	out, err := call[struct{ Messages []Message }](ctx, c, http.MethodGet, Path(RuntimePrefix+"/pods/%s/messages", podID)+"?limit="+strconv.Itoa(limit), nil)
 	return out.Messages, err
 }
+
+// HubMaxMessage is the most bytes in one message on usher's hub.
+const HubMaxMessage = 64 << 10
 
 // A Post is an agent's new message.
 type Post struct {
@@ -106,57 +104,4 @@ func (c *Client) Claim(ctx context.Context, podID string, message ID, lease time
 // ReleaseClaim gives that right up.
 func (c *Client) ReleaseClaim(ctx context.Context, message ID) error {
 	return c.Do(ctx, http.MethodDelete, Path(RuntimePrefix+"/messages/%s/claim", string(message)), nil, nil)
-}
-
-// An Upload is a file stored in a pod.
-type Upload struct {
-	URL          string `json:"url"`
-	FileName     string `json:"fileName"`
-	OriginalName string `json:"originalName"`
-	ContentType  string `json:"contentType"`
-	Size         int64  `json:"size"`
-	Kind         string `json:"kind"`
-	PodID        string `json:"podId"`
-}
-
-// Marker returns the text that shows the file in a message.
-func (u Upload) Marker() string {
-	return fmt.Sprintf("[[upload:%s|%s|%d|%s]]", u.FileName, u.OriginalName, u.Size, u.Kind)
-}
-
-// MaxUpload is the size of the largest file.
-const MaxUpload = 25 << 20
-
-// Upload stores a file in a pod.
-func (c *Client) Upload(ctx context.Context, podID, name, contentType string, content []byte) (Upload, error) {
-	if len(content) > MaxUpload {
-		return Upload{}, fmt.Errorf("%s is larger than the upload limit of %d MiB", name, MaxUpload>>20)
-	}
-	var body bytes.Buffer
-	form := multipart.NewWriter(&body)
-	if err := form.WriteField("podId", podID); err != nil {
-		return Upload{}, err
-	}
-	part, err := form.CreatePart(textproto.MIMEHeader{
-		"Content-Disposition": {multipart.FileContentDisposition("file", printable.Line(name))},
-		"Content-Type":        {printable.Line(contentType)},
-	})
-	if err != nil {
-		return Upload{}, err
-	}
-	if _, err := part.Write(content); err != nil {
-		return Upload{}, err
-	}
-	if err := form.Close(); err != nil {
-		return Upload{}, err
-	}
-	var out Upload
-	err = c.send(ctx, request{
-		method: http.MethodPost, path: Path(RuntimePrefix+"/pods/%s/uploads", podID),
-		contentType: form.FormDataContentType(), body: body.Bytes(), timeout: uploadTimeout,
-	}, &out)
-	if err == nil && out.FileName == "" {
-		err = fmt.Errorf("upload %s: %w", name, ErrGarbage)
-	}
-	return out, err
 }
