@@ -30,7 +30,7 @@ servers that the editor passes, not those that you configured for the agent.`,
 		},
 	}
 	cmd.Flags().SetInterspersed(false)
-	return asHost(cmd, func(ctx context.Context, sb *sandbox.Sandbox, in *os.File, argv []string) error {
+	return asFrontEnd(cmd, func(ctx context.Context, sb *sandbox.Sandbox, in *os.File, argv []string) error {
 		return acp.Serve(ctx, sb, argv, in, os.Stdout, os.Stderr)
 	})
 }

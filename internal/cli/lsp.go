@@ -36,7 +36,7 @@ on and commands fail with the reason.`,
 		}
 		ctx, stop := untilStopped(cmd.Context())
 		defer stop()
-		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // as in asHost
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // as in asFrontEnd
 		return lsp.Serve(ctx, lsp.Config{
 			Settings: settings.Request{Dirs: d, Env: os.Environ(), Workspace: flags.Workspace, Named: flags.Settings},
 			Open: func(workspace string) (*sandbox.Sandbox, func(), error) {

@@ -13,7 +13,7 @@ import (
 func init() { register("mcp", mcpCommand) }
 
 func mcpCommand() *cobra.Command {
-	return asHost(&cobra.Command{
+	return asFrontEnd(&cobra.Command{
 		Use:     "mcp",
 		GroupID: groupFrontEnds,
 		Short:   "Offer a model confined shell and file tools, as an MCP server",

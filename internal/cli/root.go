@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 
 	"github.com/spf13/cobra"
 )
@@ -76,8 +77,7 @@ func Main(args []string) int {
 	if err == nil {
 		return 0
 	}
-	var exit exitStatus
-	if errors.As(err, &exit) {
+	if exit, ok := errors.AsType[exitStatus](err); ok {
 		return int(exit)
 	}
 	printError(os.Stderr, err)
@@ -114,3 +114,23 @@ func markStart(cmd *cobra.Command, started *bool) {
 		markStart(sub, started)
 	}
 }
+
+const (
+	statusFailed  = 1
+	statusUsage   = 2
+	statusRefused = 125
+)
+
+// passesStatus annotates a command that exits with another program's status,
+// and so reports all failures of its own as statusRefused.
+const passesStatus = "passes-status"
+
+// An exitStatus ends usher with that status and no further message.
+type exitStatus int
+
+func (s exitStatus) Error() string { return "exit status " + strconv.Itoa(int(s)) }
+
+// A usageError is a mistake in the command line.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }

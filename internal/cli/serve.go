@@ -13,7 +13,7 @@ import (
 func init() { register("serve", serveCommand) }
 
 func serveCommand() *cobra.Command {
-	return asHost(&cobra.Command{
+	return asFrontEnd(&cobra.Command{
 		Use:     "serve",
 		GroupID: groupFrontEnds,
 		Short:   "Serve a desktop or editor client: JSON-RPC on standard input and output",

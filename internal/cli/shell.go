@@ -13,7 +13,7 @@ import (
 func init() { register("shell", shellCommand) }
 
 func shellCommand() *cobra.Command {
-	return asHost(&cobra.Command{
+	return asFrontEnd(&cobra.Command{
 		Use:     "shell",
 		GroupID: groupRun,
 		Short:   "Work in a confined shell, with /add-dir at the prompt",

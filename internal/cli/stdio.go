@@ -17,9 +17,9 @@ import (
 // lastWords is how long a front end that was told to stop may take to say so.
 const lastWords = 5 * time.Second
 
-// asHost gives a command the policy flags, and makes it serve standard input
+// asFrontEnd gives a command the policy flags, and makes it serve standard input
 // and output from a sandbox. Its arguments, if any, are the confined program.
-func asHost(cmd *cobra.Command, serve func(context.Context, *sandbox.Sandbox, *os.File, []string) error) *cobra.Command {
+func asFrontEnd(cmd *cobra.Command, serve func(context.Context, *sandbox.Sandbox, *os.File, []string) error) *cobra.Command {
 	flags := addPolicyFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, argv []string) error {
 		ctx, stop := untilStopped(cmd.Context())

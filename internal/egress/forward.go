@@ -19,7 +19,9 @@ const maxInterim = 16
 // errStale means that the server closed the connection, as it may do to an idle one.
 var errStale = errors.New("it closed the connection without an answer")
 
-// An exchange is one plain HTTP request and its reply.
+// An exchange is one plain HTTP request and its reply. httputil.ReverseProxy
+// would copy each body through this process, which makes a large download about
+// half as slow again; here the kernel splices it from socket to socket.
 type exchange struct {
 	client, server *bufConn
 	serverConn     *serverConn

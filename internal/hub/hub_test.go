@@ -8,6 +8,7 @@ import (
 
 	"github.com/usher/usher/internal/hub"
 	"github.com/usher/usher/internal/hub/core"
+	"github.com/usher/usher/internal/sys/tail"
 	"github.com/usher/usher/internal/test/kit"
 	"github.com/usher/usher/internal/test/kit/hubtest"
 )
@@ -20,12 +21,12 @@ func TestMain(m *testing.M) { hubtest.Main(m) }
 type served struct {
 	hubtest.Client
 	server *hub.Server
-	log    *hubtest.Output
+	log    *tail.Buffer
 }
 
 func serve(t testing.TB, db string, config core.Config) served {
 	t.Helper()
-	log := new(hubtest.Output)
+	log := &tail.Buffer{Limit: 64 << 20}
 	handler := slog.NewJSONHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug})
 	server, err := hub.Open(t.Context(), hub.Config{Config: config, Listen: "127.0.0.1:0", DB: db, Log: slog.New(handler)})
 	must(t, err)

@@ -8,11 +8,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/usher/usher/internal/sys/tail"
 	"github.com/usher/usher/internal/test/kit/hubtest"
 )
 
 func TestAPanicCostsOneRequestAndIsLogged(t *testing.T) {
-	log := new(hubtest.Output)
+	log := &tail.Buffer{Limit: 64 << 20}
 	s := &Server{log: slog.New(slog.NewJSONHandler(log, nil))}
 	server := httptest.NewServer(s.observe(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/late" {

@@ -129,7 +129,7 @@ func (b *backend) fail(what string, cause error) error {
 	if errors.Is(cause, errClosed) {
 		cause = errors.New("it had not answered when the agent ended")
 	}
-	f := Failure{Server: b.entry.Name, Cause: what + ": " + b.entry.diagnostic(cause.Error()), Stderr: b.entry.diagnostic(b.stderr.Lines())}
+	f := Failure{Server: b.entry.Name, Cause: what + ": " + b.entry.diagnostic(cause.Error()), Stderr: b.entry.diagnostic(b.stderr.String())}
 	if !b.entry.Remote() {
 		f.Hint = b.g.scope().grantHint(b.entry)
 	}

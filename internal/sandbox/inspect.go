@@ -1,8 +1,10 @@
 package sandbox
 
 import (
+	"github.com/usher/usher/internal/egress"
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/policy/paths"
+	"github.com/usher/usher/internal/sandbox/resolve"
 )
 
 // Report returns the policy in force.
@@ -52,4 +54,56 @@ func (s *Sandbox) qualify(verdict policy.Decision) policy.Decision {
 func (s *Sandbox) WhyNet(host string) (policy.Decision, error) {
 	verdict, err := s.resolved.Load().WhyNet(host)
 	return s.qualify(verdict), err
+}
+
+// AskMethod is the HTTP method that gets the proxy's decision, and no more.
+const AskMethod = egress.AskMethod
+
+// A Preview is the policy that Open would enforce, for many questions at once.
+type Preview struct {
+	*policy.Policy
+	Report Report
+	// Self is where commands will find usher's own program.
+	Self string
+
+	resolved *resolve.Resolution
+}
+
+// NewPreview resolves the policy. It fails where Open would.
+func NewPreview(opts Options) (*Preview, error) {
+	r, err := resolve.Preview(opts)
+	if err != nil {
+		return nil, err
+	}
+	// The backend that a launch would use is found by trying.
+	b, j, err := confine(&prespawned{}, r, probePlan())
+	if err != nil {
+		return nil, err
+	}
+	return &Preview{Policy: r.Policy, Report: r.Report(b.Name()), Self: resolve.SelfInside(), resolved: r}, j.Close()
+}
+
+// WhyNet decides one connection.
+func (p *Preview) WhyNet(host string) (policy.Decision, error) { return p.resolved.WhyNet(host) }
+
+// Explain reports the policy that Open would enforce. It fails where Open would.
+func Explain(opts Options) (Report, error) {
+	p, err := NewPreview(opts)
+	if err != nil {
+		return Report{}, err
+	}
+	return p.Report, nil
+}
+
+// Why decides one access under the policy that Open would enforce.
+func Why(opts Options, q Question) (answer Answer, err error) {
+	r, err := resolve.Preview(opts)
+	switch {
+	case err != nil:
+	case q.Access == "net":
+		answer.Decision, err = r.WhyNet(q.Target)
+	default:
+		answer.Decision = r.WhyPath(q.Access == "write", q.Target)
+	}
+	return answer, err
 }

@@ -128,7 +128,7 @@ func TestDetachLeavesNothingForALaterSeatButTheWorkspace(t *testing.T) {
 	granted := func() bool {
 		options, err := m.site().Sandbox(t.Context(), "alpha")
 		must(t, err)
-		verdict, err := sandbox.WhyPath(options, true, m.Outside)
+		verdict, err := sandbox.Why(options, sandbox.Question{Access: "write", Target: m.Outside})
 		must(t, err)
 		return verdict.Allowed
 	}

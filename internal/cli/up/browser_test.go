@@ -13,15 +13,15 @@ import (
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
+	"github.com/usher/usher/internal/sys/tail"
 	"github.com/usher/usher/internal/test/kit"
-	"github.com/usher/usher/internal/test/kit/hubtest"
 )
 
 // A browser is one tab of headless Chromium.
 type browser struct {
 	t       *testing.T
 	ctx     context.Context
-	console hubtest.Output // script errors, and what the content policy blocked
+	console tail.Buffer // script errors, and what the content policy blocked
 }
 
 func newBrowser(t *testing.T) *browser {
@@ -42,7 +42,7 @@ func newBrowser(t *testing.T) *browser {
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewContext(ctx)
 	t.Cleanup(cancel)
-	b := &browser{t: t, ctx: ctx}
+	b := &browser{t: t, ctx: ctx, console: tail.Buffer{Limit: 1 << 20}}
 	b.do(chromedp.EmulateViewport(1200, 760))
 	messages := chromedp.Console(ctx)
 	go func() {

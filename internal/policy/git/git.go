@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/policy/survey"
@@ -198,4 +199,13 @@ func firstLine(path string) string {
 		return ""
 	}
 	return strings.TrimSuffix(line, "\r")
+}
+
+// sameOwner reports whether path belongs to this user or to the owner of peer.
+func sameOwner(path, peer string) bool {
+	var a, b syscall.Stat_t
+	if syscall.Lstat(path, &a) != nil || syscall.Stat(peer, &b) != nil {
+		return false
+	}
+	return a.Uid == b.Uid || int(a.Uid) == os.Geteuid()
 }

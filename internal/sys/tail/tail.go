@@ -41,9 +41,9 @@ func (b *Buffer) Text(forget bool) (text string, dropped int) {
 	return strings.ToValidUTF8(string(data), "\uFFFD"), total - len(data)
 }
 
-// Lines returns what is kept, without a line whose start was dropped. Half a
+// String returns what is kept, without a line whose start was dropped. Half a
 // secret in such a line could not be recognised and redacted.
-func (b *Buffer) Lines() string {
+func (b *Buffer) String() string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	data := b.data

@@ -11,23 +11,23 @@ import (
 	"github.com/usher/usher/internal/policy"
 )
 
-// A lineHost runs the shell commands that it is sent.
-type lineHost struct {
+// A lineClient sends shell commands to a front end that reads lines.
+type lineClient struct {
 	*process
 	lines *bufio.Reader
 	mark  string
 }
 
-func startLines(cmd *exec.Cmd) (*lineHost, error) {
+func startLines(cmd *exec.Cmd) (*lineClient, error) {
 	p, err := start(cmd)
 	if err != nil {
 		return nil, err
 	}
-	return &lineHost{p, bufio.NewReader(p.out), rand.Text()}, nil
+	return &lineClient{p, bufio.NewReader(p.out), rand.Text()}, nil
 }
 
 // send returns the output up to a mark that follows the line.
-func (h *lineHost) send(line string) (string, error) {
+func (h *lineClient) send(line string) (string, error) {
 	_, err := fmt.Fprintf(h.in, "%s\necho %s\n", line, h.mark)
 	var output strings.Builder
 	for err == nil {
@@ -40,7 +40,7 @@ func (h *lineHost) send(line string) (string, error) {
 	return "", h.broken(err)
 }
 
-func (h *lineHost) session() *Session {
+func (h *lineClient) session() *Session {
 	return &Session{Close: h.close, Run: func(script string) (string, error) {
 		return h.send("sh -c " + policy.ShellWord(script) + " </dev/null 2>&1")
 	}}

@@ -1,47 +1,29 @@
 package hubtest
 
 import (
-	"bytes"
 	"os/exec"
 	"regexp"
-	"sync"
 	"syscall"
 	"testing"
 
+	"github.com/usher/usher/internal/sys/tail"
 	"github.com/usher/usher/internal/test/kit"
 )
 
 // A Process is a long-running usher, which ends with the test.
 type Process struct {
 	Cmd            *exec.Cmd
-	Stdout, Stderr Output
+	Stdout, Stderr tail.Buffer
 
 	t    testing.TB
 	done chan struct{}
-}
-
-// Output is what a process has written so far.
-type Output struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (o *Output) Write(p []byte) (int, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.Write(p)
-}
-
-func (o *Output) String() string {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.String()
 }
 
 // Start starts a command. If the test fails, the end of its stderr is logged.
 func Start(t testing.TB, cmd *exec.Cmd) *Process {
 	t.Helper()
 	p := &Process{Cmd: cmd, t: t, done: make(chan struct{})}
+	p.Stdout.Limit, p.Stderr.Limit = 64<<20, 64<<20
 	cmd.Stdout, cmd.Stderr, cmd.Cancel = &p.Stdout, &p.Stderr, nil
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)

@@ -3,17 +3,16 @@
 package seats
 
 import (
-	"bytes"
 	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/usher/usher/internal/protocol/commonly"
 	"github.com/usher/usher/internal/sys/dirs"
+	"github.com/usher/usher/internal/sys/tail"
 	"github.com/usher/usher/internal/test/kit"
 	"github.com/usher/usher/internal/test/kit/instance"
 )
@@ -36,7 +35,7 @@ type Machine struct {
 	Server *instance.Instance
 	Dirs   dirs.Dirs
 	Bin    string
-	Log    *Buffer
+	Log    *tail.Buffer
 }
 
 // New returns a machine that is logged in and registered.
@@ -44,7 +43,7 @@ func New(t testing.TB, user kit.User, era instance.Era) *Machine {
 	t.Helper()
 	w := kit.NewWorld(t, user)
 	state := w.Mkdir(w.Home, "state")
-	m := &Machine{World: w, Server: instance.Start(t, era), Dirs: dirs.Dirs{Home: w.Home, Config: state, State: state}, Bin: w.Mkdir(w.Root, "tools", "bin"), Log: new(Buffer)}
+	m := &Machine{World: w, Server: instance.Start(t, era), Dirs: dirs.Dirs{Home: w.Home, Config: state, State: state}, Bin: w.Mkdir(w.Root, "tools", "bin"), Log: &tail.Buffer{Limit: 64 << 20}}
 	w.Vars = []string{"USHER_HOME=" + state, "PATH=" + m.Bin + ":/usr/bin:/bin", "ANTHROPIC_API_KEY=made-up-model-key"}
 	m.Install("claude", obedient)
 	m.Install("codex", obedient)
@@ -117,21 +116,3 @@ func (m *Machine) Reports(name string, phase commonly.Phase) commonly.SeatState 
 
 // Logger returns a logger that writes to Log.
 func (m *Machine) Logger() *slog.Logger { return slog.New(slog.NewTextHandler(m.Log, nil)) }
-
-// A Buffer can be written and read at once.
-type Buffer struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (b *Buffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
-}
-
-func (b *Buffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.String()
-}
