@@ -78,6 +78,10 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case "messages":
 		stream = streamMessages
 	case "responses":
+		if r.Header.Get("Upgrade") != "" {
+			s.serveSocket(w, r)
+			return
+		}
 		stream = streamResponses
 	}
 	if stream == nil || r.Method != http.MethodPost {
@@ -88,22 +92,26 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		return // the client went away
 	}
-	request, err := parse(r, body)
-	if err != nil {
-		s.t.Errorf("model: %s: %v", r.URL.Path, err)
-		fail(w, http.StatusBadRequest)
-		return
-	}
-	answer := s.next(request)
-	if answer.wait != nil {
-		answer.wait()
-	}
+	answer := s.answer(r, body)
 	if answer.status != 0 {
 		fail(w, answer.status)
 		return
 	}
 	w.Header().Set("Content-Type", "text/event-stream")
 	stream(w, answer)
+}
+
+func (s *Server) answer(r *http.Request, body []byte) reply {
+	request, err := parse(r, body)
+	if err != nil {
+		s.t.Errorf("model: %s: %v", r.URL.Path, err)
+		return reply{status: http.StatusBadRequest}
+	}
+	answer := s.next(request)
+	if answer.wait != nil {
+		answer.wait()
+	}
+	return answer
 }
 
 func (s *Server) next(request Request) reply {
