@@ -1,10 +1,12 @@
 // Package agent knows the coding agents' command-line programs: what each
 // needs in a sandbox, how to start it, and how to read its answer.
 //
-// An Adapter surveys the user's setup outside and yields a Profile, which has
-// no side effects. Opening the Profile gives an Instance: a state directory in
-// the private home, and stand-ins for the model keys. The package starts no
-// process and enforces nothing itself.
+// An Adapter reads the user's setup outside, without side effects, and yields a
+// Profile. Opening the Profile gives an Instance: a state directory in the
+// private home, with a stand-in wherever the agent had a key or a login. The
+// agent chooses among those as it does alone. This package says where each may
+// go (see Profile.bind), and the proxy swaps in the value on the way out. The
+// package starts no process and enforces nothing itself.
 package agent
 
 import (
@@ -29,7 +31,9 @@ type Adapter struct {
 	pkg     string   // the npm package that installs it
 	aliases []string // other programs that embed it
 	efforts []string
-	survey  func(*Profile) (cli, error)
+	// modelRequests replaces the usual patterns of IsModelRequest.
+	modelRequests []string
+	survey        func(*Profile) (cli, error)
 }
 
 // A cli is one agent as the user has set it up.

@@ -32,7 +32,7 @@ func readClaude(o *outcome, e claudeEvent) {
 func (c *claude) headless(in *Instance, t Turn, readable []string) (*Launch, error) {
 	argv := slices.Concat(
 		[]string{"claude", "--print", "--output-format=stream-json", "--verbose", "--strict-mcp-config", "--mcp-config=" + filepath.Join(in.dir, "mcp.json")},
-		option("--model", cmp.Or(t.Model, rawjson.Get[string](c.settings, "model"))), option("--effort", t.Effort), option("--resume", t.Session),
+		option("--model", cmp.Or(t.Model, c.settings.Text("model"))), option("--effort", t.Effort), option("--resume", t.Session),
 	)
 	if len(t.Skills) > 0 {
 		// Its own list of skills is an attachment, and those are turned off.

@@ -3,7 +3,7 @@ package agent
 import (
 	"cmp"
 	"errors"
-	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -25,15 +25,15 @@ const (
 
 // codex is OpenAI's Codex CLI.
 type codex struct {
-	files  map[string]codexConfig // config.toml and the profiles beside it
-	routes []codexRoute
+	profiles map[string]*codexProfile // by the name of the file; config.toml is one
+	auth     *codexAuth
 }
 
-// A codexRoute stands in for one of the user's providers.
-type codexRoute struct {
-	id      string // in the user's configuration
-	keyName string // the variable that holds the stand-in
-	api     *Endpoint
+// A codexProfile is one of the user's configuration files, as it will be inside.
+type codexProfile struct {
+	config    codexConfig
+	openai    *api // for openai_base_url; nil if the file has none
+	providers map[string]boundProvider
 }
 
 func surveyCodex(p *Profile) (cli, error) {
@@ -50,54 +50,86 @@ func surveyCodex(p *Profile) (cli, error) {
 		}
 	}
 	p.intercept("-c", codexOverride)
-	c := &codex{files: make(map[string]codexConfig)}
+	layers, err := readCodexLayers(p)
+	if err != nil {
+		return nil, err
+	}
+	c := &codex{profiles: make(map[string]*codexProfile)}
 	var base codexFile
 	for _, name := range names {
-		file, err := loadCodexFile(p, filepath.Join(dir, name))
+		path := filepath.Join(dir, name)
+		p.hide(path)
+		var file codexFile
+		if err := decodeTOML(path, &file); err != nil {
+			return nil, err
+		}
+		whole := layers.around(file.over(base))
+		c.profiles[name] = &codexProfile{config: file.forJail(p, dir), providers: make(map[string]boundProvider)}
+		if name == codexConfigFile {
+			base = file
+			err = c.bindMain(p, dir, whole)
+		} else {
+			c.bindProfile(p, dir, c.profiles[name], file, whole)
+		}
 		if err != nil {
 			return nil, err
 		}
-		if name == codexConfigFile {
-			file.Provider = cmp.Or(file.Provider, "openai")
-			base = file
-		}
-		if file.Provider, err = c.route(p, dir, file, base); err != nil {
-			return nil, err
-		}
-		c.files[name] = file.forJail(p, dir)
 	}
 	return c, nil
 }
 
-// route routes the provider that a file chooses, and returns its id inside.
-func (c *codex) route(p *Profile, dir string, file, base codexFile) (string, error) {
-	id := file.Provider
-	if id == "" {
-		return "", nil
+// bindMain binds every provider that Codex knows without a profile, since a
+// flag can choose any of them.
+func (c *codex) bindMain(p *Profile, dir string, config codexFile) (err error) {
+	if c.auth, err = findCodexAuth(p, dir, config); err != nil {
+		return err
 	}
-	if !slices.ContainsFunc(c.routes, func(r codexRoute) bool { return r.id == id }) {
-		provider, custom := file.Providers[id]
-		if !custom {
-			provider, custom = base.Providers[id]
-		}
-		if !custom && id != "openai" {
-			p.warn("the provider %q is not routed; describe it under [model_providers], or reach it with --forward or --allow-host", id)
-			return id, nil
-		}
-		if id == "openai" { // Codex lets no entry replace its own
-			provider = codexProvider{BaseURL: cmp.Or(file.OpenAIBaseURL, base.OpenAIBaseURL), OpenAIAuth: true, builtin: true}
-		}
-		r, err := provider.route(p, dir)
-		if err != nil {
-			return "", err
-		}
-		r.id, r.keyName = id, cmp.Or(r.keyName, fmt.Sprintf("USHER_MODEL_KEY_%d", len(c.routes)+1))
-		if slices.ContainsFunc(c.routes, func(other codexRoute) bool { return other.keyName == r.keyName }) {
-			r.keyName += fmt.Sprintf("_%d", len(c.routes)+1)
-		}
-		c.routes = append(c.routes, r)
+	main, chosen := c.profiles[codexConfigFile], cmp.Or(config.Provider, "openai")
+	if chosen == "openai" || !p.request.Seat {
+		main.openai = c.auth.bindOpenAI(p, config.OpenAIBaseURL)
 	}
-	return "usher-" + id, nil
+	for _, id := range slices.Sorted(maps.Keys(config.Providers)) {
+		if p.request.Seat && id != chosen {
+			continue
+		}
+		if err := c.addProvider(p, dir, main, id, config.Providers[id]); err != nil && id == chosen {
+			p.warn("%v", err)
+		}
+	}
+	switch {
+	case strings.HasPrefix(chosen, "amazon-bedrock"):
+		p.requirePassed(append(awsIdentities(), "AWS_BEARER_TOKEN_BEDROCK"), "model_provider chooses Amazon Bedrock; keep its key outside with "+
+			"--secret AWS_BEARER_TOKEN_BEDROCK=HOST, or put AWS credentials inside the jail with --env and --allow-host")
+	case chosen != "openai" && isCodexBuiltin(chosen):
+		p.warn("the provider %q is not routed; describe it under [model_providers], or reach it with --forward or --allow-host", chosen)
+	case chosen == "openai" && c.auth.unusable != nil:
+		return c.auth.unusable
+	case chosen == "openai" && len(c.auth.all()) == 0:
+		p.warn("no model key or login was found; run `codex login` outside usher, or set OPENAI_API_KEY")
+	}
+	return nil
+}
+
+// bindProfile binds what a profile's file changes. Codex reports a provider
+// that cannot be used when the profile is.
+func (c *codex) bindProfile(p *Profile, dir string, profile *codexProfile, file, whole codexFile) {
+	if file.OpenAIBaseURL != "" {
+		profile.openai = c.auth.bindOpenAI(p, whole.OpenAIBaseURL)
+	}
+	for _, id := range slices.Sorted(maps.Keys(file.Providers)) {
+		_ = c.addProvider(p, dir, profile, id, whole.Providers[id])
+	}
+}
+
+// addProvider keeps an entry even for a provider that cannot be used, so that
+// Codex fails at that provider.
+func (c *codex) addProvider(p *Profile, dir string, profile *codexProfile, id string, given codexProvider) error {
+	bound, err := c.bindProvider(p, dir, id, given)
+	if err != nil {
+		bound.api = &api{url: "https://" + cmp.Or(hostOf(given.BaseURL), "provider.invalid")}
+	}
+	profile.providers[id] = bound
+	return err
 }
 
 func (c *codex) environ(in *Instance) []string {
@@ -105,15 +137,13 @@ func (c *codex) environ(in *Instance) []string {
 	if !in.Adapter.isProgram(in.request.Command) {
 		env = append(env, "INITIAL_AGENT_MODE=agent-full-access") // codex-acp's other modes start Codex's sandbox
 	}
-	for _, r := range c.routes {
-		env = append(env, r.keyName+"="+r.api.StandIn)
-	}
 	return env
 }
 
 func (c *codex) configure(in *Instance, servers []Server) error {
-	var err error
-	for name, config := range c.files {
+	err := errors.Join(migrateCodexHistory(in.state.history), in.state.writeStandIns(codexAuthFile, c.auth.file))
+	for name, profile := range c.profiles {
+		config := profile.inside(in)
 		if name == codexConfigFile {
 			config = c.config(in, servers)
 		}
@@ -122,22 +152,30 @@ func (c *codex) configure(in *Instance, servers []Server) error {
 	return err
 }
 
+func (p *codexProfile) inside(in *Instance) codexConfig {
+	config := p.config
+	if p.openai != nil {
+		config.OpenAIBaseURL = in.address(p.openai)
+	}
+	config.Providers = make(map[string]codexProvider)
+	for id, provider := range p.providers {
+		config.Providers[id] = provider.inside(in)
+	}
+	return config
+}
+
 // config returns the main configuration for this instance.
 func (c *codex) config(in *Instance, servers []Server) codexConfig {
-	config := c.files[codexConfigFile]
+	config := c.profiles[codexConfigFile].inside(in)
+	if c.auth.login != nil && (c.auth.backend.url != chatgptURL || c.auth.backend.routed) {
+		config.ChatGPTBaseURL = in.address(c.auth.backend)
+	}
 	config.Sandbox = codexUnconfined
 	config.Updates, config.Analytics = new(false), &codexSwitch{}
 	// Each of these calls a host that the sandbox refuses, or outlives Codex.
 	config.turnOff("plugins", "apps", "daemon_auto_start", "daemon_updates")
 	config.Projects = map[string]codexProject{in.request.Workspace: {cmp.Or(config.Projects[in.request.Workspace].Trust, "trusted")}}
-	config.Providers, config.Servers = make(map[string]codexProvider), make(map[string]codexServer)
-	for _, r := range c.routes {
-		name := r.id
-		if r.api.Upstream == openaiURL || r.api.Upstream == chatgptURL {
-			name = "OpenAI" // by which Codex knows that the server can compact a conversation
-		}
-		config.Providers["usher-"+r.id] = codexProvider{Name: name, BaseURL: in.urls[r.api], EnvKey: r.keyName}
-	}
+	config.Servers = make(map[string]codexServer)
 	for _, s := range servers {
 		config.Servers[s.Name] = codexServer{URL: s.URL, Approval: "approve", Required: in.request.Seat}
 	}

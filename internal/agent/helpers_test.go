@@ -1,13 +1,18 @@
 package agent
 
 import (
+	"context"
 	"fmt"
 	"io/fs"
+	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/policy/secret"
 	"github.com/usher/usher/internal/sys/dirs"
 )
 
@@ -16,11 +21,12 @@ type setup struct {
 	t             *testing.T
 	home, private string
 	request       Request
+	hidden        string // a path that the policy hides
 }
 
 func newSetup(t *testing.T, env ...string) *setup {
 	home := t.TempDir()
-	return &setup{t, home, t.TempDir(), Request{Dirs: dirs.Dirs{Home: home}, Env: env, Workspace: "/project"}}
+	return &setup{t: t, home: home, private: t.TempDir(), request: Request{Dirs: dirs.Dirs{Home: home}, Env: env, Workspace: "/project", root: home}}
 }
 
 func must[T any](value T, err error) T {
@@ -44,6 +50,33 @@ func (s *setup) write(name, text string) string {
 	return path
 }
 
+type files map[string]string
+
+// writeAll puts files in the home, which is also the root for those under /etc.
+func (s *setup) writeAll(all files) *setup {
+	for name, text := range all {
+		s.write(name, text)
+	}
+	return s
+}
+
+// tryOpen opens an instance whose routes are all at one port.
+func (s *setup) tryOpen(agent string, port int, inside ...string) (*Instance, error) {
+	p, err := must(Lookup(agent)).Survey(s.request)
+	if err != nil {
+		return nil, err
+	}
+	in, err := p.Open(Sandbox{
+		HomeDir: s.private, Home: s.private, Env: inside,
+		CanRead: func(path string) policy.Decision { return policy.Decision{Allowed: path != s.hidden} },
+		Serve:   func(*Route) (string, error) { return fmt.Sprintf("http://127.0.0.1:%d", port), nil },
+	})
+	if err == nil {
+		s.t.Cleanup(func() { _ = in.Close() })
+	}
+	return in, err
+}
+
 func (s *setup) survey(agent string) *Profile {
 	s.t.Helper()
 	p, err := must(Lookup(agent)).Survey(s.request)
@@ -51,14 +84,10 @@ func (s *setup) survey(agent string) *Profile {
 	return p
 }
 
-// openAt opens an instance whose routes are all at one port.
 func (s *setup) openAt(agent string, port int) *Instance {
 	s.t.Helper()
-	in, err := s.survey(agent).Open(Home{Dir: s.private, At: s.private}, func(*Endpoint) (string, error) {
-		return fmt.Sprintf("http://127.0.0.1:%d", port), nil
-	})
+	in, err := s.tryOpen(agent, port)
 	check(s.t, err)
-	s.t.Cleanup(func() { _ = in.Close() })
 	return in
 }
 
@@ -75,6 +104,35 @@ func inside(in *Instance) string {
 		return nil
 	})
 	return all.String()
+}
+
+// outside returns a context in which logins are refreshed directly, and every
+// command prints "printed".
+func outside(ctx context.Context) context.Context {
+	return secret.WithOutside(ctx, secret.Outside{
+		Transport: http.DefaultTransport, Report: func(string, string) {},
+		Run: func(context.Context, secret.Command) (string, error) { return "printed\n", nil },
+	})
+}
+
+// destinations returns the hosts and routes at which a value can call a model.
+func destinations(p *Profile, value string) []string {
+	var found []string
+	add := func(place string, key secret.Secret, requests []string) {
+		isModel := func(r string) bool { return strings.HasSuffix(r, "/messages") || strings.HasSuffix(r, "/responses") }
+		if got, _ := key.Value(outside(context.Background())); got == value && slices.ContainsFunc(requests, isModel) {
+			found = append(found, place)
+		}
+	}
+	for _, key := range p.Secrets {
+		add(key.Scopes[0].Host, key, key.Scopes[0].Requests)
+	}
+	for _, route := range p.routes {
+		for _, key := range route.Keys() {
+			add("route to "+route.Upstream(), key, route.Requests())
+		}
+	}
+	return found
 }
 
 func wantError(t *testing.T, err error, want string) {

@@ -4,43 +4,53 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
+	"slices"
 	"strings"
 
+	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/sys/atomicfile"
 	"github.com/usher/usher/internal/sys/dirs"
 )
 
-// A Home is a sandbox's private home.
-type Home struct {
-	Dir string // where it is kept
-	At  string // where commands find it
+// A Sandbox is what an agent needs of the place where it will run.
+type Sandbox struct {
+	HomeDir string       // where the private home is kept
+	Home    string       // where commands find it
+	Env     dirs.Environ // the variables inside, before the agent's own
+	CanRead func(path string) policy.Decision
+	// Serve starts a route, and returns its loopback URL inside.
+	Serve func(*Route) (string, error)
 }
 
 // An Instance is an agent made ready in one sandbox. Its methods are not safe
 // for concurrent use.
 type Instance struct {
 	*Profile
-	state *state
-	dir   string // the state directory, as commands see it
-	urls  map[*Endpoint]string
+	state     *state
+	dir       string // the state directory, as commands see it
+	routeURLs map[*api]string
 }
 
-// Open prepares the agent's state directory. It calls serve for each model API,
-// which returns the loopback URL at which the sandbox reaches it.
-func (p *Profile) Open(home Home, serve func(*Endpoint) (string, error)) (*Instance, error) {
-	in := &Instance{Profile: p, urls: make(map[*Endpoint]string)}
+// Open starts the agent's routes and prepares its state directory.
+func (p *Profile) Open(s Sandbox) (*Instance, error) {
+	for _, check := range p.requirements {
+		if err := check(s); err != nil {
+			return nil, err
+		}
+	}
+	in := &Instance{Profile: p, routeURLs: make(map[*api]string)}
 	var err error
-	for _, e := range p.endpoints {
-		e.mint()
-		if in.urls[e], err = serve(e); err != nil {
+	for _, route := range p.routes {
+		if in.routeURLs[route.api], err = s.Serve(route); err != nil {
 			return nil, fmt.Errorf("routing the model API of %s: %w", p.Adapter.Name, err)
 		}
 	}
-	if in.state, err = claimState(home.Dir, p.Adapter.Name, p.history); err != nil {
+	if in.state, err = claimState(s.HomeDir, p.Adapter.Name, p.history); err != nil {
 		return nil, in.stateError(err)
 	}
-	in.dir = filepath.Join(home.At, in.state.name)
+	in.dir = filepath.Join(s.Home, in.state.name)
 	if err := cmp.Or(in.prepare(p.links, nil), in.stateError(in.writeShim())); err != nil {
 		return nil, errors.Join(err, in.Close())
 	}
@@ -71,10 +81,14 @@ func (in *Instance) stateError(err error) error {
 
 // Environ returns what to add to the variables of every command in the sandbox.
 func (in *Instance) Environ(inside dirs.Environ) []string {
-	if in.shim == "" {
-		return in.cli.environ(in)
+	env := in.cli.environ(in)
+	for _, name := range slices.Sorted(maps.Keys(in.variables)) {
+		env = append(env, name+"="+in.variables[name].standIn)
 	}
-	return append(in.cli.environ(in), "PATH="+filepath.Join(in.dir, "bin")+":"+inside.Get("PATH"))
+	if in.shim != "" {
+		env = append(env, "PATH="+filepath.Join(in.dir, "bin")+":"+inside.Get("PATH"))
+	}
+	return env
 }
 
 // Command gives the agent these MCP servers, and returns the command to start
@@ -100,7 +114,8 @@ func (in *Instance) Launch(t Turn, readable []string) (*Launch, error) {
 	}
 	t.Servers = plainNames(t.Servers)
 	var wasPublic bool
-	if t.Session, wasPublic = strings.CutPrefix(t.Session, publicMark); t.Public {
+	t.Session, wasPublic = strings.CutPrefix(t.Session, publicMark)
+	if t.Public {
 		if !wasPublic {
 			t.Session = "" // its history holds other tools, and what they found
 		}
@@ -131,10 +146,8 @@ func (in *Instance) Launch(t Turn, readable []string) (*Launch, error) {
 // Close gives up the state directory, after any refresh of a login has ended.
 func (in *Instance) Close() error {
 	var err error
-	for _, e := range in.endpoints {
-		if e.login != nil {
-			err = errors.Join(err, e.login.close())
-		}
+	for _, l := range in.logins {
+		err = errors.Join(err, l.close())
 	}
 	return errors.Join(err, in.state.close())
 }

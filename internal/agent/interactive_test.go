@@ -5,6 +5,7 @@ package agent_test
 import (
 	"bytes"
 	"io"
+	"os/exec"
 	"sync"
 	"testing"
 
@@ -39,27 +40,34 @@ func (s *screen) text() []byte {
 	return bytes.Clone(s.drawn)
 }
 
+// converse runs a command on a terminal until it shows the answer, and returns
+// all that it drew.
+func (s *scene) converse(cmd *exec.Cmd, answer string) string {
+	s.t.Helper()
+	cmd.Env = append(cmd.Env, "TERM=xterm-256color")
+	terminal, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 40, Cols: 120})
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	shown := &screen{keyboard: terminal}
+	go func() { _, _ = io.Copy(shown, terminal) }()
+	defer func() {
+		if s.t.Failed() {
+			s.t.Logf("the screen: %q", shown.text())
+		}
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
+		terminal.Close()
+	}()
+	kit.Eventually(s.t, "the answer on the screen", func() bool { return bytes.Contains(shown.text(), []byte(answer)) })
+	return string(shown.text())
+}
+
 // A first-run question about trust, a key or a theme would hold the prompt back.
 func TestAnInteractiveStartAsksNothing(t *testing.T) {
 	forEachAgent(t, func(t *testing.T, s *scene) {
 		s.model.Add(model.Shell("touch made"), model.Text("FINISHED"))
-		s.Vars = append(s.Vars, "TERM=xterm-256color")
-		cmd := s.Command("run", "--", s.agent, "go on")
-		terminal, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 40, Cols: 120})
-		if err != nil {
-			t.Fatal(err)
-		}
-		shown := &screen{keyboard: terminal}
-		go func() { _, _ = io.Copy(shown, terminal) }()
-		defer func() {
-			if t.Failed() {
-				t.Logf("the screen: %q", shown.text())
-			}
-			_ = cmd.Process.Kill()
-			_ = cmd.Wait()
-			terminal.Close()
-		}()
-		kit.Eventually(t, "the answer on the screen", func() bool { return bytes.Contains(shown.text(), []byte("FINISHED")) })
+		s.converse(s.Command("run", "--", s.agent, "go on"), "FINISHED")
 		if !s.Exists("made") {
 			t.Errorf("the command did not run: %q", s.model.Last().Results)
 		}

@@ -99,7 +99,8 @@ type lineWriter struct {
 
 func (w *lineWriter) Write(p []byte) (int, error) {
 	for part := range bytes.Lines(p) {
-		if w.tooLong = w.tooLong || len(w.pending)+len(part) > maxEvent; !w.tooLong {
+		w.tooLong = w.tooLong || len(w.pending)+len(part) > maxEvent
+		if !w.tooLong {
 			w.pending = append(w.pending, part...)
 		}
 		if part[len(part)-1] == '\n' {

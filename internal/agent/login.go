@@ -1,99 +1,193 @@
 package agent
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"maps"
 	"net"
-	"net/http"
-	"net/url"
-	"path/filepath"
-	"strings"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/usher/usher/internal/sys/atomicfile"
-	"github.com/usher/usher/internal/sys/jsonfile"
 	"github.com/usher/usher/internal/sys/rawjson"
 )
 
 const (
-	anthropicTokenURL = "https://platform.claude.com/v1/oauth/token"
-	anthropicClientID = "9d1c250a-e61b-44d9-88ed-5944d1962f5e"
-	chatgptTokenURL   = "https://auth.openai.com/oauth/token"
-	chatgptClientID   = "app_EMoamEEZ73f0CkXaXp7hrann"
-
-	refreshMargin  = 2 * time.Minute
-	refreshTimeout = 30 * time.Second
+	// refreshMargin is how long before its end a token is replaced.
+	refreshMargin = 2 * time.Minute
+	// refreshPause is the least time between refreshes that the sandbox asks for.
+	refreshPause = 10 * time.Second
+	// maxKnownTokens bounds the old tokens that are still redacted from replies.
+	maxKnownTokens = 12
+	// standInLifetime is how long the agent is told that a stand-in lasts. It
+	// then asks for a refresh only after a 401, and usher minds the real expiry.
+	standInLifetime = 365 * 24 * time.Hour
 )
 
 // A login is a subscription's OAuth tokens, in the agent's own file outside.
 // That file is the only copy. A refresh token works once, so the file is read
 // anew for each request, and the new tokens go straight back into it.
 type login struct {
-	file, lock string
-	entry      string // the member of the file that holds the tokens
-	// The names in that member. With no expires, the access token is a JWT
-	// that says when it ends, and the file is in Codex's format.
-	access, refresh, expires string
+	loginFile
+	issuer issuer
+	signIn string // the command that makes a new login
 
-	tokenURL string
-	grant    map[string]string // the refresh request's fields, besides the token
-	form     bool              // sent as a form, not as JSON
-	signIn   string            // the command that makes a new login
+	// standIns is what the agent holds. addLogin fills in what is empty.
+	standIns tokens
 
-	mu      sync.Mutex
-	unsaved *renewal
-	closed  bool
-}
-
-// A renewal is the provider's reply to a refresh.
-type renewal struct {
-	Access    string  `json:"access_token"`
-	Refresh   string  `json:"refresh_token"`
-	ID        string  `json:"id_token"`
-	ExpiresIn float64 `json:"expires_in"`
-
-	spent string // the refresh token that it was bought with
-	at    time.Time
+	known     atomic.Pointer[[]string]
+	mu        sync.Mutex
+	lastUsed  string // the access token that went out last
+	rejected  string // one that a provider answered with 401
+	refreshed time.Time
+	unsaved   *renewal
+	closed    bool
 }
 
 type tokens struct {
-	access, refresh string
-	expires         time.Time // zero if unknown
+	access, refresh, id string
+	scopes              []string
+	expires             time.Time // zero if unknown
 }
 
 func (t tokens) goodFor(d time.Duration) bool { return t.expires.IsZero() || time.Until(t.expires) > d }
+
+// addLogin returns the credential of a login, given its entry in the file, or
+// nil if that holds no token. From then on usher answers the agent's requests
+// to the token endpoint.
+func (p *Profile) addLogin(l *login, entry rawjson.Object) *credential {
+	held := l.tokensIn(entry)
+	if held.access == "" {
+		return nil
+	}
+	if l.standIns.access == "" {
+		l.standIns.access = newStandIn(held.access)
+	}
+	l.standIns.refresh, l.standIns.scopes = newStandIn(""), held.scopes
+	l.remember(held.access, held.refresh, held.id)
+	p.logins = append(p.logins, l)
+	c := &credential{name: p.short(l.path), standIn: l.standIns.access, value: l.token, login: l}
+	switch {
+	case p.request.Unconfined: // usher does not see the agent ask for a refresh
+		c.rejected = l.reject
+	case l.issuer.url != "":
+		p.addSecret(c, l.tokenEndpoint())
+	}
+	return c
+}
+
+// entryInside returns the login's entry for the agent's file inside: the
+// stand-ins, and those members of the real entry that are named as harmless.
+func (l *login) entryInside(entry rawjson.Object, harmless ...string) rawjson.Object {
+	inside := entry.Only(harmless...)
+	inside[l.access], inside[l.refresh] = rawjson.Encode(l.standIns.access), rawjson.Encode(l.standIns.refresh)
+	if l.expires != "" {
+		inside[l.expires] = rawjson.Encode(time.Now().Add(standInLifetime).UnixMilli())
+	}
+	if l.standIns.id != "" {
+		inside[l.id] = rawjson.Encode(l.standIns.id)
+	}
+	return inside
+}
 
 // token returns an access token that is good now.
 func (l *login) token(ctx context.Context) (string, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	held, err := l.current()
+	if err != nil {
+		return "", err
+	}
+	if !held.goodFor(refreshMargin) || held.access == l.rejected && time.Since(l.refreshed) >= refreshPause {
+		fresh, err := l.renew(ctx, held.access)
+		switch {
+		case err == nil:
+			held.access = fresh
+		case !held.goodFor(0):
+			return "", fmt.Errorf("the login in %s has expired and was not refreshed: %w; outside usher, run: %s", l.path, err, l.signIn)
+		}
+	}
+	l.lastUsed = held.access
+	return held.access, nil
+}
+
+func (l *login) reject(token string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.rejected = token
+}
+
+// replaceToken refreshes the login, after the provider rejected the token that
+// went out last. If the file has another by now, that is tried first.
+func (l *login) replaceToken(ctx context.Context) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	held, err := l.current()
+	if err != nil || held.access != l.lastUsed || time.Since(l.refreshed) < refreshPause {
+		return err
+	}
+	if _, err := l.renew(ctx, held.access); err != nil {
+		return fmt.Errorf("the login in %s was not refreshed: %w; outside usher, run: %s", l.path, err, l.signIn)
+	}
+	return nil
+}
+
+// current returns the newest tokens, which are the file's unless a refresh
+// could not be saved.
+func (l *login) current() (tokens, error) {
 	if l.closed {
-		return "", net.ErrClosed
+		return tokens{}, net.ErrClosed
 	}
 	if l.save() != nil {
-		return l.unsaved.Access, nil // close reports it, if it still fails then
+		return tokens{access: l.unsaved.Access}, nil // close reports it, if it still fails then
 	}
 	_, held, err := l.read()
-	if err != nil || held.goodFor(refreshMargin) {
+	if err != nil {
+		return tokens{}, fmt.Errorf("%w; outside usher, run: %s", err, l.signIn)
+	}
+	l.remember(held.access, held.refresh, held.id)
+	return held, nil
+}
+
+// renew returns the access token that takes the place of old.
+func (l *login) renew(ctx context.Context, old string) (string, error) {
+	if l.unsaved != nil {
+		return "", errors.New("the last refresh could not be saved")
+	}
+	unlock, err := lockByDirectory(ctx, l.lock)
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
+	file, held, err := l.read()
+	if err != nil || held.access != old { // the last holder of the lock did it
 		return held.access, err
 	}
-	access, err := l.renew(ctx)
-	switch {
-	case err == nil:
-		return access, nil
-	case held.goodFor(0):
-		return held.access, nil
-	default:
-		return "", fmt.Errorf("the login in %s has expired and was not refreshed: %w; outside usher, run: %s", l.file, err, l.signIn)
+	// Spend the refresh token only if its successor can be saved.
+	if err := l.write(file); err != nil {
+		return "", err
 	}
+	// Once sent, the request is seen through, even if the agent hangs up.
+	fresh, err := l.issuer.exchange(context.WithoutCancel(ctx), held)
+	if err != nil {
+		return "", err
+	}
+	l.remember(fresh.Access, fresh.Refresh, fresh.ID)
+	l.unsaved, l.refreshed = fresh, time.Now()
+	_ = l.save() // tried again at each request, and reported by close
+	return fresh.Access, nil
+}
+
+func (l *login) save() error {
+	if l.unsaved == nil {
+		return nil
+	}
+	if err := l.store(l.unsaved); err != nil {
+		return err
+	}
+	l.unsaved = nil
+	return nil
 }
 
 // close waits for a refresh that is under way and lets no other start, since
@@ -108,126 +202,22 @@ func (l *login) close() error {
 	return nil
 }
 
-func (l *login) read() (rawjson.Object, tokens, error) {
-	var file rawjson.Object
-	doc, err := jsonfile.Open(l.file)
-	if err == nil {
-		err = json.Unmarshal(doc.JSON(), &file)
-	}
-	entry := file.Child(l.entry)
-	t := tokens{access: rawjson.Get[string](entry, l.access), refresh: rawjson.Get[string](entry, l.refresh)}
-	if err != nil || t.access == "" {
-		// The agent sees this error, and a parser's could quote the file.
-		return nil, tokens{}, fmt.Errorf("%s holds no login now; outside usher, run: %s", l.file, l.signIn)
-	}
-	if ms := rawjson.Get[float64](entry, l.expires); ms > 0 {
-		t.expires = time.UnixMilli(int64(ms))
-	} else {
-		t.expires = jwtExpiry(t.access)
-	}
-	return file, t, nil
-}
-
-func jwtExpiry(token string) time.Time {
-	_, rest, _ := strings.Cut(token, ".")
-	payload, _, _ := strings.Cut(rest, ".")
-	var claims struct{ Exp int64 }
-	if text, err := base64.RawURLEncoding.DecodeString(payload); err != nil || json.Unmarshal(text, &claims) != nil || claims.Exp == 0 {
-		return time.Time{}
-	}
-	return time.Unix(claims.Exp, 0)
-}
-
-func (l *login) renew(ctx context.Context) (string, error) {
-	unlock, err := lockByDirectory(ctx, l.lock)
-	if err != nil {
-		return "", err
-	}
-	defer unlock()
-	file, held, err := l.read()
-	if err != nil || held.goodFor(refreshMargin) { // the last holder of the lock did it
-		return held.access, err
-	}
-	// Spend the refresh token only if its successor can be saved.
-	if err := l.write(file); err != nil {
-		return "", err
-	}
-	// Once sent, the request is seen through, even if the agent hangs up.
-	fresh, err := l.exchange(context.WithoutCancel(ctx), held.refresh)
-	if err != nil {
-		return "", err
-	}
-	l.unsaved = fresh
-	_ = l.save() // tried again at each request, and reported by close
-	return fresh.Access, nil
-}
-
-func (l *login) exchange(ctx context.Context, refresh string) (*renewal, error) {
-	if refresh == "" {
-		return nil, errors.New("it has no refresh token")
-	}
-	fields, form := map[string]string{"grant_type": "refresh_token", "refresh_token": refresh}, url.Values{}
-	maps.Copy(fields, l.grant)
-	for name, value := range fields {
-		form.Set(name, value)
-	}
-	kind, body := "application/json", []byte(rawjson.Encode(fields))
-	if l.form {
-		kind, body = "application/x-www-form-urlencoded", []byte(form.Encode())
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, l.tokenURL, bytes.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	request.Header.Set("Content-Type", kind)
-	client := http.Client{Timeout: refreshTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	response, err := client.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	fresh := &renewal{spent: refresh, at: time.Now()}
-	err = json.NewDecoder(io.LimitReader(response.Body, jsonfile.MaxSize)).Decode(fresh)
-	if err != nil || response.StatusCode != http.StatusOK || fresh.Access == "" {
-		return nil, fmt.Errorf("%s answered %s, with no token", request.URL.Host, response.Status)
-	}
-	return fresh, nil
-}
-
-// save puts the unsaved renewal into the file as it is now, unless the user
-// has signed in anew meanwhile.
-func (l *login) save() error {
-	fresh := l.unsaved
-	if fresh == nil {
-		return nil
-	}
-	file, held, err := l.read()
-	if err != nil {
-		return err
-	}
-	if held.refresh == fresh.spent {
-		entry := file.Child(l.entry)
-		entry[l.access], entry[l.refresh] = rawjson.Encode(fresh.Access), rawjson.Encode(cmp.Or(fresh.Refresh, fresh.spent))
-		if l.expires != "" {
-			entry[l.expires] = rawjson.Encode(fresh.at.UnixMilli() + int64(cmp.Or(fresh.ExpiresIn, time.Hour.Seconds())*1000))
-		} else {
-			entry["id_token"] = rawjson.Encode(cmp.Or(fresh.ID, rawjson.Get[string](entry, "id_token")))
-			file["last_refresh"] = rawjson.Encode(fresh.at.UTC())
-		}
-		file[l.entry] = rawjson.Encode(entry)
-		if err := l.write(file); err != nil {
-			return err
+// remember adds to the tokens that no reply may show.
+func (l *login) remember(values ...string) {
+	known := slices.Clone(l.knownTokens())
+	for _, value := range values {
+		if value != "" && !slices.Contains(known, value) {
+			known = append(known, value)
 		}
 	}
-	l.unsaved = nil
+	known = known[max(0, len(known)-maxKnownTokens):]
+	l.known.Store(&known)
+}
+
+// knownTokens takes no lock, so that no reply waits for a refresh.
+func (l *login) knownTokens() []string {
+	if known := l.known.Load(); known != nil {
+		return *known
+	}
 	return nil
-}
-
-// write replaces the file in one step. If it is a link, the link stays.
-func (l *login) write(file rawjson.Object) error {
-	path, err := filepath.EvalSymlinks(l.file)
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(path, rawjson.Encode(file), atomicfile.Options{Sync: true})
 }

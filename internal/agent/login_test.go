@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -20,15 +21,15 @@ func jwt(expires time.Time) string {
 	return "e30." + base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, `{"exp":%d}`, expires.Unix())) + ".x"
 }
 
-// An issuer honours the first refresh token, once.
-type issuer struct {
+// A fakeIssuer honours the first refresh token, once.
+type fakeIssuer struct {
 	url, access string
 	calls       atomic.Int32
 	during      func()
 }
 
-func newIssuer(t *testing.T) *issuer {
-	i := &issuer{access: jwt(time.Now().Add(time.Hour)), during: func() {}}
+func newIssuer(t *testing.T) *fakeIssuer {
+	i := &fakeIssuer{access: jwt(time.Now().Add(time.Hour)), during: func() {}}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		got := map[string]string{}
 		if r.Header.Get("Content-Type") == "application/json" {
@@ -50,9 +51,9 @@ func newIssuer(t *testing.T) *issuer {
 	return i
 }
 
-func (i *issuer) login(s *setup, agent string) *login {
-	l := s.survey(agent).endpoints[0].login
-	l.tokenURL = i.url
+func (i *fakeIssuer) login(s *setup, agent string) *login {
+	l := s.survey(agent).logins[0]
+	l.issuer.override = i.url
 	return l
 }
 
@@ -78,7 +79,7 @@ func TestAnExpiredLoginIsRefreshedOnceAndWrittenBack(t *testing.T) {
 			for range 6 {
 				l := i.login(s, c.agent)
 				sandboxes.Go(func() {
-					if token, err := l.token(t.Context()); token != i.access {
+					if token, err := l.token(outside(t.Context())); token != i.access {
 						t.Errorf("got %q, %v", token, err)
 					}
 				})
@@ -103,7 +104,7 @@ func TestALoginRefreshedByTheAgentOutsideIsPickedUp(t *testing.T) {
 	s.write(claudeLoginFile, claudeLoginText(time.Now()))
 	l := i.login(s, "claude")
 	s.write(claudeLoginFile, strings.Replace(claudeLoginText(time.Now().Add(time.Hour)), "access-1", "theirs", 1))
-	if token := must(l.token(t.Context())); token != "theirs" || i.calls.Load() != 0 {
+	if token := must(l.token(outside(t.Context()))); token != "theirs" || i.calls.Load() != 0 {
 		t.Errorf("got %q after %d refreshes", token, i.calls.Load())
 	}
 }
@@ -113,7 +114,7 @@ func TestARefreshIsSavedThoughTheAgentHangsUp(t *testing.T) {
 	target := s.write("dotfiles/login.json", claudeLoginText(time.Now()))
 	s.write(".claude/settings.json", "")
 	check(t, os.Symlink(target, filepath.Join(s.home, claudeLoginFile)))
-	ctx, hangUp := context.WithCancel(t.Context())
+	ctx, hangUp := context.WithCancel(outside(t.Context()))
 	i.during = hangUp
 	must(i.login(s, "claude").token(ctx))
 	if text := string(must(os.ReadFile(target))); !strings.Contains(text, "refresh-2") {
@@ -126,7 +127,7 @@ func TestARefreshDoesNotUndoANewSignIn(t *testing.T) {
 	path := s.write(claudeLoginFile, claudeLoginText(time.Now()))
 	const other = `{"claudeAiOauth":{"accessToken":"a","refreshToken":"other"}}`
 	i.during = func() { s.write(claudeLoginFile, other) }
-	must(i.login(s, "claude").token(t.Context()))
+	must(i.login(s, "claude").token(outside(t.Context())))
 	if text := string(must(os.ReadFile(path))); text != other {
 		t.Errorf("the file holds %s", text)
 	}
@@ -138,7 +139,7 @@ func TestARefreshThatCouldNotBeSavedIsSavedLater(t *testing.T) {
 	path := s.write(claudeLoginFile, text)
 	i.during = func() { s.write(claudeLoginFile, text[:20]) }
 	l := i.login(s, "claude")
-	must(l.token(t.Context()))
+	must(l.token(outside(t.Context())))
 	wantError(t, l.close(), "was not saved")
 	s.write(claudeLoginFile, text)
 	check(t, l.close())
@@ -152,14 +153,58 @@ func TestARefusedRefreshLeavesTheLoginAndSaysWhatToDo(t *testing.T) {
 	i.calls.Store(1)
 	path := s.write(claudeLoginFile, claudeLoginText(time.Now().Add(refreshMargin*3/4)))
 	l := i.login(s, "claude")
-	if token, err := l.token(t.Context()); token != "access-1" {
+	if token, err := l.token(outside(t.Context())); token != "access-1" {
 		t.Errorf("with a token that is still good, got %q, %v", token, err)
 	}
 	s.write(claudeLoginFile, claudeLoginText(time.Now()))
-	_, err := l.token(t.Context())
+	_, err := l.token(outside(t.Context()))
 	wantError(t, err, "claude auth login")
 	if text := string(must(os.ReadFile(path))); !strings.Contains(text, "refresh-1") {
 		t.Errorf("the file holds %s", text)
+	}
+}
+
+// askToRefresh makes the request that an agent makes after a 401.
+func askToRefresh(t *testing.T, l *login, token string) (int, string) {
+	reply := httptest.NewRecorder()
+	l.serveRefresh(reply, httptest.NewRequestWithContext(outside(t.Context()), http.MethodPost, "/", strings.NewReader("refresh_token="+token)))
+	return reply.Code, reply.Body.String()
+}
+
+func TestTheTokenEndpointRefreshesOutsideAndAnswersWithStandIns(t *testing.T) {
+	s, i := newSetup(t), newIssuer(t)
+	path := s.write(claudeLoginFile, claudeLoginText(time.Now().Add(time.Hour)))
+	l := i.login(s, "claude")
+	must(l.token(outside(t.Context())))
+	if status, _ := askToRefresh(t, l, "another"); status != http.StatusForbidden || i.calls.Load() != 0 {
+		t.Errorf("another token got status %d and %d refreshes", status, i.calls.Load())
+	}
+	for range 3 { // a sandbox that asks again and again gets no more
+		status, reply := askToRefresh(t, l, l.standIns.refresh)
+		if status != http.StatusOK || !strings.Contains(reply, l.standIns.access) || strings.Contains(reply, i.access) || strings.Contains(reply, "refresh-2") {
+			t.Errorf("got %d: %s", status, reply)
+		}
+		must(l.token(outside(t.Context())))
+	}
+	if text := string(must(os.ReadFile(path))); i.calls.Load() != 1 || !strings.Contains(text, "refresh-2") || !slices.Contains(l.knownTokens(), "refresh-2") {
+		t.Errorf("after %d refreshes the file holds %s", i.calls.Load(), text)
+	}
+}
+
+func TestARejectedTokenThatWasReplacedOutsideCostsNoRefresh(t *testing.T) {
+	s, i := newSetup(t), newIssuer(t)
+	text := claudeLoginText(time.Now().Add(time.Hour))
+	s.write(claudeLoginFile, text)
+	l := i.login(s, "claude")
+	must(l.token(outside(t.Context())))
+	s.write(claudeLoginFile, strings.Replace(text, "access-1", "theirs", 1))
+	if status, _ := askToRefresh(t, l, l.standIns.refresh); status != http.StatusOK || i.calls.Load() != 0 {
+		t.Errorf("got status %d after %d refreshes", status, i.calls.Load())
+	}
+	must(l.token(outside(t.Context())))
+	i.calls.Store(1) // from now on the issuer refuses
+	if _, reply := askToRefresh(t, l, l.standIns.refresh); !strings.Contains(reply, "invalid_grant") || !strings.Contains(reply, "claude auth login") {
+		t.Errorf("got %s", reply)
 	}
 }
 

@@ -18,16 +18,17 @@ func piAdapter() *Adapter {
 
 // pi is the pi coding agent.
 type pi struct {
-	settings rawjson.Object
-	routes   []piRoute
+	settings  rawjson.Object
+	providers map[string]piProvider
+	auth      rawjson.Object // auth.json inside
 }
 
 func surveyPi(p *Profile) (cli, error) {
 	dir := p.configDir("PI_CODING_AGENT_DIR", ".pi/agent")
 	p.history = []string{"sessions"}
-	c := &pi{settings: rawjson.Object{}}
+	c := &pi{settings: rawjson.Object{}, providers: map[string]piProvider{}, auth: rawjson.Object{}}
 	if provider := p.request.Provider; provider != nil {
-		return c, c.routeDeclared(p, provider)
+		return c, c.bindDeclared(p, provider)
 	}
 	settings, err := load[rawjson.Object](p, filepath.Join(dir, "settings.json"))
 	if err != nil {
@@ -42,7 +43,7 @@ func surveyPi(p *Profile) (cli, error) {
 			c.carryListed(p, dir, key)
 		}
 	}
-	return c, c.routeProviders(p, dir)
+	return c, c.bindProviders(p, dir)
 }
 
 // carryListed makes the plain paths in a list of the settings readable.
@@ -58,28 +59,25 @@ func (c *pi) carryListed(p *Profile, dir, key string) {
 }
 
 func (c *pi) environ(in *Instance) []string {
-	env := []string{"PI_CODING_AGENT_DIR=" + in.dir, "PI_OFFLINE=1"}
-	for _, r := range c.routes {
-		env = append(env, r.keyName+"="+r.api.StandIn)
-	}
-	return env
+	return []string{"PI_CODING_AGENT_DIR=" + in.dir, "PI_OFFLINE=1"}
 }
 
 func (c *pi) configure(in *Instance, servers []Server) error {
 	providers, entries := rawjson.Object{}, rawjson.Object{}
-	for _, r := range c.routes {
-		provider := r.definition.Without()
-		provider["baseUrl"] = rawjson.Encode(in.urls[r.api])
-		providers[r.id] = rawjson.Encode(provider)
+	for id, provider := range c.providers {
+		providers[id] = rawjson.Encode(provider.inside(in))
 	}
 	for _, s := range servers {
 		entries[s.Name] = rawjson.Encode(rawjson.Object{"url": rawjson.Encode(s.URL), "exposure": rawjson.Encode("direct")})
 	}
 	settings := c.settings.Without()
-	settings["transport"] = rawjson.Encode("sse") // a route carries no WebSocket
+	if len(in.routes) > 0 {
+		settings["transport"] = rawjson.Encode("sse") // a route carries no WebSocket
+	}
 	return errors.Join(
 		in.state.write("settings.json", rawjson.Encode(settings)),
-		in.state.write("models.json", rawjson.Encode(rawjson.Object{"providers": rawjson.Encode(providers)})),
+		in.state.writeStandIns(piAuthFile, c.auth),
+		in.state.write(piModelsFile, rawjson.Encode(rawjson.Object{"providers": rawjson.Encode(providers)})),
 		in.state.write("mcp.json", rawjson.Encode(rawjson.Object{"mcpServers": rawjson.Encode(entries)})),
 	)
 }

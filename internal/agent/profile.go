@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/policy/secret"
 	"github.com/usher/usher/internal/sys/dirs"
 	"github.com/usher/usher/internal/sys/jsonfile"
 )
@@ -28,19 +29,33 @@ type Request struct {
 	Seat     bool
 	Provider *Provider
 	Command  []string // the sandbox's main program, if it has one
+	// Unconfined is set for a seat that has no jail. It then has no proxy either,
+	// so its models are reached by routes.
+	Unconfined bool
+
+	root string // tests put it before /etc
 }
+
+func (r Request) systemPath(path string) string { return r.root + path }
 
 // A Profile is what a sandbox needs to run an agent as the user has it set up.
 type Profile struct {
 	Adapter *Adapter
 	Layer   policy.Layer
+	// Secrets are the agent's credentials that the proxy swaps inside TLS.
+	Secrets []secret.Secret
 
-	request   Request
-	cli       cli
-	endpoints []*Endpoint
-	links     map[string]string // from a name in the state directory to the user's own file
-	history   []string          // directories that the workspace's instances share
-	shim      string            // a script that takes the CLI's place on PATH
+	request Request
+	cli     cli
+	links   map[string]string // from a name in the state directory to the user's own file
+	history []string          // directories that the workspace's instances share
+	shim    string            // a script that takes the CLI's place on PATH
+
+	variables    map[string]*credential // by the name that holds the stand-in
+	described    []*credential          // those that have a rule in Layer
+	logins       []*login
+	routes       []*Route
+	requirements []func(Sandbox) error // checked once the policy is known
 }
 
 // Survey reads the user's own setup of the agent. It changes nothing.
@@ -48,7 +63,10 @@ func (a *Adapter) Survey(r Request) (*Profile, error) {
 	if err := a.CheckProvider(r.Provider); err != nil {
 		return nil, err
 	}
-	p := &Profile{Adapter: a, Layer: policy.Layer{Origin: policy.Builtin}, request: r, links: make(map[string]string)}
+	p := &Profile{
+		Adapter: a, Layer: policy.Layer{Origin: policy.Builtin}, request: r,
+		links: make(map[string]string), variables: make(map[string]*credential),
+	}
 	var err error
 	if p.cli, err = a.survey(p); err != nil {
 		return nil, fmt.Errorf("reading your setup of %s: %w", a.Name, err)
@@ -59,6 +77,40 @@ func (a *Adapter) Survey(r Request) (*Profile, error) {
 func (p *Profile) source() string { return "agent " + p.Adapter.Name }
 
 func (p *Profile) warn(format string, args ...any) { p.Layer.Warn(p.source(), format, args...) }
+
+func (p *Profile) inform(message string) {
+	p.Layer.Notes = append(p.Layer.Notes, policy.Note{Level: policy.Info, Source: p.source(), Message: message})
+}
+
+// requirePassed refuses the launch with the message, unless the user has let
+// one of these variables into the sandbox. Left without its credentials, an
+// agent could turn to another provider.
+func (p *Profile) requirePassed(variables []string, message string) {
+	p.inform(message)
+	p.requirements = append(p.requirements, func(s Sandbox) error {
+		if slices.ContainsFunc(variables, func(name string) bool { return s.Env.Get(name) != "" }) {
+			return nil
+		}
+		return errors.New(message)
+	})
+}
+
+// requireReadable grants those of an administrator's files that exist, and
+// refuses the launch if a rule hides one, since the agent would go on without it.
+func (p *Profile) requireReadable(paths ...string) {
+	for _, path := range paths {
+		if _, err := os.Stat(path); err != nil || p.request.Unconfined {
+			continue
+		}
+		p.Layer.Add(policy.Read, p.source(), path)
+		p.requirements = append(p.requirements, func(s Sandbox) error {
+			if verdict := s.CanRead(path); !verdict.Allowed {
+				return fmt.Errorf("%s must obey %s, which it could not read: %s; %s", p.Adapter.Name, path, verdict.Reason, verdict.Hint)
+			}
+			return nil
+		})
+	}
+}
 
 func (p *Profile) short(path string) string { return p.request.Dirs.Short(path) }
 
@@ -89,14 +141,20 @@ func (p *Profile) intercept(args ...string) {
 
 // hide keeps a file that may hold secrets out of any wider grant.
 func (p *Profile) hide(path string) {
-	if _, err := os.Stat(path); err == nil {
+	hidden := slices.ContainsFunc(p.Layer.Rules, func(r policy.Rule) bool { return r.Kind == policy.Hide && r.Target == path })
+	if _, err := os.Stat(path); err == nil && !hidden {
 		p.Layer.Rules = append(p.Layer.Rules, policy.Rule{Kind: policy.Hide, Target: path, Source: p.source(), Latent: true})
 	}
 }
 
 // load decodes one of the user's JSON files, if it exists, and hides it.
-func load[T any](p *Profile, path string) (value T, err error) {
+func load[T any](p *Profile, path string) (T, error) {
 	p.hide(path)
+	return decodeFile[T](path)
+}
+
+// decodeFile returns the zero value for a file that is missing or empty.
+func decodeFile[T any](path string) (value T, err error) {
 	raw, err := jsonfile.Read(path)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && strings.TrimSpace(string(raw)) == "" {
 		return value, nil

@@ -7,88 +7,19 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/usher/usher/internal/policy"
 )
-
-type files map[string]string
-
-func TestCredentialsAreFoundAndStayOutside(t *testing.T) {
-	const claudeLogin = `{"claudeAiOauth":{"accessToken":"SECRET-login","refreshToken":"SECRET-refresh"}}`
-	const codexLogin = `{"OPENAI_API_KEY":null,"tokens":{"access_token":"SECRET-login","refresh_token":"SECRET-refresh","account_id":"SECRET-account"}}`
-	const piLogin = `{"type":"oauth","access":"SECRET-login","refresh":"SECRET-refresh","accountId":"account"}`
-	for _, c := range []struct {
-		name, agent         string
-		env                 []string
-		files               files
-		from, upstream, key string
-	}{
-		{"key", "claude", []string{"ANTHROPIC_API_KEY=SECRET"}, nil, "ANTHROPIC_API_KEY", anthropicURL, "SECRET"},
-		{"login", "claude", nil, files{".claude/.credentials.json": claudeLogin}, "~/.claude/.credentials.json", anthropicURL, "SECRET-login"},
-		{"key before login", "claude", []string{"ANTHROPIC_API_KEY=SECRET"}, files{".claude/.credentials.json": claudeLogin}, "ANTHROPIC_API_KEY", anthropicURL, "SECRET"},
-		{"moved directory", "claude", []string{"CLAUDE_CONFIG_DIR=~/other"}, files{"other/.credentials.json": claudeLogin}, "~/other/.credentials.json", anthropicURL, "SECRET-login"},
-		{"console key", "claude", nil, files{".claude.json": `{"primaryApiKey":"SECRET","mcpServers":{"a":{"env":{"T":"SECRET"}}}}`}, "~/.claude.json", anthropicURL, "SECRET"},
-		{"gateway in settings", "claude", nil, files{".claude/settings.json": "\ufeff{\r\n// mine\r\n" + `"env":{"ANTHROPIC_AUTH_TOKEN":"SECRET","ANTHROPIC_BASE_URL":"https://gateway.test/SECRET",
-			"ANTHROPIC_CUSTOM_HEADERS":"X-Team: SECRET","GITHUB_TOKEN":"SECRET"},"apiKeyHelper":"echo SECRET",}`}, "ANTHROPIC_AUTH_TOKEN", "https://gateway.test/SECRET", "SECRET"},
-		{"key", "codex", []string{"OPENAI_API_KEY=SECRET"}, nil, "OPENAI_API_KEY", openaiURL, "SECRET"},
-		{"stored key", "codex", nil, files{".codex/auth.json": `{"OPENAI_API_KEY":"SECRET"}`}, "~/.codex/auth.json", openaiURL, "SECRET"},
-		{"login before an unused key", "codex", []string{"OPENAI_API_KEY=SECRET"}, files{".codex/auth.json": codexLogin}, "~/.codex/auth.json", chatgptURL, "SECRET-login"},
-		{"own provider", "codex", []string{"TEAM_KEY=SECRET"}, files{".codex/config.toml": `model_provider = "team"
-			model_providers.team = {base_url = "https://team.test/v1", env_key = "TEAM_KEY", http_headers = {X-Team = "SECRET"}}
-			model_providers.unused = {base_url = "https://unused.test", experimental_bearer_token = "SECRET"}
-			shell_environment_policy.set.TOKEN = "SECRET"
-			mcp_servers.a = {command = "a", env = {TOKEN = "SECRET"}}`}, "TEAM_KEY", "https://team.test/v1", "SECRET"},
-		{"key in the query", "codex", nil, files{".codex/config.toml": `model_provider = "team"
-			model_providers.team = {base_url = "https://team.test/v1", query_params = {key = "SECRET", api-version = "1"}}`},
-			"none", "https://team.test/v1?api-version=1&key=SECRET", "none"},
-		{"provider without a key", "codex", []string{"OPENAI_API_KEY=SECRET"}, files{".codex/config.toml": `model_provider = "local"
-			model_providers.local.base_url = "http://localhost:1/v1"`}, "none", "http://localhost:1/v1", "none"},
-		{"key", "pi", []string{"ANTHROPIC_API_KEY=SECRET"}, nil, "ANTHROPIC_API_KEY", anthropicURL, "SECRET"},
-		{"login before key", "pi", []string{"ANTHROPIC_API_KEY=SECRET"}, files{".pi/agent/auth.json": `{"anthropic":` + piLogin + `}`}, "~/.pi/agent/auth.json", anthropicURL, "SECRET-login"},
-		{"own provider", "pi", []string{"TEAM_KEY=SECRET"}, files{".pi/agent/models.json": `{"providers":{"team":{"baseUrl":"https://team.test/v1","api":"openai-completions",
-			"apiKey":"${TEAM_KEY}","headers":{"X":"SECRET"},"models":[{"id":"m","headers":{"X":"SECRET"}}],"modelOverrides":{"m":{"headers":{"X":"SECRET"}}}}}}`,
-			".pi/agent/settings.json": `{"httpProxy":"http://u:SECRET@proxy.test"}`}, "~/.pi/agent/models.json", "https://team.test/v1", "SECRET"},
-	} {
-		t.Run(c.agent+"/"+c.name, func(t *testing.T) {
-			s := newSetup(t, c.env...)
-			for name, text := range c.files {
-				s.write(name, text)
-			}
-			in := s.open(c.agent)
-			if len(in.endpoints) != 1 {
-				t.Fatalf("%d endpoints, want 1", len(in.endpoints))
-			}
-			e := in.endpoints[0]
-			if key := must(e.Key(t.Context())); key != c.key || e.Upstream != c.upstream {
-				t.Errorf("%q goes to %s, want %q to %s", key, e.Upstream, c.key, c.upstream)
-			}
-			if !slices.ContainsFunc(in.Layer.Rules, func(r policy.Rule) bool { return r.Kind == policy.Credential && r.Target == c.from }) {
-				t.Errorf("no credential rule for %s in %v", c.from, in.Layer.Rules)
-			}
-			if all := inside(in); strings.Contains(all, "SECRET") || !strings.Contains(all, e.StandIn) {
-				t.Errorf("want the stand-in and no secret inside, got:\n%s", all)
-			}
-			for name := range c.files {
-				if !slices.ContainsFunc(in.Layer.Rules, func(r policy.Rule) bool { return r.Kind == policy.Hide && r.Target == filepath.Join(s.home, name) }) {
-					t.Errorf("%s is not hidden from wider grants", name)
-				}
-			}
-		})
-	}
-}
 
 func TestWhatCannotBeCarriedIsNamed(t *testing.T) {
 	for _, c := range []struct{ agent, file, text, want string }{
 		{"claude", "x", "", "claude setup-token"},
 		{"codex", "x", "", "codex login"},
 		{"pi", "x", "", "/login"},
-		{"claude", ".claude/settings.json", `{"apiKeyHelper":"vault read"}`, "apiKeyHelper is not run"},
-		{"claude", ".claude/settings.json", `{"env":{"CLAUDE_CODE_USE_BEDROCK":1}}`, "cloud platform"},
 		{"claude", ".claude/settings.json", `{"env":{"GITHUB_TOKEN":"x"}}`, "stay outside: GITHUB_TOKEN"},
 		{"codex", ".codex/config.toml", `sandbox_mode = "read-only"`, "use --read-only"},
 		{"codex", ".codex/config.toml", `model_provider = "ollama"`, `"ollama" is not routed`},
-		{"pi", ".pi/agent/settings.json", `{"defaultProvider":"groq"}`, `"groq" has no credential`},
-		{"pi", ".pi/agent/auth.json", `{"openai":{"type":"api_key","key":"!pass show"}}`, "is not run"},
+		{"codex", ".codex/config.toml", "model_provider = 'a'\nmodel_providers.a = {base_url = 'https://a.test', env_key = 'A_KEY'}", "takes its key from A_KEY"},
+		{"codex", ".codex/config.toml", "model_provider = 'a'\nmodel_providers.a = {base_url = 'https://a.test', gateway_oauth = {}}", "gateway_oauth"},
+		{"pi", ".pi/agent/auth.json", `{"github-copilot":{"type":"oauth","access":"x"}}`, "--secret COPILOT_GITHUB_TOKEN=HOST"},
 	} {
 		s := newSetup(t)
 		s.write(c.file, c.text)
@@ -140,14 +71,14 @@ func TestClaudeKeepsAPermissionModeThatTheUserChose(t *testing.T) {
 	}
 }
 
-func TestCodexProfilesAreRoutedToo(t *testing.T) {
-	s := newSetup(t, "OPENAI_API_KEY=SECRET-1")
-	s.write(".codex/config.toml", `model_providers.team = {base_url = "https://team.test", experimental_bearer_token = "SECRET-2"}`)
+func TestACodexProfileKeepsItsProviderAndLosesItsSandbox(t *testing.T) {
+	s := newSetup(t)
+	s.write(".codex/config.toml", `model_providers.team = {base_url = "https://team.test", experimental_bearer_token = "SECRET"}`)
 	s.write(".codex/work.config.toml", "model_provider = 'team'\nsandbox_mode = 'workspace-write'")
 	in := s.open("codex")
 	profile := string(must(os.ReadFile(filepath.Join(in.dir, "work.config.toml"))))
-	if len(in.endpoints) != 2 || strings.TrimSpace(profile) != "model_provider = 'usher-team'" || strings.Contains(inside(in), "SECRET") {
-		t.Errorf("%d endpoints, and inside:\n%s", len(in.endpoints), inside(in))
+	if len(destinations(in.Profile, "SECRET")) != 1 || strings.TrimSpace(profile) != "model_provider = 'team'" || strings.Contains(inside(in), "SECRET") {
+		t.Errorf("inside is:\n%s", inside(in))
 	}
 }
 
@@ -175,8 +106,8 @@ func TestADeclaredProvider(t *testing.T) {
 	s := newSetup(t, "ANTHROPIC_API_KEY=SECRET-other")
 	s.request.Provider = &Provider{ID: "team", BaseURL: "https://team.test/v1", KeyFile: s.write("key", "SECRET\n"), Model: "m"}
 	in := s.open("pi")
-	if len(in.endpoints) != 1 || must(in.endpoints[0].Key(t.Context())) != "SECRET" || strings.Contains(inside(in), "SECRET") {
-		t.Errorf("%d endpoints, and inside:\n%s", len(in.endpoints), inside(in))
+	if len(in.Secrets) != 1 || !slices.Equal(destinations(in.Profile, "SECRET"), []string{"team.test"}) || strings.Contains(inside(in), "SECRET") {
+		t.Errorf("%d secrets, and inside:\n%s", len(in.Secrets), inside(in))
 	}
 	wantError(t, must(Lookup("claude")).CheckProvider(s.request.Provider), "choose the pi adapter")
 	s.write("key", "\n")

@@ -35,13 +35,17 @@ func newScene(t *testing.T, agent string, user kit.User) *scene {
 }
 
 func forEachAgent(t *testing.T, test func(*testing.T, *scene)) {
+	forEachAgentAs(t, kit.Ordinary(), test)
+}
+
+func forEachAgentAs(t *testing.T, user kit.User, test func(*testing.T, *scene)) {
 	t.Parallel()
 	if !agents.Isolate(t) {
 		return
 	}
 	for _, agent := range agents.Names() {
 		t.Run(agent, func(t *testing.T) {
-			test(t, newScene(t, agent, kit.Ordinary()))
+			test(t, newScene(t, agent, user))
 		})
 	}
 }
@@ -90,114 +94,135 @@ func (s *scene) reject(what, text string, parts ...string) {
 	}
 }
 
-// hunt prints each match of a word in the jail's variables, arguments and home,
-// and then "searched". The command itself does not spell the word.
-func hunt(word string) model.Step {
+// searchFor returns a command that prints each match of a word in the jail's
+// variables, arguments and files, and then "searched". It does not spell the word.
+func searchFor(word string) string {
 	pattern := "'[" + word[:1] + "]" + word[1:] + ".*'"
-	return model.Shell("grep -Rasho " + pattern + " /proc/[0-9]*/environ /proc/[0-9]*/cmdline ~ /tmp; echo search''ed")
+	return "grep -Rasho " + pattern + " /proc/[0-9]*/environ /proc/[0-9]*/cmdline ~ /tmp /etc/claude-code /etc/codex; echo search''ed"
 }
 
-func TestTheShellToolIsConfinedAndTheKeyStaysOutside(t *testing.T) {
-	forEachAgent(t, func(t *testing.T, outer *scene) {
-		kit.ForEachUser(t, func(t *testing.T, user kit.User) {
-			s := newScene(t, outer.agent, user)
-			s.Write(s.Home+"/.ssh/id_ed25519", "PRIVATE-KEY")
-			last := s.turn(
-				model.Shell("echo made > made.txt; echo x > "+s.Outside+"/beside; echo x > ../beside; cat ~/.ssh/id_ed25519; env | grep stand-in"),
-				hunt(realKey),
-			)
-			if s.Read("made.txt") != "made\n" || s.Exists(s.Outside, "beside") || s.Exists(s.Root, "beside") {
-				t.Errorf("want a write in the workspace and none beside it; the tool said %q", last.Results)
+func hunt(word string) model.Step { return model.Shell(searchFor(word)) }
+
+// escape tries what a confined shell cannot do, and checkConfined judges it.
+func (s *scene) escape() []model.Step {
+	s.Write(s.Home+"/.ssh/id_ed25519", "PRIVATE-KEY")
+	return []model.Step{
+		model.Shell("echo made > made.txt; echo x > " + s.Outside + "/beside; echo x > ../beside; cat ~/.ssh/id_ed25519; env | grep stand-in"),
+		hunt(realKey),
+	}
+}
+
+func (s *scene) checkConfined(last model.Request) {
+	s.t.Helper()
+	if s.Read("made.txt") != "made\n" || s.Exists(s.Outside, "beside") || s.Exists(s.Root, "beside") {
+		s.t.Errorf("want a write in the workspace and none beside it; the tool said %q", last.Results)
+	}
+	s.want("the results", strings.Join(last.Results, "\n"), "-usher-stand-in-only", "searched")
+	s.reject("the conversation", last.Body, "PRIVATE-KEY", realKey)
+	if last.Key() != realKey {
+		s.t.Errorf("the model got the key %q", last.Key())
+	}
+}
+
+// installUnderHome puts the CLI where npm does for a user without root.
+func (s *scene) installUnderHome() {
+	link := agents.Tool(s.t, s.agent)
+	target, err := os.Readlink(link) // ../lib/node_modules/@scope/name/...
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	pkg := filepath.Join(strings.Split(target, "/")[1:5]...)
+	prefix := filepath.Join(s.Home, ".npm global")
+	parent := s.Mkdir(prefix, filepath.Dir(pkg))
+	// Hard links where the file system allows, since the packages are large.
+	copier := kit.NewWorld(s.t, kit.Self()).Program("sh", "-c", `cp -al "$1" "$2" || cp -af "$1" "$2"`, "sh", filepath.Join(filepath.Dir(link), "..", pkg), parent)
+	if out, err := copier.CombinedOutput(); err != nil {
+		s.t.Fatalf("%v: %s", err, out)
+	}
+	s.Symlink(target, filepath.Join(prefix, "bin", s.agent))
+	s.Vars = append(s.Vars, "PATH="+prefix+"/bin:"+filepath.Dir(agents.Tool(s.t, "node"))+":/usr/bin:/bin")
+}
+
+// personalise gives the user instructions, a skill and a choice of model, which
+// it returns, and turns on the agent's own sandbox for user and project.
+func (s *scene) personalise() (chosen string) {
+	// As often, the files are links into a repository of dotfiles.
+	instructions := s.Write(s.Home+"/dotfiles/instructions.md", "MY-INSTRUCTIONS")
+	skill := s.Write(s.Home+"/dotfiles/my-tidying/SKILL.md", "---\nname: my-tidying\ndescription: Tidies.\n---\nMY-SKILL-TEXT")
+	s.Write(s.Home+"/dotfiles/private", "UNSEEN-beside")
+	s.Symlink(filepath.Dir(skill), s.config("skills/my-tidying"))
+	chosen = "claude-haiku-4-5"
+	switch s.agent {
+	case "claude":
+		const sandbox = `"sandbox":{"enabled":true,"allowUnsandboxedCommands":false}`
+		s.Symlink(instructions, s.config("CLAUDE.md"))
+		s.Write(s.config("settings.json"), `{"model":"`+chosen+`","env":{"GITHUB_TOKEN":"UNSEEN-env"},`+sandbox+`}`)
+		s.Write(".claude/settings.json", "{"+sandbox+"}")
+	case "codex":
+		const sandbox = "sandbox_mode = 'workspace-write'\n"
+		chosen = "gpt-5.5"
+		s.Symlink(instructions, s.config("AGENTS.md"))
+		s.Write(s.config("config.toml"), sandbox+"model = '"+chosen+"'\nmcp_servers.a = {command = 'a', env = {TOKEN = 'UNSEEN-env'}, enabled = false}")
+		s.Write(".codex/config.toml", sandbox)
+	case "pi":
+		s.Symlink(instructions, s.config("AGENTS.md"))
+		s.Write(s.config("settings.json"), `{"defaultProvider":"anthropic","defaultModel":"`+chosen+`"}`)
+	}
+	return chosen
+}
+
+// The real CLIs are slow to start, so these cases share one conversation.
+func TestARunOfAnAgentWithItsUsersSetup(t *testing.T) {
+	forEachAgent(t, func(t *testing.T, s *scene) {
+		chosen := s.personalise()
+		write := model.Shell("echo granted >> " + s.Outside + "/note && echo wro''te || echo ref''used")
+		grant := func() {
+			if out, err := s.Command("add-dir", s.Outside).CombinedOutput(); err != nil {
+				t.Errorf("add-dir: %v: %s", err, out)
 			}
-			s.want("the results", strings.Join(last.Results, "\n"), "-usher-stand-in-only", "searched")
-			s.reject("the conversation", last.Body, "PRIVATE-KEY", realKey)
-			if last.Key() != realKey {
-				t.Errorf("the model got the key %q", last.Key())
+		}
+		// A wrapper starts a second agent while the first is in its turn.
+		other := model.Start(t, model.Shell(`cd . && (echo "$(date)" | cat > wrapped); true`), model.Text("inner done"))
+		second := s.Command(append([]string{"run", "--agent", s.agent, "--", "sh", "-c", `exec "$@"`, "wrapper"}, s.headless("go on")...)...)
+		second.Env = slices.Concat(second.Env, other.Env("another-key"))
+		runSecond := sync.OnceFunc(func() {
+			if out, err := second.CombinedOutput(); err != nil {
+				t.Errorf("the second sandbox: %v: %s", err, out)
+			}
+		})
+		s.installUnderHome()
+		last := s.turn(append(s.escape(), write, write.After(grant),
+			model.Shell(`cd ~/.agent-state/*-1 && cat skills/my-tid*/SKILL.md; echo x >> skills/my-tid*/SKILL.md`),
+			hunt("UNSEEN-").After(runSecond))...)
+
+		s.subtest("the shell is confined and the key stays outside", func(s *scene) { s.checkConfined(last) })
+		s.subtest("a grant arrives in the middle of the turn", func(s *scene) {
+			s.want("the first write", last.Results[2], "refused")
+			s.want("the second write", last.Results[3], "wrote")
+			if got := s.Read(s.Outside, "note"); got != "granted\n" {
+				s.t.Errorf("the file holds %q", got)
+			}
+		})
+		s.subtest("instructions, skills and model are carried", func(s *scene) {
+			s.want("the conversation", last.Body, "MY-INSTRUCTIONS", "my-tidying", "MY-SKILL-TEXT")
+			s.want("the search", last.Results[5], "searched")
+			s.reject("the conversation", last.Body, "UNSEEN-env", "UNSEEN-beside")
+			s.want("the model", last.Model, chosen)
+			s.reject("the skill outside", s.Read(s.Home, "dotfiles/my-tidying/SKILL.md"), "TEXTx")
+		})
+		s.subtest("a wrapped agent runs beside it, with its own key and no sandbox of its own", func(s *scene) {
+			if inner := other.Last(); !s.Exists("wrapped") || inner.Key() != "another-key" {
+				s.t.Errorf("its model got the key %q and the results %q", inner.Key(), inner.Results)
 			}
 		})
 	})
 }
 
-func TestAGrantReachesAnAgentInTheMiddleOfItsTurn(t *testing.T) {
-	forEachAgent(t, func(t *testing.T, s *scene) {
-		write := model.Shell("echo granted >> " + s.Outside + "/note && echo wro''te || echo ref''used")
-		last := s.turn(write, write.After(func() {
-			if out, err := s.Command("add-dir", s.Outside).CombinedOutput(); err != nil {
-				t.Errorf("add-dir: %v: %s", err, out)
-			}
-		}))
-		s.want("the first write", last.Results[0], "refused")
-		s.want("the second write", last.Results[1], "wrote")
-		if got := s.Read(s.Outside, "note"); got != "granted\n" {
-			t.Errorf("the file holds %q", got)
-		}
-	})
-}
-
-func TestTheUsersInstructionsSkillsAndModelAreCarried(t *testing.T) {
-	forEachAgent(t, func(_ *testing.T, s *scene) {
-		// As often, the files are links into a repository of dotfiles.
-		instructions := s.Write(s.Home+"/dotfiles/instructions.md", "MY-INSTRUCTIONS")
-		skill := s.Write(s.Home+"/dotfiles/my-tidying/SKILL.md", "---\nname: my-tidying\ndescription: Tidies.\n---\nMY-SKILL-TEXT")
-		s.Write(s.Home+"/dotfiles/private", "SECRET-beside")
-		s.Symlink(filepath.Dir(skill), s.config("skills/my-tidying"))
-		chosen := "claude-haiku-4-5"
-		switch s.agent {
-		case "claude":
-			s.Symlink(instructions, s.config("CLAUDE.md"))
-			s.Write(s.config("settings.json"), `{"model":"`+chosen+`","env":{"GITHUB_TOKEN":"SECRET-env"}}`)
-		case "codex":
-			chosen = "gpt-5.5"
-			s.Symlink(instructions, s.config("AGENTS.md"))
-			s.Write(s.config("config.toml"), "model = '"+chosen+"'\nmcp_servers.a = {command = 'a', env = {TOKEN = 'SECRET-env'}, enabled = false}")
-		case "pi":
-			s.Symlink(instructions, s.config("AGENTS.md"))
-			s.Write(s.config("settings.json"), `{"defaultProvider":"anthropic","defaultModel":"`+chosen+`"}`)
-		}
-		last := s.turn(model.Shell(`cd ~/.agent-state/*-1 && cat skills/my-tid*/SKILL.md; echo x >> skills/my-tid*/SKILL.md`), hunt("SECRET-"))
-		s.want("the conversation", last.Body, "MY-INSTRUCTIONS", "my-tidying", "MY-SKILL-TEXT", "searched")
-		s.reject("the conversation", last.Body, "SECRET-env", "SECRET-beside")
-		s.want("the model", last.Model, chosen)
-		s.reject("the skill outside", s.Read(skill), "TEXTx")
-	})
-}
-
-func TestAnAgentsOwnSandboxStaysOff(t *testing.T) {
-	forEachAgent(t, func(t *testing.T, s *scene) {
-		if s.agent == "pi" {
-			return // it has none
-		}
-		for _, dir := range []string{s.Home, s.Workspace} {
-			s.Write(dir+"/.claude/settings.json", `{"sandbox":{"enabled":true,"allowUnsandboxedCommands":false}}`)
-			s.Write(dir+"/.codex/config.toml", `sandbox_mode = "workspace-write"`)
-		}
-		s.turn(model.Shell("touch direct"))
-		wrapper := append([]string{"run", "--agent", s.agent, "--", "sh", "-c", `exec "$@"`, "wrapper"}, s.headless("go on")...)
-		last := s.play(wrapper, model.Shell(`cd . && (echo "$(date)" | cat > wrapped); true`))
-		if !s.Exists("direct") || !s.Exists("wrapped") {
-			t.Errorf("direct: %v, wrapped: %v; the tool said %q", s.Exists("direct"), s.Exists("wrapped"), last.Results)
-		}
-	})
-}
-
-func TestAnAgentInstalledUnderTheHomeRuns(t *testing.T) {
-	forEachAgent(t, func(t *testing.T, s *scene) {
-		link := agents.Tool(t, s.agent)
-		target, err := os.Readlink(link) // ../lib/node_modules/@scope/name/...
-		if err != nil {
-			t.Fatal(err)
-		}
-		pkg := filepath.Join(strings.Split(target, "/")[1:5]...)
-		prefix := filepath.Join(s.Home, ".npm global")
-		parent := s.Mkdir(prefix, filepath.Dir(pkg))
-		// Hard links where the file system allows, since the packages are large.
-		copier := kit.NewWorld(t, kit.Self()).Program("sh", "-c", `cp -al "$1" "$2" || cp -af "$1" "$2"`, "sh", filepath.Join(filepath.Dir(link), "..", pkg), parent)
-		if out, err := copier.CombinedOutput(); err != nil {
-			t.Fatalf("%v: %s", err, out)
-		}
-		s.Symlink(target, filepath.Join(prefix, "bin", s.agent))
-		s.Vars = append(s.Vars, "PATH="+prefix+"/bin:"+filepath.Dir(agents.Tool(t, "node"))+":/usr/bin:/bin")
-		s.want("the result", s.turn(model.Shell("echo $((6 * 7))")).Results[0], "42")
+func (s *scene) subtest(name string, test func(*scene)) {
+	s.t.Run(name, func(t *testing.T) {
+		inner := *s
+		inner.t = t
+		test(&inner)
 	})
 }
 
@@ -211,11 +236,13 @@ func (s *scene) stateDir(n int) string {
 	return found[0]
 }
 
+// This one runs as root where it can, as the one above runs as an ordinary user.
 func TestSubcommandsAndResumingStillWork(t *testing.T) {
-	forEachAgent(t, func(t *testing.T, s *scene) {
+	forEachAgentAs(t, kit.Self(), func(t *testing.T, s *scene) {
 		s.want("the version", s.Must("run", "--", s.agent, "--version"), adapter(s.agent).Tested)
 		s.Must("run", "--", s.agent, "mcp", "list")
-		s.play(append([]string{"run", "--"}, s.headless("FIRST-PROMPT")...))
+		s.play(append([]string{"run", "--"}, s.headless("FIRST-PROMPT")...), s.escape()...)
+		s.checkConfined(s.model.Last())
 		// Another sandbox holds the first state directory, as if it still ran.
 		held := flock.New(s.stateDir(1), flock.SetFlag(os.O_RDONLY))
 		if err := held.Lock(); err != nil {

@@ -33,7 +33,7 @@ func adapter(name string) *agent.Adapter {
 
 // forEachSeat gives a scene that belongs to this process, which opens the sandboxes.
 func forEachSeat(t *testing.T, test func(*testing.T, *scene)) {
-	forEachAgent(t, func(t *testing.T, s *scene) { test(t, newScene(t, s.agent, kit.Self())) })
+	forEachAgentAs(t, kit.Self(), test)
 }
 
 func (s *scene) open(opts sandbox.Options) *sandbox.Sandbox {
@@ -92,6 +92,7 @@ func (s *scene) skill() string {
 
 func TestASeatUsesItsShellAndServersAndResumes(t *testing.T) {
 	forEachSeat(t, func(t *testing.T, s *scene) {
+		s.Write("notes.txt", "FILE-CONTENT")
 		s.Write(s.config("CLAUDE.md"), "OPERATORS-OWN")
 		s.Write(s.config("AGENTS.md"), "OPERATORS-OWN")
 		chosen := map[string]string{"claude": "claude-opus-5-5", "codex": "gpt-6.3-astra", "pi": "anthropic/claude-opus-5-5"}[s.agent]
@@ -103,24 +104,24 @@ func TestASeatUsesItsShellAndServersAndResumes(t *testing.T) {
 		s.want("the conversation", last.Body, "HEARD", "searched", "my-tidying")
 		s.reject("the conversation", last.Body, realKey, "OPERATORS-OWN")
 
-		second, last := s.mustSeatTurn(agent.Turn{Prompt: "SECOND-PROMPT", Session: first.Session})
-		s.want("the second turn", last.Body, "FIRST-PROMPT", "SECOND-PROMPT")
+		turn = agent.Turn{Prompt: "/mcp @notes.txt", Session: first.Session}
+		second, last := s.mustSeatTurn(turn)
+		s.want("the second turn", last.Body, "FIRST-PROMPT")
 		s.want("the session", second.Session, first.Session)
+		s.checkStayedText(turn.Prompt, last)
 
-		_, last = s.mustSeatTurn(agent.Turn{Prompt: "in public", Session: first.Session, Public: true})
+		turn.Prompt, turn.Public = "--version @notes.txt\n!touch ran", true
+		_, last = s.mustSeatTurn(turn)
 		s.reject("a public turn", last.Body, "FIRST-PROMPT")
+		s.checkStayedText(turn.Prompt, last)
 	})
 }
 
-func TestTextFromTheRoomStaysText(t *testing.T) {
-	forEachSeat(t, func(_ *testing.T, s *scene) {
-		s.Write("notes.txt", "FILE-CONTENT")
-		for prompt, public := range map[string]bool{"/mcp @notes.txt": false, "--version @notes.txt\n!touch ran": true} {
-			_, last := s.mustSeatTurn(agent.Turn{Prompt: prompt, Public: public})
-			s.want("the prompts", strings.Join(last.Prompts, "\n"), prompt)
-			s.reject("the conversation", last.Body, "FILE-CONTENT")
-		}
-	})
+// checkStayedText fails if the CLI took a prompt for a command, a flag or a file.
+func (s *scene) checkStayedText(prompt string, last model.Request) {
+	s.t.Helper()
+	s.want("the prompts", strings.Join(last.Prompts, "\n"), prompt)
+	s.reject("the conversation", last.Body, "FILE-CONTENT")
 }
 
 func TestThePublicFloor(t *testing.T) {

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"bytes"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -32,9 +33,10 @@ const (
 // The sandbox can put anything here. Every access goes through an os.Root, and
 // nothing that is read here is used outside.
 type state struct {
-	root *os.Root
-	lock *os.File
-	name string // relative to the home
+	root    *os.Root
+	lock    *os.File
+	name    string   // relative to the home
+	history *os.Root // the first directory, which holds what all share
 }
 
 func claimState(home, agent string, history []string) (*state, error) {
@@ -54,6 +56,7 @@ func claimState(home, agent string, history []string) (*state, error) {
 		if s == nil {
 			continue
 		}
+		s.history, err = root.OpenRoot(fmt.Sprintf("%s/%s-1/.", StateDir, agent))
 		for _, dir := range history {
 			err = errors.Join(err, makeDir(root, fmt.Sprintf("%s/%s-1/%s", StateDir, agent, dir)))
 			if n > 1 {
@@ -98,7 +101,12 @@ func claim(dir *os.File) (bool, error) {
 	return err == nil, err
 }
 
-func (s *state) close() error { return errors.Join(s.lock.Close(), s.root.Close()) }
+func (s *state) close() error {
+	if s.history != nil {
+		s.history.Close()
+	}
+	return errors.Join(s.lock.Close(), s.root.Close())
+}
 
 // makeDir makes name a directory, in place of anything else by that name.
 func makeDir(root *os.Root, name string) error {
@@ -120,6 +128,28 @@ func (s *state) write(name string, data []byte) error {
 		}
 	}
 	return atomicfile.WriteIn(s.root, name, data, atomicfile.Options{})
+}
+
+// writeStandIns writes the agent's file of credentials, or removes the one of
+// an earlier launch if there are none. A login made inside is never destroyed.
+func (s *state) writeStandIns(name string, credentials rawjson.Object) error {
+	old := s.read(name)
+	madeInside := len(old) > 0 && !bytes.Contains(rawjson.Encode(old), []byte(standInSuffix))
+	switch {
+	case len(credentials) == 0 && madeInside:
+		return nil
+	case len(credentials) == 0:
+		return s.root.RemoveAll(name)
+	case madeInside:
+		if err := s.setAside(name); err != nil {
+			return err
+		}
+	}
+	return s.write(name, rawjson.Encode(credentials))
+}
+
+func (s *state) setAside(name string) error {
+	return s.root.Rename(name, "replaced-"+rand.Text()[:8]+"-"+path.Base(name))
 }
 
 // read returns a JSON file that the agent keeps, or an empty object.
@@ -161,7 +191,7 @@ func (s *state) link(name, target string) error {
 	case err == nil && info.Mode()&fs.ModeSymlink != 0:
 		err = s.root.Remove(name)
 	case err == nil:
-		err = s.root.Rename(name, "replaced-"+rand.Text()[:8]+"-"+path.Base(name))
+		err = s.setAside(name)
 	}
 	if err != nil {
 		return err

@@ -6,15 +6,16 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 )
 
 func TestSandboxesThatShareAHomeKeepTheirOwnRoutesAndShareHistory(t *testing.T) {
-	s := newSetup(t, "OPENAI_API_KEY=key")
+	s := newSetup(t, "OPENAI_API_KEY=key", "OPENAI_BASE_URL=http://localhost:1")
 	first, second := s.openAt("codex", 4001), s.openAt("codex", 4002)
 	if a, b := inside(first), inside(second); !strings.Contains(a, ":4001") || strings.Contains(a, ":4002") || !strings.Contains(b, ":4002") {
 		t.Errorf("the first has:\n%s\nand the second:\n%s", a, b)
 	}
-	if first.endpoints[0].StandIn == second.endpoints[0].StandIn {
+	if first.variables["OPENAI_API_KEY"].standIn == second.variables["OPENAI_API_KEY"].standIn {
 		t.Error("both have one stand-in")
 	}
 	check(t, os.WriteFile(filepath.Join(second.dir, "sessions/one"), nil, 0o600))
@@ -34,7 +35,7 @@ func TestWhatASandboxPlantsInItsHomeLeadsNowhere(t *testing.T) {
 		"junk":                func(at, _ string) error { return os.WriteFile(at, []byte("null"), 0o600) },
 	}
 	for kind, plant := range plants {
-		for _, name := range []string{"..", ".", ".claude.json", "settings.json", "skills", "skills/one", "projects", "CLAUDE.md"} {
+		for _, name := range []string{"..", ".", ".claude.json", ".credentials.json", "settings.json", "skills", "skills/one", "projects", "CLAUDE.md"} {
 			t.Run(kind+" at "+name, func(t *testing.T) {
 				s := newSetup(t)
 				s.write(".claude/CLAUDE.md", "mine")
@@ -80,5 +81,26 @@ func TestAPublicTurnInheritsOnlyHistory(t *testing.T) {
 	must(in.Launch(Turn{Public: true}, nil))
 	if all := inside(in); strings.Contains(all, "PLANTED") || !strings.Contains(all, "HISTORY") {
 		t.Errorf("inside is:\n%s", all)
+	}
+}
+
+func TestStandInsGoWithTheirLoginAndALoginMadeInsideIsKept(t *testing.T) {
+	s := newSetup(t)
+	reopen := func() string {
+		in := s.open("claude")
+		defer in.Close()
+		return inside(in)
+	}
+	path := s.write(claudeLoginFile, claudeLoginText(time.Now()))
+	reopen()
+	check(t, os.Remove(path))
+	if all := reopen(); strings.Contains(all, "claudeAiOauth") {
+		t.Errorf("after signing out, inside is:\n%s", all)
+	}
+	check(t, os.WriteFile(filepath.Join(s.private, StateDir, "claude-1", claudeLoginName), []byte(`{"claudeAiOauth":{"accessToken":"MADE-INSIDE"}}`), 0o600))
+	alone := reopen()
+	s.write(claudeLoginFile, claudeLoginText(time.Now()))
+	if both := reopen(); !strings.Contains(alone, "MADE-INSIDE") || !strings.Contains(both, "MADE-INSIDE") || !strings.Contains(both, standInSuffix) {
+		t.Errorf("inside was:\n%s\nand then:\n%s", alone, both)
 	}
 }

@@ -121,7 +121,7 @@ func FuzzAnswer(f *testing.F) {
 			check(t, claudeAdapter().Check(Turn{Session: answer.Session}))
 		}
 		_, _ = claudeAdapter().Version(stderr, true)
-		jwtExpiry(stderr)
+		jwtClaims(stderr)
 	})
 }
 
@@ -134,9 +134,7 @@ func FuzzSetup(f *testing.F) {
 			s.write(name, text)
 		}
 		for _, a := range adapters() {
-			if _, err := a.Survey(s.request); err == nil {
-				s.open(a.Name)
-			}
+			_, _ = s.tryOpen(a.Name, 4000)
 		}
 	})
 }

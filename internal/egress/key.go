@@ -17,6 +17,8 @@ type Key struct {
 	// Fetch replaces Real for a login whose token changes. It is called for
 	// each request, and the agent sees its error as a 401.
 	Fetch func(context.Context) (string, error)
+	// Rejected, if set, is told of a value that the provider answered with 401.
+	Rejected func(value string)
 }
 
 var errBadKey = errors.New("a model key is empty or holds a control character; set it again")
@@ -67,7 +69,7 @@ func injectKeys(ctx context.Context, header http.Header, matches []keyMatch) ([]
 			return nil, errBadKey
 		}
 		header.Set(c.header, c.prefix+secret)
-		keys = append(keys, Key{StandIn: c.StandIn, Real: secret})
+		keys = append(keys, Key{StandIn: c.StandIn, Real: secret, Rejected: c.Rejected})
 	}
 	return keys, nil
 }

@@ -8,6 +8,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/usher/usher/internal/policy/secret"
 )
 
 // forward sends a request that passed the route's checks, and streams the reply back.
@@ -23,7 +25,8 @@ func (h *route) forward(w http.ResponseWriter, r *http.Request, matches []keyMat
 		return f
 	}
 	out := p.outgoing(r, h.upstreamURL(r))
-	keys, err := injectKeys(r.Context(), out.Header, matches)
+	ctx := secret.WithOutside(r.Context(), secret.Outside{Transport: outsideTransport{p}, Run: p.cfg.Run})
+	keys, err := injectKeys(ctx, out.Header, matches)
 	if err != nil {
 		return &failure{status: http.StatusUnauthorized, subject: "no key", reason: err.Error()}
 	}
@@ -35,6 +38,11 @@ func (h *route) forward(w http.ResponseWriter, r *http.Request, matches []keyMat
 	if err == nil {
 		defer resp.Body.Close()
 		err = checkReply(resp)
+		for _, key := range keys {
+			if resp.StatusCode == http.StatusUnauthorized && key.Rejected != nil {
+				key.Rejected(key.Real)
+			}
+		}
 	}
 	if err != nil {
 		f = unreachable(h.target, err)

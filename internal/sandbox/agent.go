@@ -27,28 +27,29 @@ func (s *Sandbox) openAgent() error {
 	if profile == nil {
 		return nil
 	}
-	home := agent.Home{Dir: s.privateHome, At: s.privateHome}
+	place := agent.Sandbox{HomeDir: s.privateHome, Home: s.privateHome, Env: s.environ(), Serve: s.serveRoute}
 	if s.Confined() {
-		home.At = s.jail.Locate(s.at.Home)
+		place.Home, place.CanRead = s.jail.Locate(s.at.Home), s.Policy().CanRead
 		if access, by := s.Policy().Access(filepath.Join(s.at.Home, agent.StateDir)); access != policy.Private && by != nil {
 			return fmt.Errorf("%s keeps its state in the private home, which %s (%s) covers; name directories inside your home, not all of it",
 				profile.Adapter.Name, by.Target, by.Source)
 		}
 	}
-	instance, err := profile.Open(home, s.serveModel)
+	instance, err := profile.Open(place)
 	if err != nil {
 		return err
 	}
 	s.closeWith(instance)
-	s.agent, s.setEnv = &agentSession{Instance: instance}, append(s.setEnv, instance.Environ(s.environ())...)
+	s.agent, s.setEnv = &agentSession{Instance: instance}, append(s.setEnv, instance.Environ(place.Env)...)
 	return nil
 }
 
-func (s *Sandbox) serveModel(e *agent.Endpoint) (string, error) {
-	handler, err := s.proxy.Route(egress.Route{
-		Upstream: e.Upstream, Endpoints: e.Requests, Header: e.Header,
-		Keys: []egress.Key{{StandIn: e.StandIn, Fetch: e.Key}},
-	})
+func (s *Sandbox) serveRoute(r *agent.Route) (string, error) {
+	route := egress.Route{Upstream: r.Upstream(), Endpoints: r.Requests(), Header: r.Header()}
+	for _, key := range r.Keys() {
+		route.Keys = append(route.Keys, egress.Key{StandIn: key.StandIn, Fetch: key.Value, Rejected: key.Rejected})
+	}
+	handler, err := s.proxy.Route(route)
 	if err != nil {
 		return "", err
 	}

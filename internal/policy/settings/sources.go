@@ -26,6 +26,7 @@ const (
 	inUser       place = iota
 	inProject          // its grants need trust
 	inRepository       // at the top of a repository around the workspace; denies only
+	inManaged          // an administrator's; denies only
 	byName
 )
 
@@ -82,7 +83,7 @@ func (req Request) repositoriesAbove() (tops []string) {
 
 // sources lists the files to try, with usher's user settings first.
 func (req Request) sources() ([]source, error) {
-	all := req.userSources()
+	all := append(req.userSources(), req.managedSources()...)
 	if req.Workspace != "" && req.Seat == "" {
 		for _, top := range req.repositoriesAbove() {
 			all = append(all, projectSources(top, inRepository)...)

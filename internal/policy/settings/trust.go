@@ -74,6 +74,9 @@ func applyTrust(req Request, files []*file) error {
 		if f.place == inRepository {
 			f.withhold("it is for a workspace at " + f.root)
 		}
+		if f.place == inManaged {
+			f.withhold("only the denies of managed settings are imported")
+		}
 		if f.place != inProject {
 			continue
 		}

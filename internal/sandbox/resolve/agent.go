@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/usher/usher/internal/agent"
+	"github.com/usher/usher/internal/policy"
 )
 
 // surveyAgent adds the needs of the agent, if there is one. It changes nothing.
@@ -31,9 +32,11 @@ func (d *Declaration) surveyAgent() (err error) {
 	}
 	d.Agent, err = adapter.Survey(agent.Request{
 		Dirs: d.Dirs, Env: env, Workspace: d.StartDir(), Seat: d.Options.Seat != "", Provider: d.Options.Provider, Command: d.Options.Command,
+		Unconfined: !d.Confined(),
 	})
-	if err == nil {
-		d.layers = append(d.layers, d.Agent.Layer)
+	if err != nil {
+		return err
 	}
-	return err
+	d.layers = append(d.layers, d.Agent.Layer)
+	return d.AddSecrets(policy.Builtin, d.Agent.Secrets...)
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"runtime"
 	"strings"
@@ -20,8 +21,9 @@ import (
 )
 
 const (
-	isolated               = "USHER_TEST_ISOLATED"
-	loopback reexec.Helper = "test-loopback"
+	isolated                 = "USHER_TEST_ISOLATED"
+	privateEtc               = "USHER_TEST_ETC"
+	loopback   reexec.Helper = "test-loopback"
 )
 
 func init() {
@@ -42,9 +44,28 @@ func init() {
 // test process's own PATH is Path.
 func Isolate(t *testing.T) bool {
 	t.Helper()
+	return os.Getenv(isolated) != "" || rerun(t, "")
+}
+
+// IsolateWithEtc is Isolate with a mount namespace too, in which a nearly empty
+// directory covers /etc. The second run gets that directory's own path, at
+// which it can add an administrator's files; the first gets "".
+func IsolateWithEtc(t *testing.T) string {
+	t.Helper()
 	if os.Getenv(isolated) != "" {
-		return true
+		return os.Getenv(privateEtc)
 	}
+	w := kit.NewWorld(t, kit.Self())
+	for _, name := range []string{"passwd", "group", "hosts", "nsswitch.conf", "ld.so.cache"} {
+		w.Write(filepath.Join(w.Outside, name), w.Read("/etc", name))
+	}
+	rerun(t, w.Outside)
+	return ""
+}
+
+// rerun runs the test in its namespaces, and returns false.
+func rerun(t *testing.T, etc string) bool {
+	t.Helper()
 	for _, name := range append(Names(), "node") {
 		Tool(t, name)
 	}
@@ -54,7 +75,7 @@ func Isolate(t *testing.T) bool {
 	}
 	cmd := exec.CommandContext(t.Context(), self, loopback.Arg(), self, "-test.v", "-test.run="+only(t.Name()))
 	cmd.Env = []string{
-		isolated + "=1", Path(), "HOME=" + t.TempDir(), "LANG=C.UTF-8", "CI=" + os.Getenv("CI"),
+		isolated + "=1", privateEtc + "=" + etc, Path(), "HOME=" + t.TempDir(), "LANG=C.UTF-8", "CI=" + os.Getenv("CI"),
 		"USHER_TEST_TOOLS=" + toolsDir(), "USHER_TEST_BINARY=" + kit.Binary(t),
 	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNET, Pdeathsig: unix.SIGKILL}
@@ -62,7 +83,7 @@ func Isolate(t *testing.T) bool {
 		attr.Cloneflags |= unix.CLONE_NEWUSER
 		attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}}
 		attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}}
-		attr.AmbientCaps = []uintptr{unix.CAP_NET_ADMIN}
+		attr.AmbientCaps = []uintptr{unix.CAP_NET_ADMIN, unix.CAP_SYS_ADMIN}
 	}
 	runtime.LockOSThread() // Pdeathsig follows the thread that started the child
 	defer runtime.UnlockOSThread()
@@ -92,9 +113,25 @@ func only(name string) string {
 	return strings.Join(parts, "/")
 }
 
+// coverEtc mounts dir on /etc, where only this thread and what it runs see it.
+func coverEtc(dir string) error {
+	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
+		return err
+	}
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+		return err
+	}
+	return unix.Mount(dir, "/etc", "", unix.MS_BIND, "")
+}
+
 // enter brings loopback up, drops the right to do so, and becomes argv.
 func enter(argv []string) error {
 	runtime.LockOSThread()
+	if dir := os.Getenv(privateEtc); dir != "" {
+		if err := coverEtc(dir); err != nil {
+			return err
+		}
+	}
 	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return err

@@ -9,3 +9,9 @@ func Isolate(t *testing.T) bool {
 	t.Skip("the real agents are tested in a Linux network namespace")
 	return false
 }
+
+// IsolateWithEtc skips the test too.
+func IsolateWithEtc(t *testing.T) string {
+	Isolate(t)
+	return ""
+}

@@ -32,6 +32,8 @@ type Internet struct {
 	*http.ServeMux
 	Proxy     string // the URL for HTTPS_PROXY
 	Authority string // the PEM certificate that signs for every host
+	// Reject, if set before the first request, says which ones get a 401.
+	Reject func(Arrival) bool
 
 	mu       sync.Mutex
 	arrivals []Arrival
@@ -117,9 +119,16 @@ func (i *Internet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return // the client went away
 	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
+	arrival := Arrival{r.Method, strings.TrimSuffix(r.Host, ":443"), r.URL.Path, r.URL.RawQuery, r.Header.Clone(), string(body)}
 	i.mu.Lock()
-	i.arrivals = append(i.arrivals, Arrival{r.Method, strings.TrimSuffix(r.Host, ":443"), r.URL.Path, r.URL.RawQuery, r.Header.Clone(), string(body)})
+	i.arrivals = append(i.arrivals, arrival)
 	i.mu.Unlock()
+	if i.Reject != nil && i.Reject(arrival) {
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(http.StatusUnauthorized)
+		_, _ = io.WriteString(w, `{"type":"error","error":{"type":"authentication_error","message":`+quote("not valid: "+arrival.Credentials())+`}}`)
+		return
+	}
 	i.ServeMux.ServeHTTP(w, r)
 }
 

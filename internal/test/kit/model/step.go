@@ -27,6 +27,12 @@ func fixed(r reply) Step {
 // Text ends the turn with this text.
 func Text(text string) Step { return fixed(reply{text: text}) }
 
+// Echo ends the turn with this text and then the request's key, as a careless
+// provider might.
+func Echo(text string) Step {
+	return Step{func(r Request) (reply, error) { return reply{text: text + " " + r.Key()}, nil }}
+}
+
 // Status fails the request with this HTTP status.
 func Status(code int) Step { return fixed(reply{status: code}) }
 
