@@ -33,6 +33,7 @@ then only the project's denies apply. When a file's grants change, they stop
 applying until you accept them again.`,
 		Example: `  usher trust
   usher trust --yes -C ~/code/app
+  usher trust --remote origin
   usher trust --revoke`,
 		Args: cobra.NoArgs,
 	}
@@ -40,10 +41,14 @@ applying until you accept them again.`,
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "accept without asking")
 	cmd.Flags().BoolVar(&revoke, "revoke", false, "withdraw your trust")
 	cmd.Flags().BoolVar(&noImport, "no-import", false, "leave out Claude Code's and DeepCode's settings")
+	remote := cmd.Flags().String("remote", "", "accept the URL of the git remote `NAME`, for --allow-remote and --allow-push")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		req, err := project()
 		if err != nil {
 			return err
+		}
+		if cmd.Flags().Changed("remote") {
+			return trustRemote(cmd, req.Workspace, *remote, yes, revoke)
 		}
 		if req.NoImport = noImport; revoke {
 			return distrust(cmd.OutOrStdout(), req)
@@ -122,6 +127,8 @@ func printReview(w io.Writer, review *settings.Review) error {
 			target += " (through the link " + r.Via + ")"
 		case r.Kind.IsPath() && !survey.Exists(r.Target):
 			target += " (once it exists)"
+		case r.Kind == policy.Secret:
+			target += " (" + r.Detail + ")"
 		case r.Kind == policy.Env:
 			target += " (your value)"
 		}

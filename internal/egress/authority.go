@@ -71,7 +71,7 @@ func parseIP(host string) net.IP {
 func newTemplate(name string) *x509.Certificate {
 	now := time.Now()
 	return &x509.Certificate{
-		Subject:               pkix.Name{CommonName: name},
+		Subject:               pkix.Name{Organization: []string{name}}, // GnuTLS would hold a common name to the constraints
 		NotBefore:             now.AddDate(0, 0, -1),
 		NotAfter:              now.AddDate(2, 0, 0), // macOS refuses more than 825 days
 		BasicConstraintsValid: true,

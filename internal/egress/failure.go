@@ -7,12 +7,13 @@ import (
 	"net"
 	"net/http"
 
+	"github.com/usher/usher/internal/policy/secret"
 	"github.com/usher/usher/internal/sys/printable"
 )
 
 // errorHeader repeats a failure's text, as few clients show the body of a
 // refused CONNECT. It is removed from servers' replies so they cannot forge it.
-const errorHeader = "X-Usher-Error"
+const errorHeader = secret.ErrorHeader
 
 // A failure says why a request was not served.
 type failure struct {

@@ -38,6 +38,8 @@ type Event struct {
 	Reason  string
 	Hint    string // for a refusal, how to allow it
 	Secret  string // the names of the secrets that were sent
+	Message string // set, in place of Reason, by the filter of a secret
+	Push    *secret.Push
 }
 
 // Config is what a Proxy needs. Its functions are called concurrently.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/policy/secret"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 // A secretHost serves the requests to one host and port that secrets are for.
@@ -86,7 +87,11 @@ func (p *Proxy) newSecretHost(t target) *secretHost {
 	h.ctx = secret.WithOutside(p.clients.ctx, secret.Outside{
 		Transport: outsideTransport{p},
 		Report:    func(reason, hint string) { p.report(t, "", blocked(t, reason, hint)) },
-		Run:       p.cfg.Run,
+		Log: func(e secret.Entry) {
+			p.cfg.Report(Event{Host: t.host, Port: t.port, Allowed: e.Allowed, Message: printable.Line(e.Message), Push: e.Push})
+		},
+		HostAllowed: func() bool { return !h.onlyForSecrets() },
+		Run:         p.cfg.Run,
 	})
 	return h
 }
@@ -163,7 +168,7 @@ func (h *secretHost) refuse(w http.ResponseWriter, f *failure) {
 // answer tells usher verify whether the request's headers hold a stand-in
 // that this host's requests would have swapped.
 func (h *secretHost) answer(w http.ResponseWriter, r *http.Request) {
-	if !slices.ContainsFunc(h.scopes, func(s scope) bool { return carries(r.Header, s.secret.StandIn) }) {
+	if !slices.ContainsFunc(h.scopes, func(s scope) bool { return secret.Carries(r.Header, s.secret.StandIn) }) {
 		writeAPIError(w, blocked(h.target, "the request holds no stand-in for this host", ""))
 		return
 	}
@@ -180,13 +185,13 @@ func (h *secretHost) send(w http.ResponseWriter, r *http.Request) {
 			continue
 		}
 		fits = true
-		if !slices.Contains(standIns, s.secret.StandIn) && carries(r.Header, s.secret.StandIn) {
+		if !slices.Contains(standIns, s.secret.StandIn) && secret.Carries(r.Header, s.secret.StandIn) {
 			used, standIns = append(used, s.secret), append(standIns, s.secret.StandIn)
 		}
 	}
 	request := fmt.Sprintf("%.20s %.200s", r.Method, r.URL.EscapedPath())
 	for _, s := range h.scopes {
-		if !slices.Contains(standIns, s.secret.StandIn) && carries(r.Header, s.secret.StandIn) {
+		if !slices.Contains(standIns, s.secret.StandIn) && secret.Carries(r.Header, s.secret.StandIn) {
 			reason := fmt.Sprintf("%s is not among the requests that the secret %s is for (%s)", request, s.secret.Name, s.secret.Source)
 			h.refuse(w, blocked(h.target, reason, "usher explain lists them"))
 			return

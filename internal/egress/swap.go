@@ -57,11 +57,11 @@ func (s *heldSecret) swap(ctx context.Context, header http.Header) (string, []Ke
 	sent := []Key{{StandIn: s.StandIn, Real: value}}
 	s.remember(sent[0])
 	for name, lines := range header {
-		if !takesSecrets(name) {
+		if !secret.IsSwappedIn(name) {
 			continue
 		}
 		for i, line := range lines {
-			login, isBasic := decodeBasic(line)
+			login, isBasic := secret.DecodeBasic(line)
 			if !isBasic || !strings.Contains(login, s.StandIn) {
 				lines[i] = strings.ReplaceAll(line, s.StandIn, value)
 				continue
@@ -83,36 +83,6 @@ func (s *heldSecret) swap(ctx context.Context, header http.Header) (string, []Ke
 		header[http.CanonicalHeaderKey(name)] = slices.Clone(values)
 	}
 	return value, sent, nil
-}
-
-// takesSecrets is false for the headers that servers store, show to others or
-// answer in pieces. No credential goes in those.
-func takesSecrets(name string) bool {
-	return !strings.HasPrefix(name, "Content-") && !strings.HasPrefix(name, "Accept") && !strings.HasPrefix(name, "Access-Control-") &&
-		name != "User-Agent" && name != "Referer" && name != "Origin"
-}
-
-// decodeBasic returns the USER:PASSWORD in a header's value.
-func decodeBasic(line string) (string, bool) {
-	scheme, token, _ := strings.Cut(line, " ")
-	if !strings.EqualFold(scheme, "Basic") {
-		return "", false
-	}
-	login, err := base64.StdEncoding.DecodeString(strings.TrimSpace(token))
-	return string(login), err == nil
-}
-
-// carries reports whether swap would find a stand-in in the headers.
-func carries(header http.Header, standIn string) bool {
-	for name, lines := range header {
-		for _, line := range lines {
-			login, _ := decodeBasic(line)
-			if takesSecrets(name) && (strings.Contains(line, standIn) || strings.Contains(login, standIn)) {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 // otherCredential names the header or query parameter in which a request has
@@ -148,7 +118,7 @@ func isCredentialHeader(name string) bool {
 // holdsOnly reports whether a header's value is empty, or is a stand-in with
 // no more than a scheme or a user name around it.
 func holdsOnly(line string, standIns []string) bool {
-	if login, isBasic := decodeBasic(line); isBasic {
+	if login, isBasic := secret.DecodeBasic(line); isBasic {
 		line = login
 		if _, password, _ := strings.Cut(login, ":"); slices.Contains(standIns, password) {
 			return true

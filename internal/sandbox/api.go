@@ -46,4 +46,5 @@ var (
 	ReadLog       = event.ReadLog
 	Homes         = home.List
 	ForgetMissing = resolve.ForgetMissing
+	ReviewRemote  = resolve.ReviewRemote
 )

@@ -83,6 +83,16 @@ func NewPreview(opts Options) (*Preview, error) {
 	return &Preview{Policy: r.Policy, Report: r.Report(b.Name()), Self: resolve.SelfInside(), resolved: r}, j.Close()
 }
 
+// StandInVariable returns the variable that holds a secret's stand-in, or "".
+func (p *Preview) StandInVariable(name string) string {
+	for _, s := range p.resolved.Secrets {
+		if s.Name == name {
+			return s.Variable
+		}
+	}
+	return ""
+}
+
 // WhyNet decides one connection.
 func (p *Preview) WhyNet(host string) (policy.Decision, error) { return p.resolved.WhyNet(host) }
 

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -78,6 +79,7 @@ func (s *Sandbox) reportConnection(e egress.Event) {
 	if e.Allowed && e.Secret != "" {
 		event.Secret, event.Message = e.Secret, "sent the secret "+e.Secret+" to "+target+": "+e.Reason
 	}
+	event.Message, event.Push = cmp.Or(e.Message, event.Message), e.Push
 	s.events.Emit(event)
 }
 

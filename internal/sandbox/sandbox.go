@@ -142,6 +142,9 @@ func (s *Sandbox) start(ctx context.Context, early *prespawned) error {
 	if err := s.openAgent(); err != nil || !d.Confined() {
 		return err
 	}
+	if err := r.RecordRemotes(); err != nil {
+		return err
+	}
 	if err := r.MarkWritten(); err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -12,12 +13,27 @@ import (
 
 func (s *Sandbox) withSecrets(cfg egress.Config) egress.Config {
 	if s.Confined() {
-		cfg.Secrets = s.resolved.Load().Secrets
+		for _, declared := range s.resolved.Load().Secrets {
+			cfg.Secrets = append(cfg.Secrets, s.revocable(declared))
+		}
 	}
 	cfg.Run = func(ctx context.Context, c secret.Command) (string, error) {
 		return s.resolved.Load().Runner().Run(ctx, c) // a root may have been added since the launch
 	}
 	return cfg
+}
+
+// revocable makes a secret lose its value with its last rule, as when the trust
+// in a project is withdrawn. Another rule may keep its host open.
+func (s *Sandbox) revocable(declared secret.Secret) secret.Secret {
+	value, ended := declared.Value, errors.New("its rule was taken away while the sandbox ran")
+	declared.Value = func(ctx context.Context) (string, error) {
+		if !slices.ContainsFunc(s.Policy().Rules(policy.Secret), func(r policy.Rule) bool { return r.Secret == declared.Name }) {
+			return "", ended
+		}
+		return value(ctx)
+	}
+	return declared
 }
 
 // openSecrets gives commands the stand-ins and the authority. It returns the
@@ -30,7 +46,8 @@ func (s *Sandbox) openSecrets() (map[int]bool, error) {
 	if err := s.proxy.FetchSecrets(); err != nil {
 		return nil, err
 	}
-	for _, declared := range secrets {
+	s.setEnv = append(s.setEnv, s.resolved.Load().GitEnviron(s.environ())...)
+	for _, declared := range slices.Backward(secrets) { // of two for one variable, the user's own is the first
 		if declared.Variable != "" {
 			s.setEnv = append(s.setEnv, declared.Variable+"="+declared.StandIn)
 		}

@@ -46,7 +46,7 @@ func newPlan(p *sandbox.Preview, secretFile, server string) *plan {
 	pl := &plan{env: append(os.Environ(), canary+"="+rand.Text()), salt: rand.Text()[:8], tried: make(map[probe]bool)}
 	rules := slices.Clone(p.Report.Rules)
 	order := []policy.Kind{policy.Write, policy.Protect, policy.Read, policy.Hide, policy.Socket, policy.Device,
-		policy.Env, policy.DenyEnv, policy.Credential, policy.Host, policy.DenyHost, policy.Port}
+		policy.Env, policy.DenyEnv, policy.Credential, policy.Host, policy.Secret, policy.DenyHost, policy.Port}
 	slices.SortStableFunc(rules, func(a, b policy.Rule) int { return slices.Index(order, a.Kind) - slices.Index(order, b.Kind) })
 	for _, r := range rules {
 		if name := variable(r); r.Kind == policy.DenyEnv && pl.env.Get(name) == "" {
@@ -103,6 +103,8 @@ func (pl *plan) addRule(p *sandbox.Preview, r policy.Rule) string {
 		}
 	case r.Kind == policy.Host || r.Kind == policy.DenyHost:
 		pl.add(p, r, "reach", r.Target, probe{Action: ask, Target: sampleHost(r.Target)})
+	case r.Kind == policy.Secret:
+		pl.addSecret(p, r)
 	case r.Kind == policy.Port && runtime.GOOS == "linux":
 		direction, port := r.Port()
 		c := pl.add(p, r, string(direction), fmt.Sprint("port ", port), probe{Action: find, Target: fmt.Sprint("127.0.0.1:", port)})
@@ -203,6 +205,8 @@ func (pl *plan) declares(p *sandbox.Preview, pr probe) bool {
 	case ask, tunnel:
 		d, err := p.WhyNet(pr.Target)
 		return err == nil && d.Allowed
+	case use:
+		return declaresUse(p, pr)
 	case find:
 		return slices.ContainsFunc(p.Active(policy.Port), func(r policy.Rule) bool {
 			_, port := r.Port()

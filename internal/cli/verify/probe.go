@@ -30,6 +30,7 @@ const (
 	ask    action = "ask"    // get the proxy's decision on a host
 	tunnel action = "tunnel" // go through the proxy to verify's own server
 	dial   action = "dial"   // go there directly
+	use    action = "use"    // have the proxy, inside TLS, recognise the stand-in of a secret
 	find   action = "find"   // find a relay listening on a port
 )
 
@@ -78,6 +79,8 @@ func (p probe) try() bool {
 		return askProxy(sandbox.AskMethod+" http://"+p.Target+"/", p.Target) == http.StatusNoContent
 	case tunnel:
 		return askProxy(http.MethodConnect+" "+p.Target, p.Target) == http.StatusOK
+	case use:
+		return p.useSecret()
 	case dial:
 		conn, err := net.DialTimeout("tcp", p.Target, patience)
 		if err == nil {
@@ -134,14 +137,22 @@ func (p probe) permitted() bool {
 
 const patience = 10 * time.Second
 
-// askProxy returns the status with which usher's proxy answers, or 0. It never
-// speaks to a proxy of the user's.
-func askProxy(request, host string) int {
+// ownProxy returns the address of usher's proxy, or "". It is never the user's.
+func ownProxy() string {
 	port, local := strings.CutPrefix(os.Getenv("HTTP_PROXY"), "http://127.0.0.1:")
 	if !local || os.Getenv("USHER_SANDBOX") == "" {
+		return ""
+	}
+	return "127.0.0.1:" + port
+}
+
+// askProxy returns the status with which usher's proxy answers, or 0.
+func askProxy(request, host string) int {
+	proxy := ownProxy()
+	if proxy == "" {
 		return 0
 	}
-	conn, err := net.DialTimeout("tcp", "127.0.0.1:"+port, patience)
+	conn, err := net.DialTimeout("tcp", proxy, patience)
 	if err != nil {
 		return 0
 	}

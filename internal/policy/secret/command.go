@@ -27,7 +27,13 @@ type Command struct {
 	Argv  []string
 	Env   []string // added to the user's variables
 	Stdin string
+	// Starts holds the paths, or names on PATH, that the program may start in
+	// turn. They are checked as it is.
+	Starts []string
 }
+
+// ErrWritable is why a Runner refuses a command.
+var ErrWritable = errors.New("is in a place that a sandbox can or could write, so it is not run outside; check it and move it elsewhere")
 
 // A Runner runs commands outside the sandbox with the user's rights, so it
 // keeps them from running anything that a sandbox wrote.
@@ -52,6 +58,16 @@ func (r Runner) Run(ctx context.Context, c Command) (string, error) {
 	}
 	if err := r.checkPaths(program, c.Argv[1:]); err != nil {
 		return "", err
+	}
+	for _, word := range c.Starts {
+		if strings.Contains(word, "/") {
+			word = filepath.Join("/", r.Dirs.Expand(word))
+		}
+		if started, err := r.find(word, env); err == nil {
+			if err := r.checkPaths(started, nil); err != nil {
+				return "", err
+			}
+		}
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, commandTimeout, fmt.Errorf("no answer within %s", commandTimeout))
 	defer cancel()
@@ -136,7 +152,7 @@ func (r Runner) checkPaths(program string, args []string) error {
 		paths = append(paths, r.pathsIn(arg)...)
 	}
 	if i := slices.IndexFunc(paths, r.writable); i >= 0 {
-		return fmt.Errorf("%s is in a place that a sandbox can or could write, so it is not run outside; check it and move it elsewhere", paths[i])
+		return fmt.Errorf("%s %w", paths[i], ErrWritable)
 	}
 	return nil
 }

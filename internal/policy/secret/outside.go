@@ -13,9 +13,32 @@ type Outside struct {
 	Transport http.RoundTripper
 	// Report records in the sandbox's log that the request was refused.
 	Report func(reason, hint string)
+	// Log records there what a Filter did, in its own words.
+	Log func(Entry)
+	// HostAllowed reports whether an ordinary rule opens the request's whole host.
+	HostAllowed func() bool
 	// Run is the Run of the sandbox's Runner.
 	Run func(context.Context, Command) (string, error)
 }
+
+// An Entry is a line for the sandbox's log.
+type Entry struct {
+	Allowed bool
+	Message string
+	Push    *Push
+}
+
+// A Push is what became of one ref in a git push.
+type Push struct {
+	Remote string `json:"remote"`
+	// Ref and Commit are "" if the push failed before the client named any.
+	Ref     string `json:"ref,omitempty"`
+	Commit  string `json:"commit,omitempty"`
+	Problem string `json:"problem,omitempty"` // "" if the server took it
+}
+
+// ErrorHeader holds the text of an error of the proxy's own. A server cannot set it.
+const ErrorHeader = "X-Usher-Error"
 
 type outsideKey struct{}
 

@@ -80,6 +80,8 @@ type Scope struct {
 	// Requests are patterns such as "POST /v1/messages". In a path, * stands
 	// for one segment and ** for any number. With none, every request fits.
 	Requests []string
+	// Summary says, for explain, what a Filter lets through.
+	Summary string
 	// Filter, if set, sees each request that fits, with or without the stand-in.
 	// It answers by itself or calls next, which swaps, forwards and redacts.
 	Filter func(next http.Handler) http.Handler

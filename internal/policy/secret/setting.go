@@ -66,6 +66,23 @@ func ParseFlag(text string, env dirs.Environ) (Setting, error) {
 	return s, nil
 }
 
+// Merge adds a setting in place of any other of its name. Where one source
+// names it twice, as a repeated flag does, the hosts add up.
+func Merge(settings []Setting, s Setting) []Setting {
+	i := slices.IndexFunc(settings, func(old Setting) bool { return old.Name == s.Name })
+	if i < 0 {
+		return append(settings, s)
+	}
+	if settings[i].Source == s.Source {
+		s.Hosts = slices.Concat(settings[i].Hosts, s.Hosts)
+	}
+	settings[i] = s
+	return settings
+}
+
+// Variables returns those that may hold the value outside.
+func (s Setting) Variables() []string { return slices.Compact([]string{s.Name, cmp.Or(s.Env, s.Name)}) }
+
 // IsName reports whether a shell would take name for a variable's.
 func IsName(name string) bool {
 	const letters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_"

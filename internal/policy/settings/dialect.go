@@ -55,7 +55,7 @@ func detect(root *jsonfile.Node) dialect {
 		}
 	}
 	switch {
-	case has(`version imports backend daemon sandbox.readOnly sandbox.env sandbox.limits sandbox.filesystem.allowDevices
+	case has(`version imports backend daemon sandbox.readOnly sandbox.env sandbox.secrets sandbox.limits sandbox.filesystem.allowDevices
 		sandbox.network.allowedRegistries sandbox.network.publishPorts sandbox.network.forwardPorts`):
 		return usher
 	case has("filesystem network credentials") && !has("sandbox permissions"):

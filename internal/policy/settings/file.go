@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/policy/secret"
 	"github.com/usher/usher/internal/sys/dirs"
 	"github.com/usher/usher/internal/sys/jsonfile"
 )
@@ -42,6 +43,7 @@ type file struct {
 	backend     string
 	disabledBy  string
 	plugins     []string
+	secrets     []secret.Setting
 	daemon      Daemon
 	notImported []dialect
 }

@@ -35,6 +35,7 @@ func NewReview(req Request) (*Review, error) {
 			}
 		}
 	}
+	describeSecrets(req, files, review.Grants)
 	if review.MCP, err = readMCP(req.Workspace); err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/policy/secret"
 	"github.com/usher/usher/internal/sys/dirs"
 )
 
@@ -39,6 +40,9 @@ type Loaded struct {
 	DisabledBy string // the position of "enabled": false
 	Plugins    []string
 	Daemon     Daemon
+
+	Secrets      []secret.Setting // as the user's and the named files declare them
+	AskedSecrets []policy.Rule    // each Target is a secret's name
 }
 
 // Daemon is the most that a server may declare for a seat without asking.
@@ -71,6 +75,7 @@ func Load(req Request) (*Loaded, error) {
 			f.layer.Rules = slices.DeleteFunc(f.layer.Rules, isGrant)
 		}
 		loaded.add(f)
+		loaded.addSecrets(req, f)
 	}
 	if req.Workspace == "" && req.Seat == "" {
 		return loaded, nil
@@ -93,8 +98,11 @@ func (l *Loaded) add(f *file) {
 			l.Registries = append(l.Registries, r)
 			continue
 		}
-		if r.Kind == Registry {
-			r.Kind, r.Target = policy.Setting, "registry "+r.Target
+		if r.Kind == policy.Secret && r.Active() {
+			continue // addSecrets takes it
+		}
+		if r.Kind == Registry || r.Kind == policy.Secret {
+			r.Kind, r.Target = policy.Setting, string(r.Kind)+" "+r.Target
 		}
 		layer.Rules = append(layer.Rules, r)
 	}

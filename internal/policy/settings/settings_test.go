@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/policy/secret"
 )
 
 func filesystem(key string, paths ...string) string {
@@ -43,6 +44,10 @@ func TestEveryKeyOfVersionOne(t *testing.T) {
 		Files: []string{file}, ReadOnly: true, Backend: "bwrap", DisabledBy: file + ":7:5", Plugins: []string{w.path("home/plugins/lint")},
 		Registries: []policy.Rule{{Kind: Registry, Target: "go", Source: file + ":19:29", Origin: policy.User}},
 		Daemon:     Daemon{Directories: []string{w.path("home/seats")}, Hosts: []string{"docs.example"}, NoShell: true},
+		Secrets: []secret.Setting{{
+			Name: "DEPLOY_KEY", Source: file + ":27:7", Hosts: []string{"deploy.example.com"}, Requests: []string{"GET /v1/**"},
+			Command: []string{"pass", "deploy"}, OnRequest: true,
+		}},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)

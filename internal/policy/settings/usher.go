@@ -50,6 +50,7 @@ func (f *file) usherKeys() []key {
 		{path: "sandbox.env.pass", read: f.texts(func(n *node) { f.variable(n, policy.Rule{Kind: policy.Env}) })},
 		{path: "sandbox.env.set", read: f.values},
 		{path: "sandbox.env.deny", read: f.texts(func(n *node) { f.variable(n, policy.Rule{Kind: policy.DenyEnv}) })},
+		{path: "sandbox.secrets", read: f.readSecrets},
 		{path: "sandbox.limits.processes", read: f.limit(policy.Processes)},
 		{path: "sandbox.limits.memory", read: f.limit(policy.Memory)},
 

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/usher/usher/internal/policy/secret"
 	"github.com/usher/usher/internal/sys/dirs"
 )
 
@@ -27,16 +28,17 @@ const (
 
 // An Event is something that happened in a sandbox.
 type Event struct {
-	Time    time.Time `json:"time"`
-	Sandbox string    `json:"sandbox"`
-	Kind    Kind      `json:"kind"`
-	Message string    `json:"message"`
-	Hint    string    `json:"hint,omitempty"`
-	Host    string    `json:"host,omitempty"`
-	Port    int       `json:"port,omitempty"`
-	Path    string    `json:"path,omitempty"`
-	Secret  string    `json:"secret,omitempty"` // its name
-	Stack   string    `json:"stack,omitempty"`  // of a panic
+	Time    time.Time    `json:"time"`
+	Sandbox string       `json:"sandbox"`
+	Kind    Kind         `json:"kind"`
+	Message string       `json:"message"`
+	Hint    string       `json:"hint,omitempty"`
+	Host    string       `json:"host,omitempty"`
+	Port    int          `json:"port,omitempty"`
+	Path    string       `json:"path,omitempty"`
+	Secret  string       `json:"secret,omitempty"` // its name
+	Push    *secret.Push `json:"push,omitempty"`
+	Stack   string       `json:"stack,omitempty"` // of a panic
 }
 
 // Text returns the message with its hint.

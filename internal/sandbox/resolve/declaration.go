@@ -27,6 +27,7 @@ type Declaration struct {
 	Plugins  []string
 	Agent    *agent.Profile // nil if none is recognised
 	Secrets  []secret.Secret
+	git      *gitAccess // nil unless a remote is allowed
 	Backend  string
 	readOnly bool
 	// UnconfinedBy says what turned confinement off, if anything did.
@@ -78,6 +79,12 @@ func Declare(ctx context.Context, s Location, privateHome string) (*Declaration,
 			return nil, err
 		}
 		d.layers = slices.Insert(d.layers, 1, layer)
+	}
+	if err := d.declareSecrets(loaded); err != nil {
+		return nil, err
+	}
+	if err := d.declareRemotes(); err != nil {
+		return nil, err
 	}
 	return d, d.surveyAgent()
 }

@@ -20,6 +20,8 @@ type Options struct {
 	AddDirs, AllowRead, Hide    []string
 	AllowHosts, Registries, Env []string
 	Sockets, Devices            []string
+	Secrets                     []string
+	AllowRemote, AllowPush      []string
 	Publish, Forward            []int
 	Settings, Plugins           []string
 	MaxProcesses, MaxMemory     string
@@ -43,6 +45,9 @@ type Options struct {
 	Bare bool
 	// Provider is a seat's own model API.
 	Provider *agent.Provider
+	// OriginURL is the address of the remote origin, which the caller vouches
+	// for. AllowRemote and AllowPush then read no repository.
+	OriginURL string
 	// HomeKey picks a private home other than the workspace's or the seat's.
 	HomeKey string
 	// Environ holds the variables outside; nil means those of this process.

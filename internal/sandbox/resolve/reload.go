@@ -61,6 +61,9 @@ func (d *Declaration) AwaitingLaunch(loaded *settings.Loaded) (rules []policy.Ru
 			rules = append(rules, r.Ignore(reason))
 		}
 	}
+	for _, r := range d.lackedSecrets(loaded) {
+		rules = append(rules, r.Ignore(reason))
+	}
 	if loaded.ReadOnly && !d.readOnly {
 		rules = append(rules, policy.Rule{Kind: policy.Setting, Target: "read-only", Source: "settings"}.Ignore(reason))
 	}

@@ -22,7 +22,7 @@ func projectSources(loaded *settings.Loaded) (sources []string) {
 			}
 		}
 	}
-	for _, r := range loaded.Registries {
+	for _, r := range slices.Concat(loaded.Registries, loaded.AskedSecrets) {
 		if r.Origin == policy.Project {
 			sources = append(sources, r.Source)
 		}
@@ -47,6 +47,11 @@ func (d *Declaration) withTrust(privateHome string) (*Declaration, []string, err
 			return nil, nil, err
 		}
 		layers = append(layers, layer)
+	}
+	for _, r := range d.lackedSecrets(loaded) {
+		if r.Origin == policy.Project {
+			next.FixedAtLaunch = append(next.FixedAtLaunch, "secret "+r.Target)
+		}
 	}
 	var changed []string
 	next.layers = slices.Clone(d.layers)
