@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -29,8 +31,8 @@ func addPolicyFlags(cmd *cobra.Command) *sandbox.Options {
 	f.StringArrayVar(&o.AllowRemote, "allow-remote", nil, "allow fetching from the git remote `NAME`, with your login kept outside")
 	f.StringArrayVar(&o.AllowPush, "allow-push", nil, "allow pushing the branches that match `PATTERN`, and proposing them on GitHub")
 	f.StringArrayVar(&o.Env, "env", nil, "pass on or set the variable `NAME[=VALUE]`")
-	f.IntSliceVar(&o.Publish, "publish", nil, "make a server inside reachable at loopback `PORT` outside")
-	f.IntSliceVar(&o.Forward, "forward", nil, "make the server at loopback `PORT` outside reachable inside")
+	f.Var((*portList)(&o.Publish), "publish", "make a server inside reachable at loopback `PORT` outside; or OUTSIDE:INSIDE")
+	f.Var((*portList)(&o.Forward), "forward", "make the server at loopback `PORT` outside reachable inside; or OUTSIDE:INSIDE")
 	f.StringArrayVar(&o.Sockets, "socket", nil, "allow the Unix socket at `PATH`")
 	f.StringArrayVar(&o.Devices, "device", nil, "allow the device at `PATH`")
 	f.StringVar(&o.MaxProcesses, "max-processes", "", "allow at most `N` processes and threads")
@@ -43,6 +45,25 @@ func addPolicyFlags(cmd *cobra.Command) *sandbox.Options {
 	f.StringVar(&o.Backend, "backend", "", "confine with `NAME`: native, bwrap or seatbelt (default: the first that works)")
 	f.BoolVar(&o.Unconfined, "unconfined", false, "turn confinement off")
 	return o
+}
+
+// A portList is the value of --publish or --forward.
+type portList []string
+
+func (l *portList) String() string { return strings.Join(*l, ",") }
+func (l *portList) Type() string   { return "ports" }
+
+// Set checks only the form. The policy checks the range.
+func (l *portList) Set(typed string) error {
+	for ports := range strings.SplitSeq(typed, ",") {
+		for port := range strings.SplitSeq(ports, ":") {
+			if _, err := strconv.Atoi(port); err != nil {
+				return err
+			}
+		}
+		*l = append(*l, ports)
+	}
+	return nil
 }
 
 // describesLaunch reports whether a flag was given that shapes a policy, as
@@ -62,7 +83,7 @@ func explainFlagError(_ *cobra.Command, err error) error {
 	}
 	flag := invalid.GetFlag()
 	want, known := map[string]string{
-		"int": "a whole number", "int64": "a whole number", "uint": "a whole number, 0 or more", "intSlice": "a port, from 1 to 65535",
+		"int": "a whole number", "int64": "a whole number", "uint": "a whole number, 0 or more", "ports": "a port, from 1 to 65535, or OUTSIDE:INSIDE",
 		"bool": "true or false", "duration": "a duration, such as 90s or 2h",
 	}[flag.Value.Type()]
 	if !known {

@@ -61,6 +61,8 @@ func checkName(pol *policy.Policy, t target) (policy.Decision, *failure) {
 	switch {
 	case t.chosen && !d.Allowed && d.Rule == nil:
 		return policy.Decision{Allowed: true, Reason: "it is the model's provider"}, nil
+	case !d.Allowed && d.Rule == nil:
+		return d, blocked(t, d.Reason, d.Hint).wanting(t.host, t.port)
 	case !d.Allowed:
 		return d, blocked(t, d.Reason, d.Hint)
 	case !t.chosen && onlyForSecrets(d):
@@ -68,7 +70,7 @@ func checkName(pol *policy.Policy, t target) (policy.Decision, *failure) {
 		if t.plain {
 			reason += ", which is never sent over plain HTTP"
 		}
-		return d, blocked(t, reason, pol.AllowHostHint(t.host, t.port))
+		return d, blocked(t, reason, pol.AllowHostHint(t.host, t.port)).wanting(t.host, t.port)
 	}
 	return d, nil
 }
@@ -117,7 +119,7 @@ func (p *Proxy) checkAddress(pol *policy.Policy, t target, addr netip.Addr) *fai
 	if addr.String() != t.host {
 		reason = fmt.Sprintf("it resolves to %s, %s", addr, class)
 	}
-	return blocked(t, reason+", and no rule lists that address", pol.AllowHostHint(addr.String(), t.port))
+	return blocked(t, reason+", and no rule lists that address", pol.AllowHostHint(addr.String(), t.port)).wanting(addr.String(), t.port)
 }
 
 // checkUnresolved decides on a name that only the upstream proxy can look up.

@@ -22,6 +22,7 @@ type failure struct {
 	reason  string
 	hint    string
 	cause   error
+	wants   *target // what a rule would have to allow, if that is all that is missing
 }
 
 // Error returns one printable line, whatever a peer put into the parts.

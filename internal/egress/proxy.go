@@ -7,9 +7,11 @@ import (
 	"context"
 	"crypto/x509"
 	"errors"
+	"io"
 	"net"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -51,6 +53,13 @@ type Config struct {
 
 	Secrets []secret.Secret
 	Run     func(context.Context, secret.Command) (string, error) // lent to the secrets
+
+	// Ask, if set, hears of a connection that only lacks a rule for this host. It
+	// may wait, and returns true if the policy has the rule by then.
+	Ask func(ctx context.Context, host string, port int) bool
+	// Request, if set, takes the query of a RequestMethod. The context of its
+	// reply ends when the client leaves.
+	Request func(url.Values) (reply func(context.Context, io.Writer), err error)
 
 	// Resolve and Dial replace the machine's network when they are set.
 	Resolve func(ctx context.Context, host string) ([]netip.Addr, error)

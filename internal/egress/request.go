@@ -16,6 +16,8 @@ func (p *Proxy) serveHTTP(client *bufConn, overLimit bool) bool {
 	case f != nil:
 	case req.Method == http.MethodConnect:
 		f = p.openTunnel(client, t, overLimit, []byte("HTTP/1.1 200 OK\r\n\r\n"))
+	case req.Method == RequestMethod:
+		f = p.fileRequest(client, req, overLimit)
 	case req.Method == AskMethod:
 		f = p.answer(client, t)
 	case overLimit:

@@ -39,9 +39,9 @@ func (p *Proxy) openConns() []*serverConn {
 	return slices.Collect(maps.Keys(p.conns))
 }
 
-// open decides on t and connects to it, or takes an idle connection if reuse is set.
+// openNow decides on t and connects to it, or takes an idle connection if reuse is set.
 // Every protocol ends here. The text says which rule allowed the name.
-func (p *Proxy) open(t target, reuse bool) (*serverConn, string, *failure) {
+func (p *Proxy) openNow(t target, reuse bool) (*serverConn, string, *failure) {
 	pol := p.cfg.Policy()
 	d, f := checkName(pol, t)
 	if f != nil {

@@ -3,9 +3,6 @@ package policy
 import (
 	"fmt"
 	"net/netip"
-	"slices"
-	"strconv"
-	"strings"
 )
 
 type hostRule struct {
@@ -89,44 +86,4 @@ func (p *Policy) AddressRule(addr netip.AddrPort) *Rule {
 		}
 	}
 	return nil
-}
-
-// A Direction says which way a loopback port leads, into the jail or out.
-type Direction string
-
-// The directions of a Port rule.
-const (
-	Publish Direction = "publish" // a server inside, reachable on the machine's loopback
-	Forward Direction = "forward" // a server on the machine's loopback, reachable inside
-)
-
-// PortRule returns the rule that opens a port in one direction.
-func PortRule(dir Direction, port int, source string) Rule {
-	return Rule{Kind: Port, Target: fmt.Sprintf("%s:%d", dir, port), Source: source}
-}
-
-func parsePort(target string) (Direction, int, error) {
-	dir, number, _ := strings.Cut(target, ":")
-	port, err := strconv.ParseUint(number, 10, 16)
-	if err != nil || port == 0 || Direction(dir) != Publish && Direction(dir) != Forward {
-		return "", 0, fmt.Errorf("%q is not a port; write a number from 1 to 65535", number)
-	}
-	return Direction(dir), int(port), nil
-}
-
-// Port returns what a valid Port rule opens.
-func (r Rule) Port() (Direction, int) {
-	dir, port, _ := parsePort(r.Target)
-	return dir, port
-}
-
-// Ports returns the ports that are open in one direction, each once.
-func (p *Policy) Ports(want Direction) []int {
-	var ports []int
-	for _, r := range p.Active(Port) {
-		if dir, port := r.Port(); dir == want && !slices.Contains(ports, port) {
-			ports = append(ports, port)
-		}
-	}
-	return ports
 }

@@ -96,7 +96,7 @@ func (f Frame) normalise(r Rule) (Rule, error) {
 	case Env, DenyEnv:
 		err = CheckEnvName(r.Target)
 	case Port:
-		_, _, err = parsePort(r.Target)
+		_, err = ParsePortTarget(r.Target)
 	case Limit:
 		_, _, err = parseLimit(r.Target)
 	case Credential:

@@ -18,7 +18,7 @@ const (
 	DenyHost   Kind = "deny-host"  // a HostPattern that it never does
 	Env        Kind = "env"        // a variable's name; a final * matches a prefix
 	DenyEnv    Kind = "deny-env"   // a variable that is never passed
-	Port       Kind = "port"       // see PortRule
+	Port       Kind = "port"       // see PortMap
 	Credential Kind = "credential" // a model key or login; Detail says where it is kept
 	Secret     Kind = "secret"     // a host and port that is open for the requests of a secret
 	Limit      Kind = "limit"      // see LimitRule
@@ -104,6 +104,8 @@ type Rule struct {
 	// Latent marks a Hide rule that applies only where a grant would expose
 	// the path, so the private home can keep a file of its own by that name.
 	Latent bool `json:"-"`
+	// Saved marks a port that a command saved. A launch goes on if it is taken.
+	Saved bool `json:"-"`
 	// Untrusted marks a project's grant that is ignored until the user trusts it.
 	Untrusted bool `json:"-"`
 }

@@ -5,6 +5,7 @@ import (
 	"github.com/usher/usher/internal/sandbox/event"
 	"github.com/usher/usher/internal/sandbox/grant"
 	"github.com/usher/usher/internal/sandbox/home"
+	"github.com/usher/usher/internal/sandbox/request"
 	"github.com/usher/usher/internal/sandbox/resolve"
 )
 
@@ -24,6 +25,12 @@ type (
 	Question = control.Question
 	// Info describes a running sandbox.
 	Info = control.Info
+	// A Request waits for the person.
+	Request = request.Request
+	// A RequestAnswer is the person's word on one.
+	RequestAnswer = request.Answer
+	// A Review is the change to a held file.
+	Review = request.Review
 	// A Home is the private home of a workspace, a seat or a server.
 	Home = home.Home
 )
@@ -37,6 +44,9 @@ const (
 	Denied   = event.Denied
 	Restored = event.Restored
 	Alert    = event.Alert
+
+	Requested = event.Requested
+	Answered  = event.Answered
 )
 
 // What needs no sandbox of this process's own.

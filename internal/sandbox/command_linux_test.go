@@ -94,7 +94,7 @@ func TestPortsCrossOnlyAsDeclared(t *testing.T) {
 	}
 	defer l.Close()
 	port := l.Addr().(*net.TCPAddr).Port
-	sb, w := open(t, sandbox.Options{Publish: []int{port}})
+	sb, w := open(t, sandbox.Options{Publish: []string{strconv.Itoa(port)}})
 	w.Write("index.html", "from inside")
 	run(t, sb, sandbox.Command{}, "python3 -m http.server --bind 127.0.0.1 "+strconv.Itoa(port)+" &")
 	kit.Eventually(t, "the published server to answer", func() bool {

@@ -1,10 +1,13 @@
 package sandbox
 
 import (
+	"context"
+	"errors"
 	"os"
 
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/sandbox/control"
+	"github.com/usher/usher/internal/sandbox/request"
 )
 
 // handle answers another usher process.
@@ -31,6 +34,14 @@ func (s *Sandbox) handle(req control.Request) func() (control.Reply, []*os.File,
 			return reply, []*os.File{f}, nil
 		case req.Inspect != nil:
 			err = s.inspect(*req.Inspect, &reply)
+		case req.Requests:
+			reply.Requests = s.queue.List()
+		case req.Answer != nil:
+			var outcome Outcome
+			outcome, err = s.Answer(context.Background(), *req.Answer)
+			reply.Outcome, reply.Stale = control.Outcome(outcome), errors.Is(err, request.ErrStale)
+		case req.Settled != nil:
+			s.reportSettled(req.Settled.Request, req.Settled.Verdict)
 		case !req.Refusals.IsZero():
 			reply.Refusals = s.events.Refusals(req.Refusals)
 		default:

@@ -14,7 +14,7 @@ import (
 	"github.com/usher/usher/internal/sandbox/watch"
 )
 
-// A running policy changes in two ways. A revoke, or a change of hosts, is made
+// A running policy changes in two ways. A revoke, or a change of hosts or ports, is made
 // at once under s.changing: it scans nothing, writes nothing and prints nothing.
 // Whatever needs a scan goes through update, which scans without that lock.
 
@@ -88,7 +88,7 @@ func (s *Sandbox) beginEdit(e resolve.Edit) (finish func() control.Reach) {
 	}
 	s.changing.Lock()
 	defer s.changing.Unlock()
-	if e.Kind != policy.Host && !e.Remove {
+	if e.AboutFiles() && !e.Remove {
 		pending := &pendingGrant{Edit: e}
 		s.granting = append(s.granting, pending)
 		return func() control.Reach {
@@ -108,6 +108,13 @@ func (s *Sandbox) editNow(e resolve.Edit) ([]string, error) {
 	r, changed, err := s.resolved.Load().EditNow(e)
 	if err != nil {
 		return nil, err
+	}
+	if e.Kind == policy.Port {
+		if err := s.changePorts(r, e.Remove); err != nil {
+			return nil, err
+		}
+		s.swap(r)
+		return changed, nil
 	}
 	if e.Kind == policy.Host {
 		s.swap(r)
@@ -169,6 +176,9 @@ func (s *Sandbox) conclude(e resolve.Edit, changed []string, err error) control.
 	}
 	if len(changed) > 0 && (err == nil || e.Remove) {
 		s.events.Emit(Event{Kind: Changed, Message: e.Describe(changed)})
+	}
+	if err == nil {
+		s.settleGranted()
 	}
 	return reach
 }

@@ -2,14 +2,10 @@ package sandbox
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"io"
 	"log"
-	"net"
 	"net/http"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -17,13 +13,19 @@ import (
 
 	"github.com/usher/usher/internal/egress"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/sandbox/request"
 	"github.com/usher/usher/internal/sys/dirs"
 	"github.com/usher/usher/internal/sys/panics"
 )
 
 // openNetwork starts the proxy and the relays for single ports.
 func (s *Sandbox) openNetwork() (err error) {
-	s.proxy, err = egress.NewProxy(s.withSecrets(egress.Config{Policy: s.Policy, Report: s.reportConnection, Panic: s.ReportPanic, Env: s.at.Env}))
+	config := egress.Config{Policy: s.Policy, Report: s.reportConnection, Panic: s.ReportPanic, Env: s.at.Env}
+	if !s.at.Options.Bare { // nobody could answer a server's sandbox
+		s.openQueue()
+		config.Ask, config.Request = s.refusedHost, s.takePetition
+	}
+	s.proxy, err = egress.NewProxy(s.withSecrets(config))
 	if err != nil {
 		return err
 	}
@@ -35,30 +37,15 @@ func (s *Sandbox) openNetwork() (err error) {
 	if err != nil {
 		return err
 	}
-	for _, port := range slices.DeleteFunc(s.Policy().Ports(policy.Forward), func(port int) bool { return taken[port] }) {
-		l, err := s.jail.Listen(port)
-		if err != nil {
-			return fmt.Errorf("forward port %d: %w", port, err)
-		}
-		s.closeWith(egress.Relay(l, s.ReportPanic, func(ctx context.Context) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, "tcp", "localhost:"+strconv.Itoa(port))
-		}))
-	}
-	for _, port := range s.Policy().Ports(policy.Publish) {
-		if slices.Contains(s.Policy().Ports(policy.Forward), port) {
-			return fmt.Errorf("port %d is both published and forwarded, which would be a loop; keep one", port)
-		}
-		l, err := net.Listen("tcp4", "127.0.0.1:"+strconv.Itoa(port))
-		if err != nil {
-			return fmt.Errorf("publish port %d: %w; stop what uses it, or choose another", port, err)
-		}
-		s.closeWith(egress.Relay(l, s.ReportPanic, func(ctx context.Context) (net.Conn, error) { return s.jail.Dial(ctx, port) }))
+	if err := s.openPorts(taken); err != nil {
+		return err
 	}
 	l, err := s.jail.Listen(0)
 	if err != nil {
 		return fmt.Errorf("open the proxy: %w", err)
 	}
 	go s.proxy.Serve(l) //nolint:errcheck // it ends when the proxy is closed
+	s.setEnv = append(s.setEnv, request.AddressVariable+"="+l.Addr().String())
 	own := dirs.Environ(s.Policy().Environ(s.at.Env))
 	for _, entry := range egress.Environ(l.Addr().String()) {
 		const java = "JAVA_TOOL_OPTIONS" // the only one that holds more than the proxy

@@ -17,7 +17,7 @@ import (
 // describeEdit adds to a reach all that falls short of "in force now".
 func (s *Sandbox) describeEdit(e resolve.Edit, reach *control.Reach) {
 	r, outdated := s.resolved.Load(), plans(s.jail.Outdated())
-	if e.Kind != policy.Host && len(reach.Changed) > 0 && !s.jail.Live() {
+	if e.AboutFiles() && len(reach.Changed) > 0 && !s.jail.Live() {
 		reach.Effect = control.NextCommand
 	}
 	note := func(text string) { reach.Notes = append(reach.Notes, text) }
@@ -31,11 +31,17 @@ func (s *Sandbox) describeEdit(e resolve.Edit, reach *control.Reach) {
 				note(target + " can still be reached, as " + verdict.Reason)
 			}
 		}
+	case e.Kind == policy.Read:
+		for _, dir := range reach.Changed {
+			if verdict := r.CanWrite(dir, dir); verdict.Allowed {
+				note(printable.Quote(dir) + " can also be written, as " + printable.Quote(verdict.Reason))
+			}
+		}
 	case e.Kind == policy.Write:
 		for _, dir := range e.Targets {
 			changed := slices.Contains(reach.Changed, dir)
 			switch verdict := r.CanWrite(dir, dir); {
-			case e.Remove && !verdict.Allowed && outdated.allow(dir, true):
+			case e.Remove && !verdict.Allowed && outdated.allow(dir, r.CanRead(dir).Allowed):
 				reach.Kept = append(reach.Kept, dir)
 			case !changed:
 			case e.Remove && verdict.Allowed:

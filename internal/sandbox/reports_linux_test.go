@@ -11,7 +11,7 @@ func TestCommandsAboutThePolicyRefuseToRunInside(t *testing.T) {
 	asEachUser(t, func(t *testing.T, w *kit.World) {
 		w.Write(".usher/settings.json", `{"sandbox": {"network": {"allowedDomains": ["api.example"]}}}`)
 		sh := w.Shell()
-		for _, args := range []string{"allow-host api.example", "add-dir /usr", "remove-host api.example", "trust --yes", "why net api.example", "ps", "clean --all"} {
+		for _, args := range []string{"allow-host --user api.example", "add-dir", "approve 1", "deny 1", "requests", "remove-host api.example", "trust --yes", "why net api.example", "ps", "clean --all"} {
 			output, ok := sh.Try("env -u USHER_SANDBOX /dev/.usher/usher " + args + " 2>&1")
 			if contains(t, output, "does not work inside a sandbox"); ok {
 				t.Errorf("%s exited 0", args)

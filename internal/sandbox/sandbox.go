@@ -22,6 +22,7 @@ import (
 	"github.com/usher/usher/internal/sandbox/control"
 	"github.com/usher/usher/internal/sandbox/event"
 	"github.com/usher/usher/internal/sandbox/home"
+	"github.com/usher/usher/internal/sandbox/request"
 	"github.com/usher/usher/internal/sandbox/resolve"
 	"github.com/usher/usher/internal/sandbox/watch"
 	"github.com/usher/usher/internal/sys/panics"
@@ -45,6 +46,12 @@ type Sandbox struct {
 	privateHome string
 	// setEnv holds the variables that usher itself sets for every command.
 	setEnv []string
+
+	queue       request.Queue
+	attendants  attendants
+	unanswered  []Request                    // what the queue held at the end
+	relays      map[policy.PortMap]io.Closer // guarded by changing
+	secretPorts map[int]bool
 
 	scanning sync.Mutex // lets one update run at a time
 	changing sync.Mutex // held while the policy changes, and never during a scan

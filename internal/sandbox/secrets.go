@@ -61,9 +61,6 @@ func (s *Sandbox) openSecrets() (map[int]bool, error) {
 		if !secret.IsLoopback(at.Host) || ports[at.Port] {
 			continue
 		}
-		if slices.Contains(s.Policy().Ports(policy.Publish), at.Port) {
-			return nil, fmt.Errorf("port %d is published, so the secret %s would be sent into the sandbox; keep one of the two", at.Port, rule.Secret)
-		}
 		l, err := s.jail.Listen(at.Port)
 		if err != nil {
 			return nil, fmt.Errorf("open port %d for the secret %s: %w", at.Port, rule.Secret, err)

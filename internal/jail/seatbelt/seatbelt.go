@@ -40,6 +40,8 @@ func (Backend) Check(p *policy.Policy) error {
 	for _, r := range p.Active(policy.Port) {
 		if direction, port := r.Port(); direction == policy.Publish {
 			return fmt.Errorf("%s: the seatbelt backend cannot publish port %d, as macOS could not keep a server to loopback; run that server outside", r.Source, port)
+		} else if port != r.PortMap().Outside {
+			return fmt.Errorf("%s: the seatbelt backend cannot give a port another number, as commands share the machine's loopback", r.Source)
 		}
 	}
 	return nil

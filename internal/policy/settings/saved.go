@@ -16,6 +16,9 @@ import (
 type Scope struct {
 	Workspace, Seat string
 	User            bool
+	// Exact refuses a directory that has a link in it, as its path was real when
+	// the caller checked it.
+	Exact bool
 }
 
 // A grantRecord holds what was saved for one scope. The user's grants are in
@@ -26,6 +29,8 @@ type grantRecord struct {
 	Seat        string      `json:"seat,omitempty"`
 	Directories []savedPath `json:"directories,omitempty"`
 	Hosts       []string    `json:"hosts,omitempty"`
+	ReadOnly    []savedPath `json:"readOnly,omitempty"`
+	Ports       []string    `json:"ports,omitempty"`
 }
 
 func (s Scope) path(d dirs.Dirs) string {
@@ -66,10 +71,17 @@ func savedLayer(d dirs.Dirs, s Scope) (policy.Layer, error) {
 	for i, host := range record.Hosts {
 		layer.Add(policy.Host, source("hosts", i), host)
 	}
+	for i, p := range record.ReadOnly {
+		r := p.apply(policy.Rule{Kind: policy.Read, Source: source("readOnly", i)}, &layer)
+		layer.Rules = append(layer.Rules, r)
+	}
+	for i, port := range record.Ports {
+		layer.Rules = append(layer.Rules, policy.Rule{Kind: policy.Port, Target: port, Source: source("ports", i), Saved: true})
+	}
 	return layer, nil
 }
 
-// Grant saves directories (kind Write, by absolute path) or hosts (kind Host).
+// Grant saves directories (kind Write or Read, by absolute path), hosts or ports.
 // It returns the file that holds them, and those that were new: directories
 // with their links followed, hosts normalised. A bad target changes nothing.
 func Grant(d dirs.Dirs, s Scope, kind policy.Kind, targets []string) (file string, added []string, err error) {
@@ -77,7 +89,7 @@ func Grant(d dirs.Dirs, s Scope, kind policy.Kind, targets []string) (file strin
 }
 
 // Revoke removes what Grant saved, and returns those targets that it found.
-// A directory need no longer exist.
+// A directory need no longer exist. Kind Write also removes one that is read-only.
 func Revoke(d dirs.Dirs, s Scope, kind policy.Kind, targets []string) (file string, removed []string, err error) {
 	return change(d, s, kind, targets, (*grantRecord).revoke, (*userEdit).revoke)
 }
@@ -112,7 +124,7 @@ func change(d dirs.Dirs, s Scope, kind policy.Kind, targets []string,
 		switch {
 		case len(changed) == 0:
 			return nil
-		case len(record.Directories)+len(record.Hosts) > policy.MaxRules:
+		case record.size() > policy.MaxRules:
 			return errors.New(tooManyRules())
 		}
 		return writeState(file, record)
@@ -123,8 +135,8 @@ func change(d dirs.Dirs, s Scope, kind policy.Kind, targets []string,
 	return file, changed, nil
 }
 
-// checkTargets returns the targets as they are saved. For a host, both fields
-// hold its normal spelling.
+// checkTargets returns the targets as they are saved. For a host or a port, both
+// fields hold its normal spelling.
 func checkTargets(s Scope, kind policy.Kind, targets []string) ([]savedPath, error) {
 	if !s.User && s.Seat == "" && s.Workspace == "" {
 		return nil, errors.New("there is no workspace to save the grant for")
@@ -138,10 +150,19 @@ func checkTargets(s Scope, kind policy.Kind, targets []string) ([]savedPath, err
 				return nil, err
 			}
 			paths = append(paths, savedPath{host.String(), host.String()})
-		case kind != policy.Write || !filepath.IsAbs(target):
-			return nil, fmt.Errorf("cannot save %s %q: only hosts and absolute directories can be saved", kind, target)
+		case kind == policy.Port && !s.User:
+			ports, err := policy.ParsePortTarget(target)
+			if err != nil {
+				return nil, err
+			}
+			paths = append(paths, savedPath{ports.String(), ports.String()})
+		case kind != policy.Write && kind != policy.Read || !filepath.IsAbs(target):
+			return nil, fmt.Errorf("cannot save %s %q: only hosts, absolute directories and a workspace's ports can be saved", kind, target)
 		default:
 			p := savePath(filepath.Clean(target))
+			if s.Exact && p.Target != p.Path {
+				return nil, fmt.Errorf("%q now leads to %q; nothing was saved", p.Path, p.Target)
+			}
 			if !utf8.ValidString(p.Path) || !utf8.ValidString(p.Target) {
 				return nil, fmt.Errorf("cannot save %q, as its name is not UTF-8; grant it with --add-dir or --no-save", p.Target)
 			}
@@ -151,31 +172,44 @@ func checkTargets(s Scope, kind policy.Kind, targets []string) ([]savedPath, err
 	return paths, nil
 }
 
+func (g *grantRecord) size() int {
+	return len(g.Directories) + len(g.ReadOnly) + len(g.Hosts) + len(g.Ports)
+}
+
+// names returns the list of a kind that is no path, and else nil.
+func (g *grantRecord) names(kind policy.Kind) *[]string {
+	return map[policy.Kind]*[]string{policy.Host: &g.Hosts, policy.Port: &g.Ports}[kind]
+}
+
 func (g *grantRecord) grant(kind policy.Kind, p savedPath) bool {
-	if kind == policy.Host {
-		isNew := !slices.Contains(g.Hosts, p.Target)
+	if names := g.names(kind); names != nil {
+		isNew := !slices.Contains(*names, p.Target)
 		if isNew {
-			g.Hosts = append(g.Hosts, p.Target)
+			*names = append(*names, p.Target)
 		}
 		return isNew
 	}
-	if slices.ContainsFunc(g.Directories, func(old savedPath) bool { return old.Target == p.Target && realPath(old.Path) == p.Target }) {
+	list := &g.Directories
+	if kind == policy.Read {
+		list = &g.ReadOnly
+	}
+	if slices.ContainsFunc(*list, func(old savedPath) bool { return old.Target == p.Target && realPath(old.Path) == p.Target }) {
 		return false
 	}
 	// Granting a path again replaces the target that it no longer leads to.
 	g.revoke(kind, p)
-	g.Directories = append(g.Directories, p)
+	*list = append(*list, p)
 	return true
 }
 
 func (g *grantRecord) revoke(kind policy.Kind, p savedPath) bool {
-	before := len(g.Hosts) + len(g.Directories)
-	if kind == policy.Host {
-		g.Hosts = slices.DeleteFunc(g.Hosts, func(host string) bool { return host == p.Target })
+	before := g.size()
+	if names := g.names(kind); names != nil {
+		*names = slices.DeleteFunc(*names, func(name string) bool { return name == p.Target })
 	} else {
-		g.Directories = slices.DeleteFunc(g.Directories, p.overlaps)
+		g.Directories, g.ReadOnly = slices.DeleteFunc(g.Directories, p.overlaps), slices.DeleteFunc(g.ReadOnly, p.overlaps)
 	}
-	return len(g.Hosts)+len(g.Directories) < before
+	return g.size() < before
 }
 
 // overlaps reports whether two paths are one directory, by either name.

@@ -68,10 +68,7 @@ func editUser(d dirs.Dirs, s Scope, record *grantRecord, kind policy.Kind, targe
 }
 
 func (e *userEdit) grant(kind policy.Kind, p savedPath) (bool, error) {
-	key := hostsKey
-	if kind == policy.Write {
-		key = directoriesKey
-	}
+	key := map[policy.Kind]string{policy.Host: hostsKey, policy.Write: directoriesKey, policy.Read: allowReadKey}[kind]
 	if list, i := e.find(kind, p); list != nil && (kind == policy.Host || e.holds(list.Items[i], p)) {
 		return false, nil
 	}
@@ -80,8 +77,8 @@ func (e *userEdit) grant(kind policy.Kind, p savedPath) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if kind == policy.Write {
-		e.record.grant(kind, p)
+	if kind.IsPath() {
+		e.record.grant(policy.Write, p) // the record only says where it led
 	}
 	e.doc, err = e.doc.Append(strings.Split(key, "."), p.Target)
 	return true, err
@@ -103,10 +100,15 @@ func (e *userEdit) revoke(kind policy.Kind, p savedPath) (removed bool, err erro
 		}
 		removed = true
 	}
+	if kind == policy.Write {
+		var alsoRead bool
+		alsoRead, err = e.revoke(policy.Read, p)
+		removed = removed || alsoRead
+	}
 	if removed {
 		e.record.revoke(kind, p)
 	}
-	return removed, nil
+	return removed, err
 }
 
 // find returns the list, and the place in it, of an entry that names the target.
@@ -115,8 +117,12 @@ func (e *userEdit) find(kind policy.Kind, p savedPath) (*node, int) {
 		host, err := policy.ParseHost(entry.Text)
 		return err == nil && host.String() == p.Target
 	}
-	if kind == policy.Write {
-		keys, names = []string{directoriesKey, allowWriteKey}, func(entry *node) bool {
+	if kind.IsPath() {
+		keys = []string{directoriesKey, allowWriteKey}
+		if kind == policy.Read {
+			keys = []string{allowReadKey}
+		}
+		names = func(entry *node) bool {
 			// A relative entry is about every workspace, not this directory.
 			listed := e.dirs.Abs(entry.Text, "")
 			return strings.HasPrefix(listed, "/") && (p.overlaps(savePath(listed)) ||
@@ -136,7 +142,9 @@ func (e *userEdit) find(kind policy.Kind, p savedPath) (*node, int) {
 // restoreUserPaths ties the directories that Grant wrote into the user's
 // settings to where they led then.
 func restoreUserPaths(d dirs.Dirs, layer *policy.Layer) error {
-	isDir := func(r policy.Rule) bool { return r.Kind == policy.Write && r.Active() && !r.Glob }
+	isDir := func(r policy.Rule) bool {
+		return (r.Kind == policy.Write || r.Kind == policy.Read) && r.Active() && !r.Glob
+	}
 	if !slices.ContainsFunc(layer.Rules, isDir) {
 		return nil
 	}

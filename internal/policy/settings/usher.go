@@ -17,6 +17,7 @@ const formatVersion = 1
 const (
 	directoriesKey = "permissions.additionalDirectories"
 	allowWriteKey  = "sandbox.filesystem.allowWrite"
+	allowReadKey   = "sandbox.filesystem.allowRead"
 	hostsKey       = "sandbox.network.allowedDomains"
 )
 
@@ -104,8 +105,10 @@ func (f *file) ports(dir policy.Direction) func(*node) {
 	return f.list(func(n *node) {
 		if port, whole := wholeNumber(n); whole && port >= 1 && port <= 65535 {
 			f.add(n, policy.PortRule(dir, port, ""))
+		} else if ports, err := policy.ParsePort(dir, n.Text); err == nil && strings.Contains(n.Text, ":") {
+			f.add(n, ports.Rule(""))
 		} else {
-			f.mistake(n, "a port must be a number from 1 to 65535, without quotes")
+			f.mistake(n, `a port must be a number from 1 to 65535, without quotes, or "OUTSIDE:INSIDE"`)
 		}
 	})
 }

@@ -8,12 +8,13 @@ import (
 	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/sandbox/event"
+	"github.com/usher/usher/internal/sandbox/request"
 	"github.com/usher/usher/internal/sandbox/resolve"
 )
 
 // version changes with any field of a control message or of the supervisor's,
 // as they travel by position.
-const version = 2
+const version = 3
 
 // A Request asks for the sandbox's Info, and for what its fields say.
 type Request struct {
@@ -22,6 +23,15 @@ type Request struct {
 	Refusals time.Time
 	Edit     *resolve.Edit
 	Inspect  *Question // an empty one asks for the report
+	Requests bool
+	Answer   *request.Answer
+	Settled  *Settled
+}
+
+// Settled says that a stored request of the sandbox's workspace was answered.
+type Settled struct {
+	Request request.Request
+	Verdict request.Verdict
 }
 
 // A Reply answers the fields of its Request.
@@ -33,6 +43,9 @@ type Reply struct {
 	Reach    Reach
 	Report   resolve.Report
 	Decision policy.Decision
+	Requests []request.Request // those in its queue
+	Outcome  Outcome
+	Stale    bool // Err is request.ErrStale
 }
 
 // A Question asks about one access.

@@ -24,6 +24,9 @@ const (
 	Denied   Kind = "denied"   // a connection, or a write that usher could see fail
 	Restored Kind = "restored" // a file replaced from outside was covered again
 	Alert    Kind = "alert"    // a rule did not hold, and the user must know
+
+	Requested Kind = "request" // something waits for the person
+	Answered  Kind = "answer"  // it no longer does
 )
 
 // An Event is something that happened in a sandbox.
@@ -38,7 +41,8 @@ type Event struct {
 	Path    string       `json:"path,omitempty"`
 	Secret  string       `json:"secret,omitempty"` // its name
 	Push    *secret.Push `json:"push,omitempty"`
-	Stack   string       `json:"stack,omitempty"` // of a panic
+	Request string       `json:"request,omitempty"` // its id
+	Stack   string       `json:"stack,omitempty"`   // of a panic
 }
 
 // Text returns the message with its hint.
@@ -100,7 +104,7 @@ func (b *Bus) Emit(event Event) {
 		fallthrough
 	case Allowed, Restored, Alert:
 		line, record = b.rateLimit(event)
-	case Launched, Exited:
+	case Launched, Exited, Requested, Answered: // the queue bounds the last two
 	}
 	listeners := slices.Collect(maps.Keys(b.listeners))
 	b.mu.Unlock()

@@ -1,4 +1,4 @@
-// Package grant adds and removes directories and hosts: it checks them, saves
+// Package grant adds and removes directories, hosts and ports: it checks them, saves
 // them, and sends them to the sandboxes that are running.
 package grant
 
@@ -18,7 +18,7 @@ import (
 	"github.com/usher/usher/internal/sys/printable"
 )
 
-// A Change adds or removes directories (Kind Write) or hosts (Kind Host).
+// A Change adds or removes directories (Kind Write or Read), hosts or ports.
 // By default it is saved for the workspace and reaches all its sandboxes.
 type Change struct {
 	Kind    policy.Kind
@@ -27,6 +27,10 @@ type Change struct {
 	User    bool     // for every workspace
 	NoSave  bool     // for running sandboxes only
 	Only    bool     // for this sandbox only, and not saved
+	Sandbox string   // of the running sandboxes, for the one of this name only
+	// Exact refuses a path with a link in it. The targets were shown to the
+	// user earlier, and a sandbox may have put a link in their place since.
+	Exact bool
 }
 
 // A Local is a sandbox of this process, which a change reaches directly.
@@ -87,6 +91,9 @@ func (r *request) run(base string) (err error) {
 	if e.Targets, err = r.readTargets(base); err != nil {
 		return err
 	}
+	if err := r.chooseSandbox(); err != nil {
+		return err
+	}
 	if r.Remove {
 		// Saving can wait or fail, so the running sandboxes come first. Those that
 		// start meanwhile are told below.
@@ -107,23 +114,61 @@ func (r *request) run(base string) (err error) {
 		}
 		e.Source = cmp.Or(r.out.File, e.Source)
 	}
-	return r.conclude(e, errors.Join(err, r.send(e)))
+	err = errors.Join(err, r.send(e))
+	if r.Kind == policy.Port && !r.Remove && r.out.File != "" && r.out.shortfall() != nil {
+		// A port that is taken would only trouble later launches.
+		_, _, unsaved := settings.Revoke(r.Dirs, r.scope(), r.Kind, r.out.Targets)
+		r.out.File, r.out.Targets, err = "", nil, errors.Join(err, unsaved)
+	}
+	return r.conclude(e, err)
 }
 
-// readTargets returns the real directories or normalised hosts, each once.
+// chooseSandbox checks the one that was named. Only one can publish a port.
+func (r *request) chooseSandbox() error {
+	publishes := r.Kind == policy.Port && !r.Remove && strings.HasPrefix(r.Targets[0], string(policy.Publish))
+	if publishes && r.local != nil {
+		r.Sandbox = r.local.Name
+		return nil
+	} else if !publishes && r.Sandbox == "" {
+		return nil
+	}
+	all, err := control.List(r.Dirs)
+	here := slices.DeleteFunc(all, func(a control.Address) bool { return a.Scope != control.Scope(r.Location) })
+	var names []string
+	for _, a := range control.AskAll(here, control.Request{}) {
+		names = append(names, a.Name)
+	}
+	if r.Sandbox != "" && !slices.Contains(names, r.Sandbox) {
+		return fmt.Errorf("no sandbox named %q is running in this workspace; usher ps lists them", r.Sandbox)
+	} else if r.Sandbox == "" && len(names) > 1 {
+		return fmt.Errorf("only one sandbox can publish a port, and %s run here; choose one with --name", strings.Join(names, " and "))
+	}
+	return err
+}
+
+func (r *request) scope() settings.Scope {
+	return settings.Scope{Workspace: r.Workspace, Seat: r.Options.Seat, User: r.User, Exact: !r.Remove}
+}
+
+// readTargets returns the real directories, or the normalised hosts or ports, each once.
 func (r *request) readTargets(base string) ([]string, error) {
 	if len(r.Targets) == 0 {
-		return nil, errors.New("name at least one directory or host")
+		return nil, errors.New("name at least one directory, host or port")
 	}
 	var targets []string
 	for _, typed := range r.Targets {
 		var target string
 		var err error
-		if r.Kind == policy.Host {
+		switch r.Kind {
+		case policy.Host:
 			var pattern policy.HostPattern
 			pattern, err = policy.ParseHost(typed)
 			target = pattern.String()
-		} else {
+		case policy.Port:
+			var ports policy.PortMap
+			ports, err = policy.ParsePortTarget(typed)
+			target = ports.String()
+		default:
 			target, err = r.readDir(typed, base)
 		}
 		if err != nil {
@@ -144,10 +189,14 @@ func (r *request) readDir(typed, base string) (string, error) {
 		return "", fmt.Errorf("%q is not a path", typed)
 	case r.Remove && place.Path == r.Workspace:
 		return "", fmt.Errorf("%s is the workspace, which cannot be removed; start with --read-only instead", shown)
-	case r.Remove && r.GrantOf(policy.Write, at) != nil:
+	case r.Remove && (r.GrantOf(policy.Write, at) != nil || r.GrantOf(policy.Read, at) != nil):
 		return at, nil // as it was saved, wherever that leads now
 	case r.Remove:
 		return place.Path, nil
+	case r.Exact && place.Path != at:
+		return "", fmt.Errorf("%s now leads to %s, which is not what was asked for; nothing was granted", shown, printable.Quote(place.Path))
+	case r.Kind == policy.Read && r.GrantOf(policy.Write, place.Path) != nil:
+		return "", fmt.Errorf("%s is writable (%s); to make it read-only, remove it first", shown, r.GrantOf(policy.Write, place.Path).Source)
 	case place.Locked != "":
 		return "", fmt.Errorf("%s cannot be reached: you have no permission to enter %s", shown, printable.Quote(place.Locked))
 	case place.Info == nil:
@@ -164,7 +213,7 @@ func (r *request) readDir(typed, base string) (string, error) {
 // save stores a change. It returns the file, if that was changed, and the
 // targets that changed it.
 func (r *request) save(targets []string) (file string, changed []string, err error) {
-	scope := settings.Scope{Workspace: r.Workspace, Seat: r.Options.Seat, User: r.User}
+	scope := r.scope()
 	if r.Remove {
 		// One by one, as Revoke answers with where a path leads now.
 		for _, target := range targets {
@@ -207,7 +256,7 @@ func (r *request) send(e resolve.Edit) error {
 		if r.User {
 			return told(a.Name) || a.IsSeat() // seats inherit no grants
 		}
-		return told(a.Name) || a.Scope != control.Scope(r.Location)
+		return told(a.Name) || a.Scope != control.Scope(r.Location) || r.Sandbox != "" && a.Name != r.Sandbox
 	})
 	for _, a := range control.AskAll(all, control.Request{Edit: &e}) {
 		if errors.Is(a.Failure, control.ErrSuspended) {

@@ -52,14 +52,8 @@ func (o Outcome) shortfall() error {
 func (o Outcome) String() string {
 	var lines []string
 	add := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
-	verb := "Added"
-	if o.Remove {
-		verb = "Removed"
-	} else if o.Kind == policy.Host {
-		verb = "Allowed"
-	}
 	for _, target := range o.Targets {
-		add("%s %s", verb, printable.Quote(target))
+		add("%s", o.describe(target))
 	}
 	if len(o.Targets) > 0 {
 		if o.File != "" {
@@ -106,6 +100,14 @@ func (r *request) runningAbove() []string {
 	return nil
 }
 
+// ErrUnchanged matches the error of a change that made no difference.
+var ErrUnchanged = errors.New("nothing was changed")
+
+type unchangedError string
+
+func (e unchangedError) Error() string        { return string(e) }
+func (e unchangedError) Is(target error) bool { return target == ErrUnchanged }
+
 // conclude accounts for each target, and fails unless something changed and
 // every sandbox has it.
 func (r *request) conclude(e resolve.Edit, err error) error {
@@ -121,19 +123,19 @@ func (r *request) conclude(e resolve.Edit, err error) error {
 	out.Targets = slices.DeleteFunc(slices.Clone(e.Targets), func(t string) bool { return !slices.Contains(changed, t) })
 	var unchanged []string
 	for _, target := range e.Targets {
-		before := r.GrantOf(r.Kind, target)
+		before := e.Existing(r.Declaration, target)
 		switch {
 		case !slices.Contains(changed, target):
 			unchanged = append(unchanged, r.whyUnchanged(printable.Quote(target), before, len(out.Sandboxes) > 0))
 		case r.Remove && !r.NoSave && !r.Only:
-			out.Notes = append(out.Notes, r.stillGranted(target)...)
+			out.Notes = append(out.Notes, r.stillGranted(e, target)...)
 		case target == r.Home:
 			out.Notes = append(out.Notes, "Your real home replaces the private one; known credential stores in it stay hidden.")
 		}
 	}
 	if len(out.Targets) == 0 && err == nil {
 		out.Sandboxes = []control.Reach{}
-		return errors.New(strings.Join(unchanged, "; "))
+		return unchangedError(strings.Join(unchanged, "; "))
 	}
 	if err == nil {
 		out.Notes = append(out.Notes, unchanged...)
@@ -157,13 +159,34 @@ func (r *request) whyUnchanged(target string, before *policy.Rule, running bool)
 }
 
 // stillGranted warns if a file that usher does not write will grant it again.
-func (r *request) stillGranted(target string) []string {
+func (r *request) stillGranted(e resolve.Edit, target string) []string {
 	now, err := resolve.DeclareSettings(r.Location)
 	if err != nil {
 		return []string{"The settings cannot be read: " + err.Error()}
 	}
-	if rule := now.GrantOf(r.Kind, target); rule != nil {
+	if rule := e.Existing(now, target); rule != nil {
 		return []string{"New sandboxes still get " + printable.Quote(target) + " from " + rule.Source + "; remove it there."}
 	}
 	return nil
+}
+
+func (o Outcome) describe(target string) string {
+	ports, _ := policy.ParsePortTarget(target) // it matters only for a port
+	target = printable.Quote(target)
+	switch {
+	case o.Kind == policy.Port && o.Remove:
+		return "Closed " + ports.Describe()
+	case o.Remove:
+		return "Removed " + target
+	case o.Kind == policy.Port && ports.Direction == policy.Publish:
+		return "Published " + ports.Describe()
+	case o.Kind == policy.Port:
+		return "Forwarded " + ports.Describe()
+	case o.Kind == policy.Host:
+		return "Allowed " + target
+	case o.Kind == policy.Read:
+		return "Added " + target + " for reading"
+	default:
+		return "Added " + target
+	}
 }

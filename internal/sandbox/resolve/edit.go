@@ -17,10 +17,34 @@ const UnsavedSource = "granted live, not saved"
 type Edit struct {
 	Kind    policy.Kind
 	Remove  bool
-	Targets []string // real paths, or normalised hosts
+	Targets []string // real paths, normalised hosts, or the targets of Port rules
 	Source  string
 	// Trust stands for all of the project's grants, in place of Kind and Targets.
 	Trust bool
+	Notes []policy.Note // why it is made, if the user did not ask for it
+}
+
+// AboutFiles reports whether the edit may change the jail's mounts.
+func (e Edit) AboutFiles() bool { return e.Trust || e.Kind.IsPath() }
+
+// kinds returns those of the rules that the edit is about. Removing a
+// directory removes it whether it was added for writing or for reading.
+func (e Edit) kinds() []policy.Kind {
+	if e.Remove && e.Kind == policy.Write {
+		return []policy.Kind{policy.Write, policy.Read}
+	}
+	return []policy.Kind{e.Kind}
+}
+
+// Existing returns the first declared rule that the edit would add or remove
+// for a target.
+func (e Edit) Existing(d *Declaration, target string) *policy.Rule {
+	for _, kind := range e.kinds() {
+		if rule := d.GrantOf(kind, target); rule != nil {
+			return rule
+		}
+	}
+	return nil
 }
 
 // removes reports whether the edit takes a rule away.
@@ -28,7 +52,7 @@ func (e Edit) removes(r policy.Rule, d *Declaration, files *paths.Locator) bool 
 	if e.Trust {
 		return r.Active() && slices.Contains(d.trusted, r.Source)
 	}
-	return r.Kind == e.Kind && r.Source != workspaceSource && slices.Contains(e.Targets, canonical(r, files))
+	return slices.Contains(e.kinds(), r.Kind) && r.Source != workspaceSource && slices.Contains(e.Targets, canonical(r, files))
 }
 
 // Undoes reports whether the edit takes back a part of an earlier grant.
@@ -52,8 +76,11 @@ func (e Edit) fold(d *Declaration, layers []policy.Layer) []policy.Layer {
 		files := paths.New()
 		for i, layer := range layers {
 			layers[i].Rules = slices.DeleteFunc(slices.Clone(layer.Rules), func(r policy.Rule) bool {
-				return e.removes(r, d, files) && !needsLaunch(r)
+				return e.removes(r, d, files) && (!e.Trust || !needsLaunch(r))
 			})
+		}
+		if len(e.Notes) > 0 {
+			layers = append(layers, policy.Layer{Origin: policy.User, Notes: e.Notes})
 		}
 		return layers
 	}
@@ -62,7 +89,7 @@ func (e Edit) fold(d *Declaration, layers []policy.Layer) []policy.Layer {
 		if e.Kind == policy.Write {
 			added, _ = policy.AddDirs(added, "", policy.Rule{Target: target, Source: e.Source, NoFollow: true})
 		} else {
-			added.Add(e.Kind, e.Source, target)
+			added.Rules = append(added.Rules, policy.Rule{Kind: e.Kind, Target: target, Source: e.Source, NoFollow: e.Kind.IsPath()})
 		}
 	}
 	// Early, so that of two equal rules this one gives the source.
@@ -75,7 +102,7 @@ func (e Edit) applyTo(d *Declaration) (*Declaration, []string) {
 	if e.Trust {
 		return e.distrust(d)
 	}
-	changed := slices.DeleteFunc(slices.Clone(e.Targets), func(target string) bool { return (d.GrantOf(e.Kind, target) != nil) != e.Remove })
+	changed := slices.DeleteFunc(slices.Clone(e.Targets), func(target string) bool { return (e.Existing(d, target) != nil) != e.Remove })
 	if len(changed) == 0 && (e.Remove || e.Source == UnsavedSource) {
 		return d, nil
 	}
@@ -101,11 +128,11 @@ func (d *Declaration) Grant(e Edit, privateHome string) (r *Resolution, changed 
 	return r, changed, err
 }
 
-// EditNow makes a revoke, or a change of hosts. It scans no pattern, and
+// EditNow makes a revoke, or a change of hosts or ports. It scans no pattern, and
 // nothing that a sandbox writes can make it fail.
 func (r *Resolution) EditNow(e Edit) (_ *Resolution, changed []string, err error) {
 	d, changed := e.applyTo(r.Declaration)
-	if e.Kind != policy.Host {
+	if e.AboutFiles() {
 		files := paths.New()
 		files.Earlier, files.NoScan = r.Files, true
 		if next, err := d.resolve(files); err == nil {

@@ -22,7 +22,7 @@ type Options struct {
 	Sockets, Devices            []string
 	Secrets                     []string
 	AllowRemote, AllowPush      []string
-	Publish, Forward            []int
+	Publish, Forward            []string // PORT or OUTSIDE:INSIDE
 	Settings, Plugins           []string
 	MaxProcesses, MaxMemory     string
 	ReadOnly, NoImport          bool
@@ -96,16 +96,23 @@ func (s *Location) flagLayer() (policy.Layer, error) {
 	for _, entry := range o.Env {
 		layer.Rules = append(layer.Rules, policy.EnvRule(entry, "--env"))
 	}
-	for _, port := range o.Publish {
-		layer.Rules = append(layer.Rules, policy.PortRule(policy.Publish, port, "--publish"))
-	}
-	for _, port := range o.Forward {
-		layer.Rules = append(layer.Rules, policy.PortRule(policy.Forward, port, "--forward"))
-	}
 	return layer, errors.Join(
+		addPorts(&layer, policy.Publish, o.Publish),
+		addPorts(&layer, policy.Forward, o.Forward),
 		addLimit(&layer, policy.Processes, o.MaxProcesses, "--max-processes"),
 		addLimit(&layer, policy.Memory, o.MaxMemory, "--max-memory"),
 	)
+}
+
+func addPorts(layer *policy.Layer, dir policy.Direction, ports []string) error {
+	for _, typed := range ports {
+		m, err := policy.ParsePort(dir, typed)
+		if err != nil {
+			return fmt.Errorf("--%s: %w", dir, err)
+		}
+		layer.Rules = append(layer.Rules, m.Rule("--"+string(dir)))
+	}
+	return nil
 }
 
 func addLimit(layer *policy.Layer, resource policy.Resource, amount, flag string) error {
