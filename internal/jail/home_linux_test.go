@@ -56,7 +56,7 @@ func TestAnEndedGrantLeavesThePrivateHomeAsItWas(t *testing.T) {
 }
 
 func TestMountPointsFromBeforeTheLedgerAreRemoved(t *testing.T) {
-	onEachBackend(t, func(t *testing.T, w *kit.World, backend string) {
+	onEachBackend(t, func(_ *testing.T, w *kit.World, backend string) {
 		w.Mkdir(w.Home, "a/b")
 		w.Write(w.Home+"/file", "")
 		w.Must("run", backend, "--", "sh", "-ec", "cd; mkdir -p a cache/m empty; mkdir -m 555 .tool a/b; touch file cache/m/f; chmod 444 file cache/m/f")

@@ -38,7 +38,7 @@ func (site Site) Propose(current *Seat, row commonly.Row) (Proposal, error) {
 	}
 	next := *current
 	if next.Adapter, err = site.adapterFor(current, runtime); err != nil {
-		return p.malformed(environment.Problems{{Field: "runtime.adapter", Message: err.Error()}}), nil
+		return p.malformed(environment.Problems{{Field: "runtime.adapter", Message: err.Error()}}), nil //nolint:nilerr // the proposal carries it
 	}
 	e, replaces := merge(current, declared)
 	if e, err = e.WithModel(runtime.Model, runtime.Effort); err != nil {
