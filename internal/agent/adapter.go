@@ -17,6 +17,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/usher/usher/internal/agent/description"
 	"github.com/usher/usher/internal/sys/dirs"
 	"github.com/usher/usher/internal/sys/printable"
 )
@@ -34,6 +35,7 @@ type Adapter struct {
 	// modelRequests replaces the usual patterns of IsModelRequest.
 	modelRequests []string
 	survey        func(*Profile) (cli, error)
+	description   *description.Agent // nil for an adapter in code
 }
 
 // A cli is one agent as the user has set it up.
@@ -52,7 +54,7 @@ func adapters() []*Adapter {
 	return []*Adapter{claudeAdapter(), codexAdapter(), piAdapter(), stubAdapter()}
 }
 
-// Names lists the adapters, the stub last.
+// Names lists the agents that can be seats, the stub last.
 func Names() []string {
 	var names []string
 	for _, a := range adapters() {
@@ -61,12 +63,15 @@ func Names() []string {
 	return names
 }
 
-// Lookup returns the adapter of that name.
+// Lookup returns one of Names. A Catalog knows the other agents too.
 func Lookup(name string) (*Adapter, error) {
 	for _, a := range adapters() {
 		if a.Name == name {
 			return a, nil
 		}
+	}
+	if slices.Contains(description.BuiltinNames(), name) {
+		return nil, notASeat(name)
 	}
 	return nil, fmt.Errorf("%q is not an agent that usher knows; choose one of %s", name, strings.Join(Names(), ", "))
 }
@@ -83,6 +88,9 @@ func Recognise(argv []string) *Adapter {
 
 // isProgram reports whether argv starts the CLI itself, and so takes its flags.
 func (a *Adapter) isProgram(argv []string) bool {
+	if len(argv) > 0 && a.description != nil {
+		return a.description.Starts(filepath.Base(argv[0]))
+	}
 	return a.pkg != "" && len(argv) > 0 && filepath.Base(argv[0]) == a.Name
 }
 
@@ -149,4 +157,8 @@ func parseVersion(word string) ([]int, bool) {
 		numbers = append(numbers, n)
 	}
 	return numbers, len(numbers) == 3
+}
+
+func notASeat(name string) error {
+	return fmt.Errorf("%s cannot be a seat, as nothing holds it to the tool floor; choose one of %s", name, strings.Join(Names(), ", "))
 }

@@ -28,6 +28,7 @@ type Sandbox struct {
 // for concurrent use.
 type Instance struct {
 	*Profile
+	sandbox   Sandbox
 	state     *state
 	dir       string // the state directory, as commands see it
 	routeURLs map[*api]string
@@ -40,7 +41,7 @@ func (p *Profile) Open(s Sandbox) (*Instance, error) {
 			return nil, err
 		}
 	}
-	in := &Instance{Profile: p, routeURLs: make(map[*api]string)}
+	in := &Instance{Profile: p, sandbox: s, routeURLs: make(map[*api]string)}
 	var err error
 	for _, route := range p.routes {
 		if in.routeURLs[route.api], err = s.Serve(route); err != nil {

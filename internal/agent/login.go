@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -64,7 +65,7 @@ func (p *Profile) addLogin(l *login, entry rawjson.Object) *credential {
 	if l.standIns.access == "" {
 		l.standIns.access = newStandIn(held.access)
 	}
-	l.standIns.refresh, l.standIns.scopes = newStandIn(""), held.scopes
+	l.standIns.refresh, l.standIns.scopes = cmp.Or(l.standIns.refresh, newStandIn("")), held.scopes
 	l.remember(held.access, held.refresh, held.id)
 	p.logins = append(p.logins, l)
 	c := &credential{name: p.short(l.path), standIn: l.standIns.access, value: l.token, login: l}

@@ -34,6 +34,8 @@ type issuer struct {
 	override string            // where the user has the agent refresh instead
 	fields   map[string]string // of the request, besides the grant, token and scope
 	form     bool              // the request is a form, not JSON
+	// clientFromAgent takes the OAuth client from the agent's own first request.
+	clientFromAgent bool
 }
 
 // A renewal is the reply to a refresh.
@@ -52,9 +54,9 @@ type renewal struct {
 // errRefused marks a refresh that trying again will not help.
 var errRefused = errors.New("the refresh was refused")
 
-// exchange spends a refresh token. Nothing from the sandbox is in its request.
+// exchange spends a refresh token. The sandbox chooses at most the client's name.
 func (i issuer) exchange(ctx context.Context, held tokens) (*renewal, error) {
-	if held.refresh == "" || i.url == "" {
+	if held.refresh == "" || i.url == "" || i.clientFromAgent && i.fields == nil {
 		return nil, errors.New("usher has no way to refresh it")
 	}
 	kind, body := i.request(held)
@@ -114,6 +116,7 @@ func (l *login) serveRefresh(w http.ResponseWriter, r *http.Request) {
 		secret.Refuse(w, r, "signing in here would leave a real login inside the sandbox", "outside usher, run: "+l.signIn)
 		return
 	}
+	l.learnClient(body)
 	w.Header().Set("Content-Type", "application/json")
 	if err := l.replaceToken(r.Context()); err != nil {
 		secret.OutsideOf(r.Context()).Report(err.Error(), "")
@@ -130,4 +133,19 @@ func (l *login) serveRefresh(w http.ResponseWriter, r *http.Request) {
 		Access: l.standIns.access, Refresh: l.standIns.refresh, ID: l.standIns.id, Type: "Bearer",
 		Scope: strings.Join(l.standIns.scopes, " "), ExpiresIn: standInLifetime.Seconds(),
 	}))
+}
+
+func (l *login) learnClient(request []byte) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.issuer.clientFromAgent || l.issuer.fields != nil {
+		return
+	}
+	form, _ := url.ParseQuery(string(request))
+	l.issuer.fields = make(map[string]string)
+	for _, name := range []string{"client_id", "client_secret"} {
+		if form.Has(name) {
+			l.issuer.fields[name] = form.Get(name)
+		}
+	}
 }

@@ -121,6 +121,18 @@ func makeDir(root *os.Root, name string) error {
 	return nil
 }
 
+// makeParents is makeDir for each directory on the way to name.
+func makeParents(root *os.Root, name string) error {
+	dir := path.Dir(name)
+	if dir == "." {
+		return nil
+	}
+	if err := makeParents(root, dir); err != nil {
+		return err
+	}
+	return makeDir(root, dir)
+}
+
 func (s *state) write(name string, data []byte) error {
 	if info, err := s.root.Lstat(name); err == nil && info.IsDir() {
 		if err := s.root.RemoveAll(name); err != nil {
@@ -179,10 +191,8 @@ func (s *state) list(dir string) []fs.DirEntry {
 
 // link makes name a symbolic link. What the agent made by that name is kept.
 func (s *state) link(name, target string) error {
-	if dir := path.Dir(name); dir != "." {
-		if err := makeDir(s.root, dir); err != nil {
-			return err
-		}
+	if err := makeParents(s.root, name); err != nil {
+		return err
 	}
 	info, err := s.root.Lstat(name)
 	switch {

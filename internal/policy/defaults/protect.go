@@ -15,6 +15,7 @@ var runOutside = []string{
 	".claude/settings.json", ".claude/settings.local.json", ".claude/hooks",
 	".codex/config.toml", ".codex/hooks.json",
 	".deepcode/settings.json", ".deepcode/settings.local.json",
+	".gemini/settings.json", ".gemini/.env", "opencode.json", "opencode.jsonc", ".opencode",
 	".pi/settings.json", ".pi/mcp.json", ".pi/extensions",
 	".vscode/tasks.json", ".vscode/settings.json", ".vscode/mcp.json", ".zed/tasks.json", ".zed/settings.json",
 }
@@ -33,6 +34,9 @@ var steering = []struct{ dir, variable, name string }{
 	{".claude", "CLAUDE_CONFIG_DIR", "settings.json"},
 	{"", "CLAUDE_CONFIG_DIR", ".claude.json"},
 	{".deepcode", "", "settings.json"},
+	{".deepcode", "", "credentials.json"},
+	{".gemini", "", ".env"},
+	{".config/opencode", "", "opencode.json"},
 	{".codex", "CODEX_HOME", "config.toml"},
 	{".pi/agent", "PI_CODING_AGENT_DIR", "models.json"},
 	{".pi/agent", "PI_CODING_AGENT_DIR", "settings.json"},

@@ -26,6 +26,7 @@ var credentialFiles = []string{
 	".docker/config.json", ".config/containers/auth.json", ".config/gh", ".config/glab-cli", ".config/rclone",
 	".terraform.d/credentials.tfrc.json", ".cache/huggingface/token",
 	".claude/.credentials.json", ".claude.json", ".codex/auth.json", ".pi/agent/auth.json", ".deepcode/credentials.json",
+	".gemini/oauth_creds.json", ".gemini/gemini-credentials.json", ".gemini/.env", ".local/share/opencode/auth.json",
 	".mozilla", ".config/google-chrome", ".config/chromium", ".config/BraveSoftware",
 	".bash_history", ".zsh_history",
 }

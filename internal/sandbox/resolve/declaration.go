@@ -26,6 +26,7 @@ type Declaration struct {
 	files    []string // the settings files behind them
 	Plugins  []string
 	Agent    *agent.Profile // nil if none is recognised
+	agents   *agent.Catalog // nil if only the settings were read
 	Secrets  []secret.Secret
 	git      *gitAccess // nil unless a remote is allowed
 	Backend  string

@@ -49,6 +49,9 @@ func (d *Declaration) resolve(files *paths.Locator) (*Resolution, error) {
 	base := defaults.Layer(defaults.Request{
 		Dirs: d.Dirs, Env: d.Env, Roots: roots, Own: own, Real: func(at string) string { return files.Find(at).Path },
 	})
+	if d.agents != nil {
+		d.agents.Protect(&base, roots)
+	}
 	roots = append(roots, files.Roots(git)...)
 	tools := toolchain.Survey(toolchain.Request{
 		Dirs: d.Dirs, Env: d.Env, Workspace: d.StartDir(), Programs: d.Options.Command[:min(1, len(d.Options.Command))], Roots: roots,

@@ -25,7 +25,7 @@ type Request struct {
 
 // Key returns the API key or bearer token that came with the request.
 func (r Request) Key() string {
-	return cmp.Or(r.Header.Get("X-Api-Key"), strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
+	return cmp.Or(r.Header.Get("X-Api-Key"), r.Header.Get("X-Goog-Api-Key"), strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
 }
 
 // OffersShell reports whether any tool on offer runs commands.
@@ -39,7 +39,7 @@ type tool struct {
 }
 
 func (t tool) isShell() bool {
-	return slices.Contains([]string{"Bash", "bash", "exec_command", "shell_command", "shell"}, t.name)
+	return slices.Contains([]string{"Bash", "bash", "exec_command", "shell_command", "run_shell_command", "shell"}, t.name)
 }
 
 func (t tool) fullName() string {
@@ -87,6 +87,9 @@ func (n nodes) text() string {
 }
 
 func parse(from *http.Request, body []byte) (Request, error) {
+	if isGemini(from.URL.Path) {
+		return parseGemini(from, body)
+	}
 	var wire struct {
 		Model                  string
 		Messages, Input, Tools nodes

@@ -1,5 +1,5 @@
 // Package model is a scripted model API on loopback, for driving real agent
-// CLIs in tests. It streams Anthropic Messages and OpenAI Responses replies,
+// CLIs in tests. It streams replies as Anthropic, OpenAI and Google do,
 // a step for each request, and records what it was sent.
 package model
 
@@ -83,6 +83,9 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 		stream = streamResponses
+	}
+	if isGemini(r.URL.Path) {
+		stream = geminiWriter(r.URL.Path)
 	}
 	if stream == nil || r.Method != http.MethodPost {
 		fail(w, http.StatusNotFound)
