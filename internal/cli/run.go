@@ -21,8 +21,8 @@ func runCommand() *cobra.Command {
 		Use:   "run [flags] [--] COMMAND [ARG...]",
 		Short: "Run a command confined",
 		Long: `Run a command confined. It can write in the workspace, read the system and your
-toolchains, and reach no network. claude, codex and pi are recognised and get
-what they need, while their model keys stay outside.
+toolchains, and reach no network. claude, codex, pi, gemini, opencode and deepcode
+are recognised and get what they need, while their model keys stay outside.
 
 The exit status is the command's, or 128+n after signal n, 126 or 127 as in a
 shell, and 125 when usher refuses or fails.`,

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -35,6 +36,7 @@ var works = []work{
 	{"serve", 2, 300, runThroughServe},
 	{"transfer", 1, 200, transfer},
 	{"connections", 2, 500, connections},
+	{"secret", 1, 1, secretTraffic},
 	{"build", 1, 20, goBuild},
 	{"parallel", 2, 50, launchAtOnce},
 	{"idle", 1, 1, idleSandboxes},
@@ -131,7 +133,13 @@ func isolate(ctx context.Context, args []string, stdout, stderr io.Writer) error
 		return err
 	}
 	defer kit.RemoveAll(root)
-	argv := []string{"--pid", "--kill-child", "--mount-proc", "bwrap", "--dev-bind", "/", "/", "--unshare-net", self, isolated.Arg(), root}
+	hosts := filepath.Join(root, "hosts")
+	if err := writeFile(hosts, "127.0.0.1 localhost "+serverName+"\n"); err != nil {
+		return err
+	}
+	argv := []string{
+		"--pid", "--kill-child", "--mount-proc", "bwrap", "--dev-bind", "/", "/", "--ro-bind", hosts, "/etc/hosts", "--unshare-net", self, isolated.Arg(), root,
+	}
 	if os.Geteuid() != 0 {
 		argv = slices.Insert(argv, 0, "--map-current-user")
 	}

@@ -20,10 +20,10 @@ func connections(w *world, n int) ([]row, error) {
 	return w.download(count(n, "new connection")+" through the proxy", n, 100, w.rounds(max(1, 1500/n)))
 }
 
-// download races curl in a sandbox with curl outside, over HTTP and over HTTPS.
-func (w *world) download(work string, requests, size, rounds int) (rows []row, err error) {
+// zeros answers every request with so many bytes.
+func zeros(size int) http.Handler {
 	chunk := make([]byte, 256<<10)
-	handler := http.HandlerFunc(func(reply http.ResponseWriter, _ *http.Request) {
+	return http.HandlerFunc(func(reply http.ResponseWriter, _ *http.Request) {
 		reply.Header().Set("Content-Length", strconv.Itoa(size))
 		for left := size; left > 0; left -= len(chunk) {
 			if _, err := reply.Write(chunk[:min(left, len(chunk))]); err != nil {
@@ -31,11 +31,27 @@ func (w *world) download(work string, requests, size, rounds int) (rows []row, e
 			}
 		}
 	})
+}
+
+func (w *world) writeCertificate(server *httptest.Server) (string, error) {
+	path := filepath.Join(w.workspace, "server.crt")
+	return path, writeFile(path, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
+}
+
+// serverName is in the certificate of a test server. isolate leads it to loopback.
+const serverName = "bench.example.com"
+
+func byName(server *httptest.Server) string {
+	return strings.Replace(server.URL, "127.0.0.1", serverName, 1)
+}
+
+// download races curl in a sandbox with curl outside, over HTTP and over HTTPS.
+func (w *world) download(work string, requests, size, rounds int) (rows []row, err error) {
+	handler := zeros(size)
 	plain, secure := httptest.NewServer(handler), httptest.NewTLSServer(handler)
 	defer plain.Close()
 	defer secure.Close()
-	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw})
-	if err := writeFile(filepath.Join(w.workspace, "server.crt"), string(certificate)); err != nil {
+	if _, err := w.writeCertificate(secure); err != nil {
 		return nil, err
 	}
 	for _, server := range []*httptest.Server{plain, secure} {
@@ -63,6 +79,11 @@ func (w *world) curl(p prefix, url string, requests, size int) contender {
 		"--noproxy", "", // a sandbox exempts loopback from its proxy
 		"--header", "Connection: close", "--output", "/dev/null",
 		"--write-out", `%{num_connects} %{size_download} %{time_total}\n`, fmt.Sprintf("%s/[1-%d]", url, requests))
+	return w.sumTimes(argv, requests, fmt.Sprintf("1 %d ", size))
+}
+
+// sumTimes runs a command that prints so many lines, each a start and then seconds.
+func (w *world) sumTimes(argv []string, count int, start string) contender {
 	return func() (total time.Duration, err error) {
 		out, err := w.output(argv...)
 		if err != nil {
@@ -70,12 +91,12 @@ func (w *world) curl(p prefix, url string, requests, size int) contender {
 		}
 		lines := strings.Split(out, "\n")
 		for _, line := range lines {
-			seconds, whole := strings.CutPrefix(line, fmt.Sprintf("1 %d ", size))
-			spent, err := time.ParseDuration(seconds + "s")
-			if err != nil || !whole || len(lines) != requests {
-				return 0, fmt.Errorf("want %d requests of one connection and %d bytes; of %d, curl reports %q", requests, size, len(lines), line)
+			text, whole := strings.CutPrefix(line, start)
+			seconds, err := strconv.ParseFloat(text, 64)
+			if err != nil || !whole || len(lines) != count {
+				return 0, fmt.Errorf("want %d lines that start with %q; of %d, one is %q", count, start, len(lines), line)
 			}
-			total += spent
+			total += time.Duration(seconds * float64(time.Second))
 		}
 		return total, nil
 	}
