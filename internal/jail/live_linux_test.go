@@ -82,7 +82,11 @@ func TestADiscardedTreeKeepsItsCoversAndStaysReadOnly(t *testing.T) {
 		for i := range 3 {
 			w.Must("add-dir", "--no-save", w.Mkdir(w.Root, fmt.Sprint(i)))
 			sh.Must("cat a/plain; exec 5>&-")
-			sh.MustNot("cat a/secret || cat vault/key || ls -A .. | grep -x work")
+			// Some kernels put a file like /dev/null in the place of a detached cover.
+			sh.MustNot("echo y > a/secret; grep . a/secret || cat vault/key || ls -A .. | grep -x work")
+		}
+		if got := w.Read(w.Outside, "a/secret"); got != "x" {
+			t.Errorf("the hidden file holds %q", got)
 		}
 		sh.MustNot("touch new")
 		if table := sh.Must("cat /proc/self/mountinfo"); strings.Contains(table, w.Outside) {
@@ -146,7 +150,7 @@ func TestAProcWithOtherAccessTimesIsNoObstacle(t *testing.T) {
 		const script = `mount -o remount,bind,$1 /proc && exec setpriv --reuid $2 --regid $2 --clear-groups "$0" run --backend $3 -- sh -ec '
 			test $$ -lt 99; test ! -e /proc/'$$'; test ! -w /proc/sys/kernel/shmmax; test ! -r /proc/keys
 			test -z "$(ls /dev/.usher/stage 2>/dev/null)"; grep -q "CapEff:.0*$" /proc/self/status; echo ok >/dev/null </dev/ptmx'`
-		for _, options := range []string{"noatime", "strictatime,nodiratime"} {
+		for _, options := range []string{"noatime", "strictatime", "nodiratime"} {
 			for _, backend := range []string{"native", "bwrap"} {
 				cmd := w.Program("unshare", "-m", "sh", "-c", script, kit.Binary(t), options, fmt.Sprint(w.User.UID), backend)
 				cmd.SysProcAttr = nil

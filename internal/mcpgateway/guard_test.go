@@ -71,8 +71,12 @@ func (faultyLink) Close() error                                 { return nil }
 func TestAPanicCostsOneRequestAndIsLogged(t *testing.T) {
 	r := newRig(t)
 	r.open(environment.Shipped())
-	builtin := r.g.Servers()[0].URL
+	tools := r.g.builtin.handler()
 	r.seat.Client = nil // which every tool that calls the instance needs
+	builtin, err := r.g.publish(tools)
+	if err != nil {
+		t.Fatal(err)
+	}
 	wantIn(t, r.post(builtin, `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"commonly_list_pods"}}`), "a bug in usher")
 	wantIn(t, r.post(builtin, ping), `"result"`)
 

@@ -102,7 +102,7 @@ func TestASessionsDirectoriesBecomeUnsavedGrants(t *testing.T) {
 		heard.Want(t, "params.new", "1", "params.additionalDirectories", "")
 	}
 	r.mayWrite(r.Outside, true)
-	if explained := r.Run("explain", "--json").Stdout; strings.Contains(explained, r.Outside) {
+	if explained := r.Must("explain", "--json", "--no-import"); strings.Contains(explained, r.Outside) {
 		t.Errorf("it was saved: %s", explained)
 	}
 }

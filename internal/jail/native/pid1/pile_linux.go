@@ -132,6 +132,11 @@ func (m *mounter) evict(at string) error {
 	top, err := m.openLive(at)
 	if err == nil {
 		defer unix.Close(top)
+	}
+	if err == nil && m.live[at].File && isDeleted(top) {
+		// The kernel will not move it, and a file has no covers to lose.
+		err = unix.Unmount(at, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW)
+	} else if err == nil {
 		lowest := []int{top}
 		if p := m.piles[at]; p != nil && p.bottom >= 0 {
 			lowest = append([]int{p.bottom}, p.beside...)
