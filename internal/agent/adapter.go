@@ -32,6 +32,8 @@ type Adapter struct {
 	pkg     string   // the npm package that installs it
 	aliases []string // other programs that embed it
 	efforts []string
+	// Chatter names the hosts that it tries once by itself at each start, and does without.
+	Chatter []string
 	// modelRequests replaces the usual patterns of IsModelRequest.
 	modelRequests []string
 	survey        func(*Profile) (cli, error)

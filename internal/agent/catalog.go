@@ -9,6 +9,7 @@ import (
 
 	"github.com/usher/usher/internal/agent/description"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/policy/survey"
 	"github.com/usher/usher/internal/sys/dirs"
 )
 
@@ -18,11 +19,12 @@ type Catalog struct {
 	own    []*description.Agent // the user's
 	broken map[string]error     // the user's files that could not be read, by name
 	dir    string
+	dirs   dirs.Dirs
 }
 
 // ReadCatalog reads the user's agent files.
 func ReadCatalog(d dirs.Dirs) *Catalog {
-	c := &Catalog{dir: description.Dir(d.Config), broken: make(map[string]error)}
+	c := &Catalog{dirs: d, dir: description.Dir(d.Config), broken: make(map[string]error)}
 	for _, name := range description.UserNames(c.dir) {
 		a, err := description.Load(c.dir, name)
 		switch {
@@ -79,6 +81,13 @@ func (c *Catalog) described(name string, match func(*description.Agent) bool) (*
 // roots, whichever program the sandbox is for. It names the files that are broken.
 func (c *Catalog) Protect(layer *policy.Layer, roots []string) {
 	for _, a := range c.own {
+		for _, file := range a.Copy { // it may be a link into a workspace of dotfiles
+			for _, path := range file.Paths {
+				if path = c.dirs.Expand(path); survey.Exists(path) {
+					layer.Add(policy.Protect, "agent "+a.Name, path)
+				}
+			}
+		}
 		for _, root := range roots {
 			for _, name := range a.Protect {
 				layer.Add(policy.Protect, "agent "+a.Name, filepath.Join(root, name))

@@ -43,6 +43,7 @@ func surveyClaude(p *Profile) (cli, error) {
 	}
 	c := &claude{settings: settings.Only("model", "effortLevel", "forceLoginMethod", "forceLoginOrgUUID")}
 	p.history = []string{"projects", "file-history"}
+	p.instructions = []string{"rules/usher-sandbox.md"}
 	if !p.request.Seat {
 		c.carrySetup(p, dir, settings)
 	}
@@ -68,7 +69,7 @@ func surveyClaude(p *Profile) (cli, error) {
 func (c *claude) carrySetup(p *Profile, dir string, settings rawjson.Object) {
 	c.settings = settings.Without("env", "sandbox", "mcpServers", "pluginConfigs",
 		"apiKeyHelper", "proxyAuthHelper", "otelHeadersHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh")
-	p.carry(dir, "*.md", "skills/*", "rules", "agents", "commands", "output-styles", "hooks", "statusline*", "keybindings.json",
+	p.carry(dir, "*.md", "skills/*", "rules/*", "agents", "commands", "output-styles", "hooks", "statusline*", "keybindings.json",
 		"plugins/cache", "plugins/marketplaces", "plugins/installed_plugins.json", "plugins/known_marketplaces.json")
 	if c.settings["skipWebFetchPreflight"] == nil {
 		c.settings["skipWebFetchPreflight"] = rawjson.Encode(true) // the proxy judges hosts, and refuses this check

@@ -12,7 +12,7 @@ import (
 func codexAdapter() *Adapter {
 	return &Adapter{
 		Name: "codex", RuntimeType: "codex", Tested: "0.177.3", TakesMCP: true,
-		pkg: "@openai/codex", aliases: []string{"codex-acp"},
+		pkg: "@openai/codex", aliases: []string{"codex-acp"}, Chatter: []string{"raw.githubusercontent.com"},
 		efforts: []string{"minimal", "low", "medium", "high", "xhigh", "max"}, survey: surveyCodex,
 	}
 }
@@ -39,6 +39,7 @@ type codexProfile struct {
 func surveyCodex(p *Profile) (cli, error) {
 	dir := p.configDir("CODEX_HOME", ".codex")
 	p.history = []string{"sessions", "archived_sessions", "index"}
+	p.instructions = []string{"AGENTS.override.md", "AGENTS.md"}
 	names := []string{codexConfigFile}
 	if !p.request.Seat {
 		p.carry(dir, "*.md", "skills/*", "prompts", "rules")

@@ -68,7 +68,7 @@ func (d *described) survey(p *Profile) error {
 	if len(d.Arguments) > 0 {
 		p.intercept(d.Arguments...)
 	}
-	for _, pattern := range append(slices.Clone(d.Carry), d.Instructions) {
+	for _, pattern := range d.Carry {
 		d.carry(p, pattern)
 	}
 	if err := errors.Join(d.readEnvFile(p), d.readFiles(p)); err != nil {
@@ -107,9 +107,6 @@ func (d *described) pass(name string) {
 }
 
 func (d *described) carry(p *Profile, pattern string) {
-	if pattern == "" {
-		return
-	}
 	dir, last := filepath.Split(pathOutside(d.Agent, p.request, pattern))
 	for _, entry := range list(dir) {
 		if ok, _ := filepath.Match(last, entry.Name()); ok {
@@ -167,6 +164,13 @@ func (d *described) configure(in *Instance, _ []Server) error {
 		for _, file := range files {
 			err = errors.Join(err, home.replaceCopy(file.name, file.inside, ours))
 		}
+	}
+	if d.Instructions != "" {
+		text, failure := in.withBriefing(pathOutside(d.Agent, in.request, d.Instructions))
+		if len(text) == 0 {
+			text = nil
+		}
+		err = errors.Join(err, failure, home.replaceCopy(nameInHome(d.Instructions), text, ours))
 	}
 	for name, path := range d.carried {
 		if path != filepath.Join(in.sandbox.Home, name) { // or the grant has put it there

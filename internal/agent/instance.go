@@ -16,10 +16,11 @@ import (
 
 // A Sandbox is what an agent needs of the place where it will run.
 type Sandbox struct {
-	HomeDir string       // where the private home is kept
-	Home    string       // where commands find it
-	Env     dirs.Environ // the variables inside, before the agent's own
-	CanRead func(path string) policy.Decision
+	HomeDir  string       // where the private home is kept
+	Home     string       // where commands find it
+	Env      dirs.Environ // the variables inside, before the agent's own
+	CanRead  func(path string) policy.Decision
+	Briefing string // what to tell the agent; "" for nothing
 	// Serve starts a route, and returns its loopback URL inside.
 	Serve func(*Route) (string, error)
 }
@@ -52,15 +53,28 @@ func (p *Profile) Open(s Sandbox) (*Instance, error) {
 		return nil, in.stateError(err)
 	}
 	in.dir = filepath.Join(s.Home, in.state.name)
-	if err := cmp.Or(in.prepare(p.links, nil), in.stateError(in.writeShim())); err != nil {
+	if err := cmp.Or(in.prepare(p.links, nil, true), in.stateError(in.writeShim())); err != nil {
 		return nil, errors.Join(err, in.Close())
 	}
 	return in, nil
 }
 
-func (in *Instance) prepare(links map[string]string, servers []Server) error {
+func (in *Instance) prepare(links map[string]string, servers []Server, brief bool) error {
+	in.removeBriefing()
+	name := in.briefingFile()
+	brief = brief && name != "" && in.sandbox.Briefing != ""
+	own := links[name]
+	if brief {
+		links = maps.Clone(links)
+		delete(links, name)
+	}
 	if err := in.state.relink(links); err != nil {
 		return in.stateError(err)
+	}
+	if brief {
+		if err := in.writeBriefing(name, own); err != nil {
+			return err
+		}
 	}
 	return in.stateError(in.cli.configure(in, servers))
 }
@@ -133,7 +147,7 @@ func (in *Instance) Launch(t Turn, readable []string) (*Launch, error) {
 		}
 		links[name] = dir
 	}
-	if err := in.prepare(links, t.Servers); err != nil {
+	if err := in.prepare(links, t.Servers, !t.Public); err != nil {
 		return nil, err
 	}
 	l, err := in.cli.headless(in, t, readable)

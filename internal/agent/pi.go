@@ -26,6 +26,8 @@ type pi struct {
 func surveyPi(p *Profile) (cli, error) {
 	dir := p.configDir("PI_CODING_AGENT_DIR", ".pi/agent")
 	p.history = []string{"sessions"}
+	// A project's APPEND_SYSTEM.md would take the place of the user's, but one of these is always read.
+	p.instructions = []string{"AGENTS.override.md", "AGENTS.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD", "AGENTS.md"}
 	c := &pi{settings: rawjson.Object{}, providers: map[string]piProvider{}, auth: rawjson.Object{}}
 	if provider := p.request.Provider; provider != nil {
 		return c, c.bindDeclared(p, provider)

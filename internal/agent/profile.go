@@ -32,6 +32,8 @@ type Request struct {
 	// Unconfined is set for a seat that has no jail. It then has no proxy either,
 	// so its models are reached by routes.
 	Unconfined bool
+	// Writable reports whether a sandbox can or could write in a directory.
+	Writable func(dir string) bool
 
 	root string // tests put it before /etc
 }
@@ -49,7 +51,9 @@ type Profile struct {
 	cli     cli
 	links   map[string]string // from a name in the state directory to the user's own file
 	history []string          // directories that the workspace's instances share
-	shim    string            // a script that takes the CLI's place on PATH
+	// instructions are the files of the state directory that can take the briefing.
+	instructions []string
+	shim         string // a script that takes the CLI's place on PATH
 
 	variables    map[string]*credential // by the name that holds the stand-in
 	described    []*credential          // those that have a rule in Layer
@@ -73,6 +77,9 @@ func (a *Adapter) Survey(r Request) (*Profile, error) {
 	}
 	return p, nil
 }
+
+// StandsInFor reports whether a variable holds a stand-in inside.
+func (p *Profile) StandsInFor(name string) bool { return p.variables[name] != nil }
 
 func (p *Profile) source() string { return "agent " + p.Adapter.Name }
 
@@ -181,7 +188,7 @@ func (p *Profile) carry(dir string, patterns ...string) {
 			if ok, _ := filepath.Match(last, entry.Name()); ok && !strings.HasPrefix(entry.Name(), ".") {
 				path := filepath.Join(dir, sub, entry.Name())
 				p.links[sub+entry.Name()] = path
-				if sub == "" && entry.IsDir() {
+				if sub != "skills/" && entry.IsDir() {
 					p.expose(path)
 				} else {
 					p.Layer.Add(policy.Read, p.source(), path)

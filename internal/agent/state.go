@@ -3,7 +3,6 @@ package agent
 import (
 	"bytes"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -165,18 +164,20 @@ func (s *state) setAside(name string) error {
 }
 
 // read returns a JSON file that the agent keeps, or an empty object.
-func (s *state) read(name string) rawjson.Object {
+func (s *state) read(name string) rawjson.Object { return rawjson.AsObject(s.bytes(name)) }
+
+// bytes returns the start of a regular file, or nil.
+func (s *state) bytes(name string) []byte {
 	f, err := s.root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
-		return rawjson.Object{}
+		return nil
 	}
 	defer f.Close()
-	var o rawjson.Object
-	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() ||
-		json.NewDecoder(io.LimitReader(f, maxStateFile)).Decode(&o) != nil || o == nil {
-		return rawjson.Object{}
+	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
+		return nil
 	}
-	return o
+	text, _ := io.ReadAll(io.LimitReader(f, maxStateFile))
+	return text
 }
 
 func (s *state) list(dir string) []fs.DirEntry {
@@ -211,7 +212,7 @@ func (s *state) link(name, target string) error {
 
 // relink replaces the links to files outside that an earlier launch made.
 func (s *state) relink(links map[string]string) error {
-	for _, dir := range []string{".", "skills", "plugins"} {
+	for _, dir := range []string{".", "skills", "plugins", "rules"} {
 		for _, entry := range s.list(dir) {
 			name := path.Join(dir, entry.Name())
 			if target, err := s.root.Readlink(name); err == nil && filepath.IsAbs(target) {

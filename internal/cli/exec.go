@@ -53,7 +53,7 @@ that sandbox's /tmp, loopback and processes. The exit status is as for run.`,
 			command.Env = []string{"TERM=" + kind}
 		}
 		began := time.Now()
-		status, err := run.Command(cmd.Context(), &remote.Launcher, command, signals)
+		status, err := run.Command(cmd.Context(), &remote.Launcher, nil, command, signals)
 		var refusals []sandbox.Event
 		if status != 0 {
 			refusals = remote.Refusals(began)

@@ -37,7 +37,7 @@ func addPolicyFlags(cmd *cobra.Command) *sandbox.Options {
 	f.StringArrayVar(&o.Devices, "device", nil, "allow the device at `PATH`")
 	f.StringVar(&o.MaxProcesses, "max-processes", "", "allow at most `N` processes and threads")
 	f.StringVar(&o.MaxMemory, "max-memory", "", "allow at most `SIZE` of memory, such as 4G")
-	f.StringVar(&o.Agent, "agent", "", "treat the command as the agent `NAME`: claude, codex or pi")
+	f.StringVar(&o.Agent, "agent", "", "treat the command as the agent `NAME`: claude, codex, pi or another")
 	f.StringArrayVar(&o.Settings, "settings", nil, "also read the settings in `FILE`")
 	f.BoolVar(&o.NoImport, "no-import", false, "do not read Claude Code's and DeepCode's settings")
 	f.StringArrayVar(&o.Plugins, "plugin", nil, "start the plugin in `DIR` in the same sandbox")

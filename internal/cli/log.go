@@ -3,6 +3,7 @@ package cli
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -24,12 +25,25 @@ func logCommand() *cobra.Command {
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print a JSON object per line")
 	last := cmd.Flags().UintP("lines", "n", 200, "show the last `N` events; 0 for all")
+	follow := cmd.Flags().BoolP("follow", "f", false, "go on showing new events")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		d, err := dirs.Current()
 		if err != nil {
 			return err
 		}
-		name := append(args, "")[0]
+		name, limit := append(args, "")[0], *last
+		show := func(events []sandbox.Event) error {
+			if count := uint(len(events)); limit > 0 && limit < count {
+				events = events[count-limit:]
+			}
+			limit = 0
+			return printLog(cmd.OutOrStdout(), events, *asJSON)
+		}
+		if *follow {
+			ctx, stop := untilStopped(cmd.Context())
+			defer stop()
+			return sandbox.FollowLog(ctx, d, name, show)
+		}
 		events, err := sandbox.ReadLog(d, name)
 		if err != nil {
 			return err
@@ -37,18 +51,19 @@ func logCommand() *cobra.Command {
 		if len(events) == 0 && name != "" {
 			return fmt.Errorf("the log has no sandbox named %q; usher log shows all", name)
 		}
-		if count := uint(len(events)); *last > 0 && *last < count {
-			events = events[count-*last:]
-		}
-		var rows [][]string
-		for _, e := range events {
-			if !*asJSON {
-				rows = append(rows, []string{e.Time.Local().Format(time.DateTime), e.Sandbox, string(e.Kind), e.Text()})
-			} else if err := json.NewEncoder(cmd.OutOrStdout()).Encode(e); err != nil {
-				return err
-			}
-		}
-		return printTable(cmd.OutOrStdout(), rows)
+		return show(events)
 	}
 	return cmd
+}
+
+func printLog(w io.Writer, events []sandbox.Event, asJSON bool) error {
+	var rows [][]string
+	for _, e := range events {
+		if !asJSON {
+			rows = append(rows, []string{e.Time.Local().Format(time.DateTime), e.Sandbox, string(e.Kind), e.Text()})
+		} else if err := json.NewEncoder(w).Encode(e); err != nil {
+			return err
+		}
+	}
+	return printTable(w, rows)
 }

@@ -47,10 +47,15 @@ shell, and 125 when usher refuses or fails.`,
 			return err
 		}
 		began := time.Now()
-		status, err := run.Command(cmd.Context(), &sb.Launcher, sandbox.Command{Argv: argv}, signals)
+		status, err := run.Command(cmd.Context(), &sb.Launcher, sb, sandbox.Command{Argv: argv}, signals)
 		servers.Close()
 		done()
-		return conclude(stderr, status, err, sb.Refusals(began))
+		refusals := sb.Refusals(began)
+		if isTerminal(stderr) {
+			printSummary(stderr, sb, refusals)
+			refusals = nil
+		}
+		return conclude(stderr, status, err, refusals)
 	}
 	return cmd
 }

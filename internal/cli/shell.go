@@ -18,7 +18,7 @@ func shellCommand() *cobra.Command {
 		GroupID: groupRun,
 		Short:   "Work in a confined shell, with /add-dir at the prompt",
 		Long: `Start a prompt over one lasting confined shell. /add-dir, /remove-dir,
-/allow-host, /remove-host, /permissions, /why and /help are usher's own; every
+/allow-host and the other commands that /help lists are usher's own; every
 other line goes to the shell. Without a terminal it reads lines from standard
 input, and exits 1 if the last one failed.`,
 		Example: `  usher shell

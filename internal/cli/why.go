@@ -15,7 +15,7 @@ func init() { register("why", whyCommand) }
 
 func whyCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "why read|write PATH | why net HOST[:PORT]",
+		Use:   "why read|write PATH | why net HOST[:PORT] | why env NAME",
 		Short: "Say whether one access is allowed, by which rule, and how to change that",
 		Long: `Say whether one access is allowed, by which rule, and how to change that. The
 exit status is 0 if it is allowed and 1 if not. A relative path starts at the
@@ -24,10 +24,11 @@ workspace, and a host with no port means port 443.
 It asks the sandboxes that run in this workspace, or the one that --name names.
 With none running, or with a policy flag, it answers for a new launch.`,
 		Example: `  usher why write ../docs
-  usher why net example.com`,
+  usher why net example.com
+  usher why env AWS_PROFILE`,
 		GroupID:   groupPolicy,
 		Args:      cobra.ExactArgs(2),
-		ValidArgs: []cobra.Completion{"read", "write", "net"},
+		ValidArgs: []cobra.Completion{"read", "write", "net", "env"},
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	forSeat := addSeatFlag(cmd, "ask about the seat `NAME`")
@@ -38,7 +39,7 @@ With none running, or with a policy flag, it answers for a new launch.`,
 			return err
 		}
 		if !slices.Contains(cmd.ValidArgs, args[0]) {
-			return usagef("%q is not an access; write read, write or net", args[0])
+			return usagef("%q is not an access; write read, write, net or env", args[0])
 		}
 		why := sandbox.WhyRunning
 		if describesLaunch(cmd) {

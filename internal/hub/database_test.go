@@ -25,10 +25,10 @@ func TestHubsWorkBehindADefaultPgBouncer(t *testing.T) {
 func TestCommandsOnADatabaseDoNotMigrateIt(t *testing.T) {
 	w, db := kit.NewWorld(t, kit.Self()), hubtest.Postgres(t)
 	for args, want := range map[string]string{
-		"hub link --db":           "start `usher hub` on it first",
-		"hub lock-out owner --db": "start `usher hub` on it first",
-		"hub backup new.db --db":  "holds no hub's data",
-		"hub restore --db new.db": "holds no hub's data",
+		"hub link --db":                "start `usher hub` on it first",
+		"hub lock-out owner --db":      "start `usher hub` on it first",
+		"hub backup new.db --db":       "holds no hub's data",
+		"hub restore --db restored.db": "holds no hub's data",
 	} {
 		if r := w.Run(append(strings.Fields(args), db)...); r.Code != 1 || !strings.Contains(r.Stderr, want) {
 			t.Errorf("usher %s: status %d, %s", args, r.Code, r.Stderr)

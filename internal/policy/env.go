@@ -72,3 +72,22 @@ func (p *Policy) Environ(outside []string) []string {
 	}
 	return slices.Sorted(maps.Values(vars))
 }
+
+// CanPass decides whether commands get a variable.
+func (p *Policy) CanPass(name string) Decision {
+	for r := range p.Each(DenyEnv) {
+		if envMatch(r.Target, name) {
+			return Decision{Rule: &r, Reason: r.Target + " is denied (" + r.Source + ")", Hint: "to allow it, remove the rule at " + r.Source}
+		}
+	}
+	for _, r := range slices.Backward(p.Active(Env)) {
+		if envMatch(r.Target, name) {
+			how := " is passed in ("
+			if r.Value != nil {
+				how = " is set ("
+			}
+			return Decision{Allowed: true, Rule: &r, Reason: r.Target + how + r.Source + ")", Hint: "to deny it, list it under sandbox.env.deny"}
+		}
+	}
+	return Decision{Reason: "no rule passes it in", Hint: "to allow it, start with --env " + name + ", or with --secret " + name + "=HOST if it is a token"}
+}

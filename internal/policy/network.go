@@ -3,6 +3,7 @@ package policy
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 )
 
 type hostRule struct {
@@ -39,6 +40,9 @@ next:
 	}
 }
 
+// NoRule is the reason for refusing a host that is neither allowed nor denied.
+const NoRule = "no rule allows it"
+
 // CanConnect decides by name alone whether the sandbox may reach a host.
 // The proxy still has to judge the address that the name resolves to.
 func (p *Policy) CanConnect(host string, port int) Decision {
@@ -60,7 +64,24 @@ func (p *Policy) CanConnect(host string, port int) Decision {
 		}
 		return Decision{Allowed: true, Rule: &rule, Reason: rule.Target + " is allowed (" + rule.Source + ")", Hint: "to deny it, list it under sandbox.network.deniedDomains"}
 	}
-	return Decision{Reason: "no rule allows it", Hint: p.AllowHostHint(name, port)}
+	return Decision{Reason: NoRule, Hint: p.AllowHostHint(name, port)}
+}
+
+// PortsOf returns the ports at which a normalised host may be reached. For a
+// rule with no port, it tries the usual ones.
+func (p *Policy) PortsOf(host string, usual ...int) (ports []int) {
+	for _, h := range p.hosts {
+		tried := usual
+		if h.Port != 0 {
+			tried = []int{h.Port}
+		}
+		for _, port := range tried {
+			if h.Match(host, port) && !slices.Contains(ports, port) && p.CanConnect(host, port).Allowed {
+				ports = append(ports, port)
+			}
+		}
+	}
+	return ports
 }
 
 // AllowHostHint names the command that allows a normalised host.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -13,12 +14,14 @@ import (
 	"github.com/usher/usher/internal/agent"
 	"github.com/usher/usher/internal/egress"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/sandbox/home"
 )
 
 // An agentSession is the agent that a sandbox was opened for.
 type agentSession struct {
 	*agent.Instance
-	busy sync.Mutex // its configuration serves one turn at a time
+	busy  sync.Mutex // its configuration serves one turn at a time
+	tried sync.Map   // the hosts of its Chatter that have been refused once
 }
 
 // openAgent starts the agent's routes and prepares its state.
@@ -30,6 +33,10 @@ func (s *Sandbox) openAgent() error {
 	place := agent.Sandbox{HomeDir: s.privateHome, Home: s.privateHome, Env: s.environ(), Serve: s.serveRoute}
 	if s.Confined() {
 		place.Home, place.CanRead = s.jail.Locate(s.at.Home), s.Policy().CanRead
+		home.KeepPathAtLogin(s.privateHome)
+		if !s.Preferences().NoBriefing {
+			place.Briefing = agent.Briefing(s.Policy(), s.jail.Self())
+		}
 		if access, by := s.Policy().Access(filepath.Join(s.at.Home, agent.StateDir)); access != policy.Private && by != nil {
 			return fmt.Errorf("%s keeps its state in the private home, which %s (%s) covers; name directories inside your home, not all of it",
 				profile.Adapter.Name, by.Target, by.Source)
@@ -143,4 +150,14 @@ func (s *Sandbox) declaredPaths() []string {
 		}
 	}
 	return paths
+}
+
+// isChatter reports whether a refused connection is the one that the agent makes
+// at each start. The person is not asked about that.
+func (a *agentSession) isChatter(host string) bool {
+	if a == nil || !slices.Contains(a.Adapter.Chatter, host) {
+		return false
+	}
+	_, again := a.tried.LoadOrStore(host, true)
+	return !again
 }

@@ -54,6 +54,7 @@ var (
 	Apply         = grant.Apply
 	ApplyTrust    = grant.ApplyTrust
 	ReadLog       = event.ReadLog
+	FollowLog     = event.FollowLog
 	Homes         = home.List
 	ForgetMissing = resolve.ForgetMissing
 	ReviewRemote  = resolve.ReviewRemote

@@ -58,14 +58,11 @@ func (s *Sandbox) inspect(q Question, reply *control.Reply) (err error) {
 	if s.Confined() {
 		awaiting = s.watcher.CatchUp()
 	}
-	switch q.Access {
-	case "":
-		reply.Report = s.Report()
-		reply.Report.Rules = append(reply.Report.Rules, awaiting...)
-	case "net":
-		reply.Decision, err = s.WhyNet(q.Target)
-	default:
-		reply.Decision = s.WhyPath(q.Access == "write", q.Target)
+	if q.Access != "" {
+		reply.Decision, err = s.Why(q)
+		return err
 	}
-	return err
+	reply.Report = s.Report()
+	reply.Report.Rules = append(reply.Report.Rules, awaiting...)
+	return nil
 }

@@ -42,6 +42,12 @@ func (s *Sandbox) WhyPath(write bool, typed string) policy.Decision {
 	return s.qualify(verdict)
 }
 
+// Wrote reports whether commands can have made the entries of a real directory.
+func (s *Sandbox) Wrote(dir string) bool {
+	access, _ := s.Policy().Access(paths.Find(dir).Path)
+	return access == policy.Writable
+}
+
 // qualify adds to a verdict whatever puts it in doubt.
 func (s *Sandbox) qualify(verdict policy.Decision) policy.Decision {
 	for _, problem := range s.watcher.Problems() {
@@ -52,7 +58,15 @@ func (s *Sandbox) qualify(verdict policy.Decision) policy.Decision {
 
 // WhyNet decides one connection under the policy in force.
 func (s *Sandbox) WhyNet(host string) (policy.Decision, error) {
-	verdict, err := s.resolved.Load().WhyNet(host)
+	return s.Why(Question{Access: "net", Target: host})
+}
+
+// Why decides one access of any kind under the policy in force.
+func (s *Sandbox) Why(q Question) (policy.Decision, error) {
+	if q.Access == "read" || q.Access == "write" {
+		return s.WhyPath(q.Access == "write", q.Target), nil
+	}
+	verdict, err := s.resolved.Load().Why(q.Access, q.Target)
 	return s.qualify(verdict), err
 }
 
@@ -108,12 +122,8 @@ func Explain(opts Options) (Report, error) {
 // Why decides one access under the policy that Open would enforce.
 func Why(opts Options, q Question) (answer Answer, err error) {
 	r, err := resolve.Preview(opts)
-	switch {
-	case err != nil:
-	case q.Access == "net":
-		answer.Decision, err = r.WhyNet(q.Target)
-	default:
-		answer.Decision = r.WhyPath(q.Access == "write", q.Target)
+	if err == nil {
+		answer.Decision, err = r.Why(q.Access, q.Target)
 	}
 	return answer, err
 }

@@ -177,6 +177,9 @@ func (s *Sandbox) conclude(e resolve.Edit, changed []string, err error) control.
 	if len(changed) > 0 && (err == nil || e.Remove) {
 		s.events.Emit(Event{Kind: Changed, Message: e.Describe(changed)})
 	}
+	if err == nil && !e.Remove && s.names != nil {
+		s.namesProblem(s.names.Update())
+	}
 	if err == nil {
 		s.settleGranted()
 	}

@@ -48,11 +48,7 @@ func (s *Sandbox) file(r Request) (*request.Ticket, error) {
 
 // announce tells the log and whoever attends of a request.
 func (s *Sandbox) announce(r Request) {
-	message := "request " + r.ID + ": " + r.Title()
-	if r.Reason != "" {
-		message += " (" + r.Why() + ")"
-	}
-	s.events.Emit(Event{Kind: Requested, Request: r.ID, Message: message, Hint: "to allow it, run: usher approve " + r.ID})
+	s.events.Emit(Event{Kind: Requested, Request: r.ID, Message: "request " + r.ID + ": " + r.Summary(), Hint: "to allow it, run: usher approve " + r.ID})
 	s.attendants.tell(r)
 }
 
@@ -107,7 +103,7 @@ func (s *Sandbox) refusedPath(kind request.Kind, at string) {
 // reports whether that was granted while the connection could wait.
 func (s *Sandbox) refusedHost(ctx context.Context, host string, port int) bool {
 	target, err := s.resolved.Load().Requestable(policy.Host, policy.HostPattern{Host: host, Port: port}.String())
-	if err != nil {
+	if err != nil || s.agent.isChatter(host) {
 		return false
 	} else if s.resolved.Load().Grants(policy.Host, target) {
 		return true // just now
@@ -122,6 +118,9 @@ func (s *Sandbox) Requests() []Request {
 	kept, _ := stored(s.at.Dirs, &s.at) // usher requests reports a broken store
 	return oldestFirst(append(s.queue.List(), kept...))
 }
+
+// Unanswered returns the requests that still waited when the sandbox was closed.
+func (s *Sandbox) Unanswered() []Request { return s.unanswered }
 
 // Review returns what the person must see, besides the request, before approving.
 func (s *Sandbox) Review(id string) (Review, error) {

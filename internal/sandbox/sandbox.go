@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -15,16 +16,19 @@ import (
 	"time"
 
 	"github.com/usher/usher/internal/egress"
+	"github.com/usher/usher/internal/egress/names"
 	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/jail/backend"
 	"github.com/usher/usher/internal/jail/seatbelt"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/policy/settings"
 	"github.com/usher/usher/internal/sandbox/control"
 	"github.com/usher/usher/internal/sandbox/event"
 	"github.com/usher/usher/internal/sandbox/home"
 	"github.com/usher/usher/internal/sandbox/request"
 	"github.com/usher/usher/internal/sandbox/resolve"
 	"github.com/usher/usher/internal/sandbox/watch"
+	"github.com/usher/usher/internal/sys/dirs"
 	"github.com/usher/usher/internal/sys/panics"
 	"github.com/usher/usher/internal/sys/reexec"
 )
@@ -39,6 +43,7 @@ type Sandbox struct {
 	backend backend.Backend
 	jail    backend.Jail
 	proxy   *egress.Proxy
+	names   *names.Service // nil where the jail has no network of its own
 	events  *event.Bus
 	watcher *watch.Watcher
 	agent   *agentSession
@@ -146,6 +151,8 @@ func (s *Sandbox) start(ctx context.Context, early *prespawned) error {
 	if err := s.openNetwork(); err != nil {
 		return err
 	}
+	meanwhile.Go(s.openNames)
+	defer meanwhile.Wait()
 	if err := s.openAgent(); err != nil || !d.Confined() {
 		return err
 	}
@@ -182,7 +189,12 @@ func (s *Sandbox) environ() []string {
 		return slices.Concat(s.at.Env, s.setEnv)
 	}
 	base := []string{"PATH=/usr/local/bin:/usr/bin:/bin", "HOME=" + s.jail.Locate(s.at.Dirs.Home)}
-	return slices.Concat(base, seatbelt.TempEnviron(s.jail.Locate(policy.TempDir)), s.Policy().Environ(s.at.Env), s.setEnv, []string{"USHER_SANDBOX=" + s.name})
+	env := dirs.Environ(slices.Concat(base, seatbelt.TempEnviron(s.jail.Locate(policy.TempDir)), s.Policy().Environ(s.at.Env), s.setEnv))
+	path, own := env.Get("PATH"), filepath.Dir(s.jail.Self())
+	if !slices.Contains(filepath.SplitList(path), own) {
+		path += ":" + own // so that commands can ask
+	}
+	return append(env, "PATH="+path, "USHER_PATH="+path, "USHER_SANDBOX="+s.name)
 }
 
 // Name returns what ps and exec know the sandbox by.
@@ -196,6 +208,9 @@ func (s *Sandbox) Policy() *policy.Policy { return s.resolved.Load().Policy }
 
 // Confined is false when the user has turned confinement off.
 func (s *Sandbox) Confined() bool { return s.resolved.Load().Confined() }
+
+// Preferences returns the user's, as they were at launch.
+func (s *Sandbox) Preferences() settings.Preferences { return s.resolved.Load().Preferences }
 
 // Plugins returns the directories of the plugins to start in this sandbox.
 func (s *Sandbox) Plugins() []string { return slices.Clone(s.resolved.Load().Plugins) }

@@ -45,7 +45,7 @@ func TestEveryFrontEndHasADriver(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, p := range packages {
-		if shared := []string{"job", "rpc", "slash", "terminal"}; !slices.Contains(shared, p.Name()) {
+		if shared := []string{"job", "panel", "rpc", "slash", "terminal"}; !slices.Contains(shared, p.Name()) {
 			names = append(names, p.Name())
 		}
 	}

@@ -37,6 +37,8 @@ type proxy struct {
 	terminals               job.Table[*terminal]
 	passing                 sync.Mutex // held while an update of the agent is on its way
 
+	permissions permissions
+
 	mu        sync.Mutex
 	version   int
 	takesDirs bool     // the agent knows additionalDirectories
@@ -64,6 +66,7 @@ func Serve(ctx context.Context, sb *sandbox.Sandbox, argv []string, in io.Reader
 	p.editor.OnPanic = sb.ReportPanic
 	defer p.editor.Close()
 	defer p.editor.Flush()
+	defer p.stopAttending()
 	agentGone, editorGone := make(chan struct{}), make(chan error, 1)
 	go func() {
 		defer close(agentGone)
@@ -74,6 +77,7 @@ func Serve(ctx context.Context, sb *sandbox.Sandbox, argv []string, in io.Reader
 	agentFirst := false
 	select {
 	case err = <-editorGone:
+		p.stopAttending()
 		p.awaitLastAnswers(agentGone)
 	case <-agentGone:
 		agentFirst = ctx.Err() == nil

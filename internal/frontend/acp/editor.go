@@ -17,6 +17,9 @@ import (
 // fromEditor waits for neither side to read, as the next message may be a revoke.
 func (p *proxy) fromEditor(ctx context.Context, m rpc.Message) {
 	if m.Method == "" {
+		if p.takePermission(ctx, m) {
+			return
+		}
 		if asked, found := p.agentAsked.answer(m.ID); found {
 			m.ID = asked.ID
 			p.agent.Queued.Send(m)
@@ -34,6 +37,8 @@ func (p *proxy) fromEditor(ctx context.Context, m rpc.Message) {
 		m.Params = rawjson.Encode(params)
 	case m.Method == "session/prompt" && p.runCommand(ctx, m.ID, params):
 		return
+	case m.Method == "session/prompt":
+		p.attend(params.Text("sessionId"))
 	}
 	if err == nil {
 		err = p.editorAsked.ask(question{m.ID, m.Method, params.Text("sessionId")})

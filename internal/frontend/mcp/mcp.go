@@ -22,8 +22,8 @@ import (
 )
 
 // askUser follows every refusal, since a hint is addressed to the user.
-const askUser = "You cannot change the policy. If the task needs this, ask the user to do that in a terminal of their own; " +
-	"add-dir and allow-host apply at once, so you can then try again."
+const askUser = "You cannot change the policy. If the task needs this, ask the user: run that usher command with Bash, adding --reason TEXT. " +
+	"Once it exits 0, or the user has run it in a terminal of their own, try again."
 
 type server struct {
 	sb       *sandbox.Sandbox
@@ -31,6 +31,7 @@ type server struct {
 	slots    chan struct{}
 	writing  sync.Mutex // models send several edits of one file at once
 	jobs     job.Table[*job.Job]
+	elicitor *elicitor
 }
 
 // Serve answers one client until its input or the context ends.
@@ -38,6 +39,8 @@ func Serve(ctx context.Context, sb *sandbox.Sandbox, in io.Reader, out io.Writer
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	s := &server{sb: sb, lifetime: ctx, slots: make(chan struct{}, rpc.MaxRunning)}
+	s.elicitor = &elicitor{sb: sb, requests: make(chan sandbox.Request), parked: make(map[string]*call)}
+	defer s.elicitor.close()
 	where := "These tools run in a sandbox whose workspace is " + sb.Workspace() + ". Permissions shows what it allows; only the user can change that."
 	if !sb.Confined() {
 		where = "Confinement is off: these tools act with all of the user's rights, in " + sb.Workspace() + "."
@@ -85,21 +88,20 @@ func text[Args any](run func(context.Context, Args) (string, error)) handler[Arg
 }
 
 func add[Args any](s *server, srv *sdk.Server, tool *sdk.Tool, run handler[Args]) {
-	sdk.AddTool(srv, tool, func(ctx context.Context, _ *sdk.CallToolRequest, args Args) (*sdk.CallToolResult, any, error) {
+	sdk.AddTool(srv, tool, func(ctx context.Context, request *sdk.CallToolRequest, args Args) (*sdk.CallToolResult, any, error) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(s.lifetime, cancel)() // the SDK would wait for the call
-		select {
-		case s.slots <- struct{}{}:
-			defer func() { <-s.slots }()
-		case <-ctx.Done():
-			return nil, nil, ctx.Err()
-		}
-		content, err := run(ctx, args)
-		if err != nil {
-			content = &sdk.TextContent{Text: explain(err)}
-		}
-		return &sdk.CallToolResult{Content: []sdk.Content{content}, IsError: err != nil}, nil, nil
+		result, err := s.elicitor.serve(ctx, s.lifetime, request, func(ctx context.Context) (sdk.Content, error) {
+			select {
+			case s.slots <- struct{}{}:
+				defer func() { <-s.slots }()
+				return run(ctx, args)
+			case <-ctx.Done():
+				return nil, ctx.Err()
+			}
+		})
+		return result, nil, err
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"sync/atomic"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -19,6 +20,8 @@ type transport struct {
 	conn       *rpc.Conn
 	backlog    rpc.Backlog
 	unanswered sync.WaitGroup
+	questions  sync.Map    // the IDs of our own requests that have no answer
+	ended      atomic.Bool // the input has
 }
 
 func (t *transport) Connect(context.Context) (sdk.Connection, error) { return t, nil }
@@ -34,13 +37,19 @@ func (t *transport) Read(ctx context.Context) (jsonrpc.Message, error) {
 	for {
 		m, err := t.conn.Receive(ctx)
 		if errors.Is(err, io.EOF) {
+			if unanswerable := t.abandonQuestion(); unanswerable != nil {
+				return unanswerable, nil
+			}
 			t.unanswered.Wait()
 		}
 		if err != nil {
 			return nil, err
 		}
 		if m.Method == "" {
-			continue // a response, though this server asks nothing
+			if response := t.response(m); response != nil {
+				return response, nil
+			}
+			continue
 		}
 		request, err := t.admit(m)
 		if err == nil {
@@ -48,6 +57,34 @@ func (t *transport) Read(ctx context.Context) (jsonrpc.Message, error) {
 		}
 		t.conn.Fail(m.ID, err)
 	}
+}
+
+// response returns the answer to one of our questions, or nil.
+func (t *transport) response(m rpc.Message) *jsonrpc.Response {
+	if m.ID == nil {
+		return nil
+	}
+	id, err := parseID(m.ID)
+	if _, asked := t.questions.LoadAndDelete(id); err != nil || !asked {
+		return nil
+	}
+	if m.Error != nil {
+		return &jsonrpc.Response{ID: id, Error: m.Error}
+	}
+	return &jsonrpc.Response{ID: id, Result: m.Result}
+}
+
+var errNoInput = errors.New("the client's input has ended")
+
+// abandonQuestion fails one question that can get no answer now, if there is any.
+func (t *transport) abandonQuestion() (failed *jsonrpc.Response) {
+	t.ended.Store(true)
+	t.questions.Range(func(id, _ any) bool {
+		t.questions.Delete(id)
+		failed = &jsonrpc.Response{ID: id.(jsonrpc.ID), Error: errNoInput}
+		return false
+	})
+	return failed
 }
 
 func (t *transport) admit(m rpc.Message) (*jsonrpc.Request, error) {
@@ -96,6 +133,11 @@ func (t *transport) Write(_ context.Context, message jsonrpc.Message) error {
 	if response, ok := message.(*jsonrpc.Response); ok {
 		if id, err := json.Marshal(response.ID.Raw()); err == nil && t.backlog.Remove(id) {
 			defer t.unanswered.Done()
+		}
+	}
+	if request, ok := message.(*jsonrpc.Request); ok && request.IsCall() {
+		if t.questions.Store(request.ID, true); t.ended.Load() {
+			return &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: errNoInput.Error()}
 		}
 	}
 	t.conn.Send(m)

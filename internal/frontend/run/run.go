@@ -9,6 +9,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/usher/usher/internal/frontend/panel"
 	"github.com/usher/usher/internal/frontend/terminal"
 	"github.com/usher/usher/internal/sandbox"
 )
@@ -49,8 +50,9 @@ func Catch() *Signals {
 	return s
 }
 
-// Command runs cmd to its end and returns its exit status.
-func Command(ctx context.Context, in *sandbox.Launcher, cmd sandbox.Command, signals *Signals) (int, error) {
+// Command runs cmd to its end and returns its exit status. Given the sandbox
+// behind the launcher, it offers the panel.
+func Command(ctx context.Context, in *sandbox.Launcher, sb *sandbox.Sandbox, cmd sandbox.Command, signals *Signals) (int, error) {
 	signals.handOff <- struct{}{}
 	stdio := [3]*os.File{os.Stdin, os.Stdout, os.Stderr}
 	inside := stdio
@@ -69,6 +71,14 @@ func Command(ctx context.Context, in *sandbox.Launcher, cmd sandbox.Command, sig
 			if terminal.IsTerminal(f) {
 				inside[i] = slave
 			}
+		}
+		var offered *panel.Panel
+		defer func() { offered.Close() }()
+		if panel.Wanted(sb) {
+			relay.Lay(func(outer, master *os.File) terminal.Overlay {
+				offered = panel.New(sb, outer, master)
+				return offered
+			})
 		}
 		relay.Start()
 	}

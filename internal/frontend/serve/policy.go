@@ -3,6 +3,7 @@ package serve
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/usher/usher/internal/policy"
@@ -17,7 +18,14 @@ type Scope struct {
 
 // DirParams are the params of dirs/add and dirs/remove.
 type DirParams struct {
-	Path string `json:"path"`
+	Path     string `json:"path"`
+	ReadOnly bool   `json:"readOnly"`
+	Scope
+}
+
+type portParams struct {
+	Port   string `json:"port"` // PORT, or OUTSIDE:INSIDE
+	Remove bool   `json:"remove"`
 	Scope
 }
 
@@ -40,6 +48,9 @@ type dirList struct {
 
 // AddDir is dirs/add.
 func AddDir(ctx context.Context, sb *sandbox.Sandbox, p DirParams) (ChangeResult, error) {
+	if p.ReadOnly {
+		return p.change(ctx, sb, policy.Read, false, p.Path)
+	}
 	return p.change(ctx, sb, policy.Write, false, p.Path)
 }
 
@@ -49,10 +60,16 @@ func (s Scope) change(ctx context.Context, sb *sandbox.Sandbox, kind policy.Kind
 		return ChangeResult{}, invalid("host is required")
 	case target == "":
 		return ChangeResult{}, invalid("path is required")
+	case s.User && kind == policy.Port:
+		return ChangeResult{}, invalid("a port cannot be saved for every workspace")
 	case s.User && s.NoSave:
 		return ChangeResult{}, invalid("user and noSave exclude each other")
 	}
 	outcome, err := sb.Change(ctx, sandbox.Change{Kind: kind, Remove: remove, Targets: []string{target}, User: s.User, NoSave: s.NoSave})
+	return changed(sb, outcome, err)
+}
+
+func changed(sb *sandbox.Sandbox, outcome sandbox.Outcome, err error) (ChangeResult, error) {
 	if err != nil { // a part may have been done
 		return ChangeResult{}, errors.New(strings.TrimSpace(outcome.String() + "\n" + err.Error()))
 	}
@@ -69,12 +86,10 @@ func (s *server) why(p whyParams) (any, error) {
 	switch {
 	case p.Target == "":
 		return nil, invalid("target is required")
-	case p.Access == "net":
-		return s.sb.WhyNet(p.Target)
-	case p.Access == "read" || p.Access == "write":
-		return s.sb.WhyPath(p.Access == "write", p.Target), nil
+	case slices.Contains([]string{"read", "write", "net", "env"}, p.Access):
+		return s.sb.Why(sandbox.Question{Access: p.Access, Target: p.Target})
 	}
-	return nil, invalid("access must be read, write or net")
+	return nil, invalid("access must be read, write, net or env")
 }
 
 // A notice is the params of a notification about the sandbox.

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"path"
 	"sync"
 
 	"github.com/usher/usher/internal/frontend/job"
@@ -27,6 +28,7 @@ type server struct {
 	streaming sync.WaitGroup
 	writing   sync.WaitGroup
 	lookahead lookahead
+	leave     func() // ends the subscription to requests
 }
 
 // Serve answers one client until its input or the context ends.
@@ -46,6 +48,7 @@ func Serve(ctx context.Context, sb *sandbox.Sandbox, in io.Reader, out io.Writer
 			conn.Handle(m, func() { s.dispatch(ctx, m) })
 			continue
 		}
+		s.unsubscribe()
 		if !errors.Is(err, io.EOF) {
 			cancel()
 		}
@@ -108,6 +111,16 @@ func (s *server) call(ctx context.Context, m rpc.Message) (any, error) {
 		return with(m, func(p hostParams) (any, error) {
 			return p.change(ctx, s.sb, policy.Host, m.Method == "hosts/remove", p.Host)
 		})
+	case "ports/publish", "ports/forward":
+		return with(m, func(p portParams) (any, error) {
+			return p.change(ctx, s.sb, policy.Port, p.Remove, path.Base(m.Method)+":"+p.Port)
+		})
+	case "requests/list":
+		return s.listRequests(), nil
+	case "requests/subscribe":
+		return with(m, s.subscribe)
+	case "requests/approve", "requests/deny":
+		return with(m, func(p answerParams) (any, error) { return s.answerRequest(ctx, p, m.Method == "requests/approve") })
 	case "fs/write":
 		return with(m, func(p writeParams) (any, error) { return s.writeFile(ctx, p) })
 	case "command/input":

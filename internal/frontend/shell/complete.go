@@ -19,14 +19,9 @@ for f in "$1"*; do [ -d "$f" ] && f=$f/; [ -e "$f" ] && printf '%s\0' "${f#"$1"}
 // complete returns what Tab adds to the start of a line. Names from the
 // sandbox are never added to a slash command, and never make one.
 func complete(ctx context.Context, sb *sandbox.Sandbox, dir, line string) string {
-	var endings []string
-	for _, c := range slash.Commands() {
-		if ending, fits := strings.CutPrefix("/"+c.Name+" ", line); fits && len(line) > 1 {
-			endings = append(endings, ending)
-		}
-	}
-	if name, _, _ := slash.Split(line); endings != nil || isCommand(name) || strings.TrimSpace(line) == "" {
-		return commonStart(endings)
+	endings := slash.Complete(sb, line)
+	if name, _, _ := slash.Split(line); endings != nil && len(line) > 1 || isCommand(name) || strings.TrimSpace(line) == "" {
+		return slash.CommonStart(endings)
 	}
 	word := line[strings.LastIndexAny(line, " =<>|;(")+1:]
 	program := ""
@@ -38,37 +33,18 @@ func complete(ctx context.Context, sb *sandbox.Sandbox, dir, line string) string
 	if err != nil || result.Truncated {
 		return ""
 	}
-	ending := commonStart(strings.Split(strings.TrimSuffix(string(result.Stdout), "\x00"), "\x00"))
-	var quoted strings.Builder
-	for _, r := range ending {
-		if !unicode.IsPrint(r) || r == unicode.ReplacementChar {
-			break
-		}
-		if !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("/._-+,@%:", r) {
-			quoted.WriteByte('\\')
-		}
-		quoted.WriteRune(r)
+	ending := slash.CommonStart(strings.Split(strings.TrimSuffix(string(result.Stdout), "\x00"), "\x00"))
+	if cut := strings.IndexFunc(ending, func(r rune) bool { return !unicode.IsPrint(r) || r == unicode.ReplacementChar }); cut >= 0 {
+		ending = ending[:cut]
 	}
-	if name, _, _ := slash.Split(line + quoted.String()); isCommand(name) {
+	ending = slash.Escape(ending)
+	if name, _, _ := slash.Split(line + ending); isCommand(name) {
 		return ""
 	}
-	return quoted.String()
+	return ending
 }
 
 func isCommand(name string) bool {
 	_, known := slash.Find(name)
 	return known
-}
-
-func commonStart(texts []string) string {
-	if len(texts) == 0 {
-		return ""
-	}
-	start := texts[0]
-	for _, text := range texts {
-		for !strings.HasPrefix(text, start) {
-			start = start[:len(start)-1]
-		}
-	}
-	return start
 }

@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"text/tabwriter"
 
 	"golang.org/x/term"
 
@@ -130,7 +129,7 @@ func slashCommand(line string) (name, rest string, ok bool) {
 
 func runSlash(ctx context.Context, sb *sandbox.Sandbox, c console, name, rest string) int {
 	if name == "help" {
-		c.say(help())
+		c.say(slash.Help("/exit\tLeave, as exit and Ctrl-D do") + "\nPaths in these start at the workspace, wherever the shell is. Any other line is a shell command.")
 		return 0
 	}
 	command, known := slash.Find(name)
@@ -147,17 +146,6 @@ func runSlash(ctx context.Context, sb *sandbox.Sandbox, c console, name, rest st
 		return 1
 	}
 	return 0
-}
-
-func help() string {
-	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	for _, c := range slash.Commands() {
-		fmt.Fprintf(table, "/%s %s\t%s\n", c.Name, c.Usage, c.Summary)
-	}
-	fmt.Fprint(table, "/help\tShow this list\n/exit\tLeave, as exit and Ctrl-D do\n")
-	_ = table.Flush() // a Builder cannot fail
-	return text.String() + "\nPaths in these start at the workspace, wherever the shell is. Any other line is a shell command."
 }
 
 // maxNotices is how many denials are shown after one command.

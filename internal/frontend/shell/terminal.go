@@ -1,8 +1,10 @@
 package shell
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"slices"
@@ -13,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
+	"github.com/usher/usher/internal/frontend/panel"
 	"github.com/usher/usher/internal/sandbox"
 	"github.com/usher/usher/internal/sys/printable"
 )
@@ -26,6 +29,7 @@ type terminal struct {
 	*session
 	out           *os.File
 	master, slave *os.File
+	panel         *panel.Panel // nil if it is turned off
 
 	inputs  chan input
 	pending []byte // typed, and not yet given to the editor
@@ -53,6 +57,11 @@ func interact(ctx context.Context, sb *sandbox.Sandbox, in, out *os.File) error 
 	defer term.Restore(int(in.Fd()), before) //nolint:errcheck // fails only if the terminal has gone
 	if t.session, err = startSession(ctx, sb, sandbox.Command{Stdout: slave, Stderr: slave, Terminal: true}); err != nil {
 		return err
+	}
+	if panel.Wanted(sb) {
+		t.panel = panel.New(sb, out, master)
+		defer t.panel.Close()
+		t.panel.Mute(true)
 	}
 	t.relay(master, t.show, t.marked)
 	go readKeyboard(in, t.inputs)
@@ -118,6 +127,8 @@ func (t *terminal) show(text []byte) {
 	case !t.started.Load():
 	case editor != nil:
 		fmt.Fprint(editor, printable.Text(string(text)))
+	case running && t.panel != nil:
+		_, _ = t.panel.Write(text)
 	case running:
 		_, _ = t.out.Write(text) // reading notices a terminal that has gone
 	default:
@@ -132,6 +143,8 @@ func (t *terminal) say(text string)  { t.print(text + "\n") }
 func (t *terminal) warn(text string) { t.say(text) }
 
 func (t *terminal) run(_ context.Context, command string) (int, error) {
+	t.panel.Mute(false)
+	defer t.panel.Mute(true)
 	t.send(command)
 	// Keys wait until the command begins: Ctrl-C would make the shell drop a
 	// part of the line that it is reading.
@@ -153,6 +166,11 @@ func (t *terminal) run(_ context.Context, command string) (int, error) {
 			if !open {
 				return 0, shellExit(128 + unix.SIGHUP)
 			}
+			if t.panel != nil {
+				if passed := t.panel.Input(in.raw, t.nextInput); !bytes.Equal(passed, in.raw) {
+					in = input{raw: passed}
+				}
+			}
 			if slices.Contains(in.typed, ctrlC) {
 				t.pending = nil // the rest of a paste
 			}
@@ -166,6 +184,20 @@ func (t *terminal) run(_ context.Context, command string) (int, error) {
 			return 0, shellExit(t.status)
 		}
 	}
+}
+
+// nextInput reads for the panel.
+func (t *terminal) nextInput(wait time.Duration) ([]byte, error) {
+	select {
+	case in, open := <-t.inputs:
+		if open {
+			return in.raw, nil
+		}
+	case <-time.After(wait):
+		return nil, nil
+	case <-t.exited:
+	}
+	return nil, io.EOF
 }
 
 // takeUnread empties the input of the shell's terminal, so that the next

@@ -27,12 +27,17 @@ type Command struct {
 // Commands returns them all, in the order of the help.
 func Commands() []Command {
 	return []Command{
-		{"add-dir", "[--user|--no-save] [DIR...]", "Make directories writable now, or list those that are", change(policy.Write, false)},
+		{"add-dir", "[--read-only] [--user|--no-save] [DIR...]", "Make directories writable now, or list those that are", change(policy.Write, false)},
 		{"remove-dir", "[--user|--no-save] DIR...", "Take added directories away again", change(policy.Write, true)},
 		{"allow-host", "[--user|--no-save] [HOST...]", "Let the sandbox reach hosts now, or list those that it can", change(policy.Host, false)},
 		{"remove-host", "[--user|--no-save] HOST...", "Take allowed hosts away again", change(policy.Host, true)},
+		{"publish", "[--remove] [--no-save] [[OUTSIDE:]INSIDE...]", "Make a server inside reachable outside, or list such ports", change(policy.Port, false)},
+		{"forward", "[--remove] [--no-save] [OUTSIDE[:INSIDE]...]", "Make a server outside reachable inside, or list such ports", change(policy.Port, false)},
+		{"requests", "", "List what the sandbox has asked for", requests},
+		{"approve", "ID [--save]", "Grant a request", answer(true)},
+		{"deny", "ID", "Turn a request down", answer(false)},
 		{"permissions", "", "Show the policy in force, with the source of each rule", permissions},
-		{"why", "read PATH | write PATH | net HOST", "Explain one decision, and how to change it", why},
+		{"why", "read PATH | write PATH | net HOST | env NAME", "Explain one decision, and how to change it", why},
 	}
 }
 
@@ -84,12 +89,18 @@ func change(kind policy.Kind, remove bool) func(context.Context, Command, *sandb
 		change := sandbox.Change{Kind: kind, Remove: remove}
 		for _, arg := range args {
 			switch {
-			case arg == "--user":
+			case arg == "--user" && kind != policy.Port:
 				change.User = true
+			case arg == "--read-only" && c.Name == "add-dir":
+				change.Kind = policy.Read
+			case arg == "--remove" && kind == policy.Port:
+				change.Remove = true
 			case arg == "--no-save":
 				change.NoSave = true
 			case arg == "" || strings.HasPrefix(arg, "--"):
 				return "", c.misused()
+			case kind == policy.Port:
+				change.Targets = append(change.Targets, c.Name+":"+arg)
 			default:
 				change.Targets = append(change.Targets, arg)
 			}
@@ -125,10 +136,7 @@ func list(sb *sandbox.Sandbox, kind policy.Kind) string {
 	if !sb.Confined() {
 		return "Nothing is confined: commands can reach all that you can."
 	}
-	none := "No directory is writable."
-	if kind == policy.Host {
-		none = "No host is allowed."
-	}
+	none := map[policy.Kind]string{policy.Write: "No directory is writable.", policy.Host: "No host is allowed.", policy.Port: "No port is open."}[kind]
 	var lines strings.Builder
 	for _, r := range sb.Report().Grants(kind) {
 		fmt.Fprintf(&lines, "%s  (%s)\n", printable.Quote(r.Target), printable.Quote(r.Source))
@@ -149,8 +157,8 @@ func why(_ context.Context, c Command, sb *sandbox.Sandbox, args []string) (stri
 	var d policy.Decision
 	var err error
 	switch {
-	case len(args) == 2 && args[0] == "net":
-		d, err = sb.WhyNet(args[1])
+	case len(args) == 2 && (args[0] == "net" || args[0] == "env"):
+		d, err = sb.Why(sandbox.Question{Access: args[0], Target: args[1]})
 	case len(args) >= 2 && (args[0] == "read" || args[0] == "write"):
 		d = sb.WhyPath(args[0] == "write", strings.Join(args[1:], " "))
 	default:

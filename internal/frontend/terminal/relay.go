@@ -7,6 +7,7 @@ package terminal
 
 import (
 	"errors"
+	"io"
 	"os"
 	"slices"
 	"sync"
@@ -20,11 +21,21 @@ import (
 // IsTerminal reports whether f is a terminal.
 func IsTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 
+// An Overlay stands between the two terminals, and may take the user's over.
+type Overlay interface {
+	// Writer gets the command's output.
+	io.Writer
+	// Input returns what the command is to get of some input. Until then it can
+	// take more from next, which returns none after the wait, and an error at the end.
+	Input(typed []byte, next func(wait time.Duration) ([]byte, error)) []byte
+}
+
 // A Relay copies between the user's terminal and the master of a jail's.
 type Relay struct {
 	outer, output *os.File
 	opened        bool // outer is ours to close
 	master        *os.File
+	overlay       Overlay
 	// whole means that the command has the terminal to itself. In a pipeline
 	// or a script others use it too, so it is taken only when the command asks.
 	whole bool
@@ -69,6 +80,14 @@ func New(master *os.File, stdio [3]*os.File) (*Relay, error) {
 	}
 	r.Resize()
 	return r, err
+}
+
+// Lay puts an overlay in place, before Start. It calls overlay with the two
+// terminals only if the command has the user's to itself.
+func (r *Relay) Lay(overlay func(outer, master *os.File) Overlay) {
+	if r.whole {
+		r.overlay = overlay(r.output, r.master)
+	}
 }
 
 // Start begins copying.
@@ -124,7 +143,8 @@ func plain(modes *unix.Termios) bool {
 	return modes.Lflag&(unix.ICANON|unix.ECHO) == unix.ICANON|unix.ECHO
 }
 
-func isPlain(f *os.File) bool {
+// IsPlain reports whether a terminal is in that mode now.
+func IsPlain(f *os.File) bool {
 	modes, err := unix.IoctlGetTermios(int(f.Fd()), getModes)
 	return err == nil && plain(modes)
 }
@@ -135,7 +155,7 @@ func (r *Relay) adjust() (reading, raw bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	reading = !r.released && r.foreground()
-	raw = reading && (r.whole || !isPlain(r.master))
+	raw = reading && (r.whole || !IsPlain(r.master))
 	if raw && r.saved == nil {
 		r.saved, _ = term.MakeRaw(int(r.outer.Fd())) // it fails only once the terminal is gone
 	} else if !raw && r.saved != nil {
@@ -145,7 +165,7 @@ func (r *Relay) adjust() (reading, raw bool) {
 		r.saved = nil
 	}
 	// A pager further down the pipeline may be reading keys.
-	return reading && (raw || isPlain(r.outer)), raw
+	return reading && (raw || IsPlain(r.outer)), raw
 }
 
 // await reports whether f has something to read, or has ended, within a wait.
@@ -179,9 +199,30 @@ func (r *Relay) copyInput() {
 		case n == 0:
 			r.send([]byte{'D' & 0x1f}, false)
 			r.await(nil, tick)
+		case r.overlay != nil:
+			r.send(r.overlay.Input(buffer[:n], r.next), false)
 		default:
 			r.send(buffer[:n], !raw)
 		}
+	}
+}
+
+// next reads for the overlay.
+func (r *Relay) next(wait time.Duration) ([]byte, error) {
+	ready := r.await(r.outer, wait)
+	if reading, _ := r.adjust(); !reading || r.closing.Load() {
+		return nil, io.EOF
+	} else if !ready {
+		return nil, nil
+	}
+	buffer := make([]byte, 4096)
+	switch n, err := unix.Read(int(r.outer.Fd()), buffer); {
+	case errors.Is(err, unix.EINTR) || errors.Is(err, unix.EAGAIN):
+		return nil, nil
+	case err != nil || n == 0:
+		return nil, io.EOF
+	default:
+		return buffer[:n], nil
 	}
 }
 
@@ -208,6 +249,10 @@ func (r *Relay) send(input []byte, edited bool) {
 func (r *Relay) copyOutput() {
 	master := int(r.master.Fd())
 	_ = unix.SetNonblock(master, true)
+	output := io.Writer(r.output)
+	if r.overlay != nil {
+		output = r.overlay
+	}
 	// What the command left in the background cannot keep us here for ever.
 	const lastOutput = 1 << 20
 	for buffer, left := make([]byte, 32<<10), lastOutput; left > 0; {
@@ -218,7 +263,7 @@ func (r *Relay) copyOutput() {
 			if !r.whole {
 				r.adjust() // a prompt often comes right after echo is turned off
 			}
-			_, _ = r.output.Write(buffer[:n]) // if it is gone, SIGHUP tells the command
+			_, _ = output.Write(buffer[:n]) // if it is gone, SIGHUP tells the command
 			if closing {
 				left -= n
 			}

@@ -45,6 +45,11 @@ type Jail interface {
 	Listen(port int) (net.Listener, error)
 	// Dial connects to a port on the jail's loopback.
 	Dial(ctx context.Context, port int) (net.Conn, error)
+	// Listening lists the ports on which commands listen there.
+	Listening() []int
+	// EachNetwork calls serve with each network that the jail has or comes to
+	// have, before a command starts in it.
+	EachNetwork(serve func(Network))
 	// Attach returns a connection on which another process can start commands.
 	Attach() (*os.File, error)
 	// Holders lists what the jail's processes hold open at or below dir.
@@ -56,6 +61,14 @@ type Jail interface {
 	KeepOpen(*os.File)
 	// Close ends every process in the jail before it returns.
 	Close() error
+}
+
+// A Network is one in which a jail's commands run.
+type Network interface {
+	// Socket returns a new socket that belongs to it.
+	Socket(family, kind, protocol int) (*os.File, error)
+	Listen(port int) (net.Listener, error)
+	Ended() <-chan struct{}
 }
 
 // OwnProgram returns the real path of usher's program outside.

@@ -32,6 +32,7 @@ type generations struct {
 	layout *layout        // of the newest
 	plans  map[*remote.Jail]jail.Plan
 	ports  []*port
+	serve  func(backend.Network) // each new jail's
 	// broken is why no command may start: the last plan is not in force.
 	broken error
 }
@@ -104,6 +105,9 @@ func (s *generations) apply(plan jail.Plan) error {
 			return errors.Join(err, next.Close())
 		}
 	}
+	if s.serve != nil {
+		s.serve(next)
+	}
 	if len(s.jails) > 0 {
 		s.jails[0].Retire()
 	}
@@ -170,6 +174,22 @@ func (s *generations) Listen(number int) (net.Listener, error) {
 	}
 	s.ports = append(s.ports, p)
 	return p, nil
+}
+
+func (s *generations) EachNetwork(serve func(backend.Network)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.serve = serve
+	for _, j := range s.jails {
+		serve(j)
+	}
+}
+
+func (s *generations) Listening() (ports []int) {
+	for _, j := range s.all() {
+		ports = append(ports, j.Listening()...)
+	}
+	return ports
 }
 
 func (s *generations) all() []*remote.Jail {

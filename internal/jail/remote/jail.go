@@ -8,11 +8,13 @@ import (
 	"net"
 	"os"
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/usher/usher/internal/jail"
+	"github.com/usher/usher/internal/jail/backend"
 	"github.com/usher/usher/internal/jail/supervisor"
 	"github.com/usher/usher/internal/sys/reexec"
 	"github.com/usher/usher/internal/sys/wire"
@@ -21,10 +23,11 @@ import (
 // A Jail is a supervisor that this process started. It implements backend.Jail.
 type Jail struct {
 	*Client
-	pid    int
-	self   string
-	reaped chan struct{}
-	failed atomic.Bool // the last Apply did
+	pid     int
+	self    string
+	reaped  chan struct{}
+	failed  atomic.Bool // the last Apply did
+	listens sync.Map    // the ports that Listen has opened
 }
 
 // A Launch says how to start a supervisor.
@@ -135,8 +138,24 @@ func (j *Jail) Listen(port int) (net.Listener, error) {
 		return nil, err
 	}
 	defer wire.CloseAll(files)
-	return net.FileListener(files[0])
+	l, err := net.FileListener(files[0])
+	if err == nil {
+		j.listens.Store(l.Addr().(*net.TCPAddr).Port, true)
+	}
+	return l, err
 }
+
+// Socket implements backend.Network.
+func (j *Jail) Socket(family, kind, protocol int) (*os.File, error) {
+	files, err := j.fetch(supervisor.Request{Op: supervisor.OpSocket, Socket: [3]int{family, kind, protocol}}, 1)
+	if err != nil {
+		return nil, err
+	}
+	return files[0], nil
+}
+
+// EachNetwork implements backend.Jail.
+func (j *Jail) EachNetwork(serve func(backend.Network)) { serve(j) }
 
 // Dial implements backend.Jail. The supervisor bounds the wait.
 func (j *Jail) Dial(_ context.Context, port int) (net.Conn, error) {

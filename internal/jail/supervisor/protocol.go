@@ -26,6 +26,7 @@ const (
 	OpBound
 	OpRetire
 	OpIdle
+	OpSocket
 )
 
 // A Request goes to the supervisor.
@@ -44,6 +45,7 @@ type Request struct {
 	Signal  int
 	Port    int    // OpListen, OpDial
 	Path    string // OpOrphan
+	Socket  [3]int // OpSocket: the family, type and protocol
 
 	Processes uint64 // OpBound, whose groups come as files
 }

@@ -184,6 +184,8 @@ func (s *server) perform(client *client, req Request, files []*os.File) ([]*os.F
 		return []*os.File{master, slave}, nil
 	case OpListen:
 		return listen(req.Port)
+	case OpSocket:
+		return socket(req.Socket[0], req.Socket[1], req.Socket[2], func(int) error { return nil })
 	case OpDial:
 		select {
 		case s.dials <- struct{}{}:

@@ -12,10 +12,10 @@ import (
 
 var loopback = [4]byte{127, 0, 0, 1}
 
-// socket returns a new stream socket on which setUp has succeeded.
-func socket(family int, setUp func(fd int) error) ([]*os.File, error) {
+// socket returns a new socket on which setUp has succeeded.
+func socket(family, kind, protocol int, setUp func(fd int) error) ([]*os.File, error) {
 	syscall.ForkLock.RLock()
-	fd, err := syscall.Socket(family, syscall.SOCK_STREAM, 0)
+	fd, err := syscall.Socket(family, kind, protocol)
 	if err == nil {
 		syscall.CloseOnExec(fd)
 	}
@@ -31,7 +31,7 @@ func socket(family int, setUp func(fd int) error) ([]*os.File, error) {
 }
 
 func listen(port int) ([]*os.File, error) {
-	return socket(syscall.AF_INET, func(fd int) error {
+	return socket(syscall.AF_INET, syscall.SOCK_STREAM, 0, func(fd int) error {
 		if err := syscall.Bind(fd, &syscall.SockaddrInet4{Port: port, Addr: loopback}); err != nil {
 			return err
 		}
@@ -42,7 +42,7 @@ func listen(port int) ([]*os.File, error) {
 }
 
 func connect(family int, to syscall.Sockaddr) ([]*os.File, error) {
-	return socket(family, func(fd int) error {
+	return socket(family, syscall.SOCK_STREAM, 0, func(fd int) error {
 		// This bounds the wait for a server whose backlog is full.
 		if err := syscall.SetsockoptTimeval(fd, syscall.SOL_SOCKET, syscall.SO_SNDTIMEO, &syscall.Timeval{Sec: 10}); err != nil {
 			return err

@@ -37,6 +37,7 @@ var steering = []struct{ dir, variable, name string }{
 	{".deepcode", "", "credentials.json"},
 	{".gemini", "", ".env"},
 	{".config/opencode", "", "opencode.json"},
+	{".config/opencode", "", "opencode.jsonc"},
 	{".codex", "CODEX_HOME", "config.toml"},
 	{".pi/agent", "PI_CODING_AGENT_DIR", "models.json"},
 	{".pi/agent", "PI_CODING_AGENT_DIR", "settings.json"},

@@ -45,6 +45,7 @@ type file struct {
 	plugins     []string
 	secrets     []secret.Setting
 	daemon      Daemon
+	preferences Preferences
 	notImported []dialect
 }
 

@@ -29,7 +29,7 @@ func TestSchemaAgreesWithTheReader(t *testing.T) {
 		}
 	}
 	walk("", &schema)
-	full, err := jsonfile.Parse("full", []byte(fixture(t, "v1/settings.json")))
+	full, err := jsonfile.Parse("full", []byte(fixture(t, "every-key.json")))
 	w.must(err)
 	for _, k := range new(file).usherKeys() {
 		read = append(read, k.path)

@@ -32,14 +32,15 @@ type Request struct {
 // Loaded is all that the settings say. The paths in its layers are absolute,
 // and their links have not been followed.
 type Loaded struct {
-	Layers     []policy.Layer
-	Files      []string      // every file that was read, to be protected
-	Registries []policy.Rule // each Target is go, npm, pip or cargo
-	ReadOnly   bool
-	Backend    string
-	DisabledBy string // the position of "enabled": false
-	Plugins    []string
-	Daemon     Daemon
+	Layers      []policy.Layer
+	Files       []string      // every file that was read, to be protected
+	Registries  []policy.Rule // each Target is go, npm, pip or cargo
+	ReadOnly    bool
+	Backend     string
+	DisabledBy  string // the position of "enabled": false
+	Plugins     []string
+	Daemon      Daemon
+	Preferences Preferences
 
 	Secrets      []secret.Setting // as the user's and the named files declare them
 	AskedSecrets []policy.Rule    // each Target is a secret's name
@@ -110,6 +111,7 @@ func (l *Loaded) add(f *file) {
 	l.ReadOnly = l.ReadOnly || f.readOnly
 	if f.isUsers() {
 		l.Backend, l.DisabledBy, l.Plugins, l.Daemon = f.backend, f.disabledBy, f.plugins, f.daemon
+		l.Preferences = f.preferences
 	}
 }
 

@@ -30,11 +30,14 @@ func TestNoFilesGiveNothingAndWriteNothing(t *testing.T) {
 
 func TestEveryKeyOfVersionOne(t *testing.T) {
 	w := newWorld(t)
-	w.write(userSettings, fixture(t, "v1/settings.json"))
-	got := w.expect("write H/.cache/builder", "read /srv/reference", "protect P/migrations", "hide P/**/.env glob", "device /dev/dri",
-		"host *.example.com:443", "deny-host upload.example.com", "socket H/run/signer.sock", "port publish:3000", "port forward:5432",
-		"env CI_*", "env MODE", "deny-env CI_TOKEN", "limit processes=512", "limit memory=4G", "write T/docs")
-	w.warns()
+	var got *Loaded
+	for _, name := range []string{"v1/settings.json", "every-key.json"} { // as first released, and with the keys added since
+		w.write(userSettings, fixture(t, name))
+		got = w.expect("write H/.cache/builder", "read /srv/reference", "protect P/migrations", "hide P/**/.env glob", "device /dev/dri",
+			"host *.example.com:443", "deny-host upload.example.com", "socket H/run/signer.sock", "port publish:3000", "port forward:5432",
+			"env CI_*", "env MODE", "deny-env CI_TOKEN", "limit processes=512", "limit memory=4G", "write T/docs")
+		w.warns()
+	}
 	file := w.path(userSettings)
 	if rules := got.Layers[0].Rules; rules[0].Source != file+":10:22" || *rules[11].Value != "test" {
 		t.Errorf("rules are %+v", rules)
@@ -42,8 +45,9 @@ func TestEveryKeyOfVersionOne(t *testing.T) {
 	got.Layers = nil
 	want := &Loaded{
 		Files: []string{file}, ReadOnly: true, Backend: "bwrap", DisabledBy: file + ":7:5", Plugins: []string{w.path("home/plugins/lint")},
-		Registries: []policy.Rule{{Kind: Registry, Target: "go", Source: file + ":19:29", Origin: policy.User}},
-		Daemon:     Daemon{Directories: []string{w.path("home/seats")}, Hosts: []string{"docs.example"}, NoShell: true},
+		Registries:  []policy.Rule{{Kind: Registry, Target: "go", Source: file + ":19:29", Origin: policy.User}},
+		Daemon:      Daemon{Directories: []string{w.path("home/seats")}, Hosts: []string{"docs.example"}, NoShell: true},
+		Preferences: Preferences{NoBriefing: true, PanelKey: 'g'},
 		Secrets: []secret.Setting{{
 			Name: "DEPLOY_KEY", Source: file + ":27:7", Hosts: []string{"deploy.example.com"}, Requests: []string{"GET /v1/**"},
 			Command: []string{"pass", "deploy"}, OnRequest: true,

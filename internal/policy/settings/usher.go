@@ -58,6 +58,8 @@ func (f *file) usherKeys() []key {
 		{path: "sandbox.enabled", read: f.when("false", f.userOnly(func(n *node) { f.disabledBy = n.Key.Pos.String() }))},
 		{path: "imports", read: f.userOnly(f.imports)},
 		{path: "backend", read: f.userOnly(f.chooseBackend)},
+		{path: "briefing", read: f.userOnly(f.when("false", func(*node) { f.preferences.NoBriefing = true }))},
+		{path: "panelKey", read: f.userOnly(f.panelKey)},
 		{path: "plugins", read: f.userOnly(f.fixedPaths(&f.plugins))},
 		{path: "daemon.allow.directories", read: f.userOnly(f.fixedPaths(&f.daemon.Directories))},
 		{path: "daemon.allow.hosts", read: f.userOnly(f.texts(f.daemonHost))},

@@ -1,11 +1,7 @@
 package event
 
 import (
-	"bufio"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -45,36 +41,4 @@ func appendLog(d dirs.Dirs, event Event) {
 			_ = os.Rename(path, path+".1")
 		}
 	}
-}
-
-// ReadLog returns the recorded events, oldest first, of one sandbox or of all.
-func ReadLog(d dirs.Dirs, name string) ([]Event, error) {
-	var found []Event
-	for _, path := range []string{logPath(d) + ".1", logPath(d)} {
-		f, err := os.Open(path)
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		} else if err != nil {
-			return nil, err
-		}
-		defer f.Close()
-		lines := bufio.NewScanner(f)
-		lines.Buffer(nil, maxLogSize)
-		for lines.Scan() {
-			var line logLine
-			if json.Unmarshal(lines.Bytes(), &line) != nil {
-				continue // torn by a full disk
-			}
-			if line.Version > logVersion {
-				return nil, fmt.Errorf("%s was written by a newer usher; upgrade to read it", path)
-			}
-			if name == "" || line.Sandbox == name {
-				found = append(found, line.Event)
-			}
-		}
-		if err := lines.Err(); err != nil {
-			return nil, fmt.Errorf("read %s: %w", path, err)
-		}
-	}
-	return found, nil
 }

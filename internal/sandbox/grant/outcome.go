@@ -47,6 +47,11 @@ func (o Outcome) shortfall() error {
 	return errors.Join(errs...)
 }
 
+// InForce reports whether every sandbox has the change now, with nothing to remark.
+func (o Outcome) InForce() bool {
+	return !slices.ContainsFunc(o.Sandboxes, func(reach control.Reach) bool { return reach.Effect != control.Now || len(reach.Notes) > 0 })
+}
+
 // String returns the reply for a person, with no final newline. It is "" when
 // nothing happened.
 func (o Outcome) String() string {

@@ -69,6 +69,14 @@ func (r Request) Why() string {
 	return printable.Quote(r.Reason)
 }
 
+// Summary returns the title with the reason. It is safe to print.
+func (r Request) Summary() string {
+	if r.Reason == "" {
+		return r.Title()
+	}
+	return r.Title() + " (" + r.Why() + ")"
+}
+
 // Command returns the command that grants the same.
 func (r Request) Command() string {
 	switch r.Kind {

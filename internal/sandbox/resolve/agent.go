@@ -19,7 +19,7 @@ func (d *Declaration) surveyAgent() error {
 	}
 	request := agent.Request{
 		Dirs: d.Dirs, Env: d.givenEnv(), Workspace: d.StartDir(), Seat: d.Options.Seat != "", Provider: d.Options.Provider, Command: d.Options.Command,
-		Unconfined: !d.Confined(),
+		Unconfined: !d.Confined(), Writable: d.everWritable(),
 	}
 	own := adapter.OwnDirs(request)
 	if i := slices.IndexFunc(own, d.grants); i >= 0 {
@@ -54,4 +54,12 @@ func (d *Declaration) grants(dir string) bool {
 	files := paths.New()
 	holds := func(target string) bool { return policy.Within(files.Find(dir).Path, files.Find(target).Path) }
 	return d.declares(policy.Write, holds) || d.declares(policy.Read, holds)
+}
+
+// everWritable returns a test of whether this or an earlier sandbox can write in a directory.
+func (d *Declaration) everWritable() func(dir string) bool {
+	roots := paths.New().Roots(d.layers...)
+	return func(dir string) bool {
+		return slices.ContainsFunc(policy.Lineage(dir), func(at string) bool { return slices.Contains(roots, at) || d.onceWritten(at) })
+	}
 }

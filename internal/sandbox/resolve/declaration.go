@@ -22,15 +22,16 @@ import (
 // A Declaration is everything that was asked for, read once at launch.
 type Declaration struct {
 	Location
-	layers   []policy.Layer
-	files    []string // the settings files behind them
-	Plugins  []string
-	Agent    *agent.Profile // nil if none is recognised
-	agents   *agent.Catalog // nil if only the settings were read
-	Secrets  []secret.Secret
-	git      *gitAccess // nil unless a remote is allowed
-	Backend  string
-	readOnly bool
+	layers      []policy.Layer
+	files       []string // the settings files behind them
+	Plugins     []string
+	Agent       *agent.Profile // nil if none is recognised
+	agents      *agent.Catalog // nil if only the settings were read
+	Secrets     []secret.Secret
+	git         *gitAccess // nil unless a remote is allowed
+	Backend     string
+	readOnly    bool
+	Preferences settings.Preferences
 	// UnconfinedBy says what turned confinement off, if anything did.
 	UnconfinedBy string
 	// trusted holds the source of each grant that rests on trust in the project.
@@ -52,6 +53,7 @@ func Declare(ctx context.Context, s Location, privateHome string) (*Declaration,
 		return nil, err
 	}
 	d := &Declaration{Location: s, files: loaded.Files, trusted: projectSources(loaded), Backend: loaded.Backend, readOnly: opts.ReadOnly || loaded.ReadOnly}
+	d.Preferences = loaded.Preferences
 	if opts.Backend != "" {
 		d.Backend = opts.Backend
 	}

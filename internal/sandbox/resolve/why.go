@@ -89,3 +89,44 @@ func (r *Resolution) WhyNet(host string) (policy.Decision, error) {
 	}
 	return egress.Decide(r.Policy, target.Host, port), nil
 }
+
+// WhyEnv says whether a variable from outside reaches commands. It shows no value.
+func (r *Resolution) WhyEnv(name string) (policy.Decision, error) {
+	if err := policy.CheckEnvName(name); err != nil || strings.HasSuffix(name, "*") {
+		return policy.Decision{}, fmt.Errorf("%.80q is not a variable's name; write one such as EDITOR", name)
+	}
+	if r.UnconfinedBy != "" {
+		return r.unconfined(), nil
+	}
+	for _, s := range r.Secrets {
+		if s.Variable == name || s.Name == name {
+			reason := "it is a secret (" + s.Source + "), so commands get a stand-in that works only at its hosts"
+			return policy.Decision{Reason: reason, Hint: "usher explain lists those"}, nil
+		}
+	}
+	if r.Agent != nil && r.Agent.StandsInFor(name) {
+		return policy.Decision{Reason: "it is a key of " + r.Agent.Adapter.Name + ", so commands get a stand-in", Hint: "usher explain says where that works"}, nil
+	}
+	if strings.HasPrefix(name, "USHER_") || slices.ContainsFunc(append(egress.Environ(""), "HOME=", "PWD=", "TMPDIR="), func(entry string) bool {
+		return strings.HasPrefix(entry, name+"=")
+	}) {
+		return policy.Decision{Allowed: true, Reason: "usher sets it itself, for the sandbox"}, nil
+	}
+	verdict := r.CanPass(name)
+	if _, set := r.Env.Lookup(name); !set && (verdict.Rule == nil || verdict.Rule.Value == nil) {
+		verdict.Reason += "; it is not set outside"
+	}
+	return verdict, nil
+}
+
+// Why answers a question about a path ("read" or "write"), a host ("net") or a variable ("env").
+func (r *Resolution) Why(access, target string) (policy.Decision, error) {
+	switch access {
+	case "net":
+		return r.WhyNet(target)
+	case "env":
+		return r.WhyEnv(target)
+	default:
+		return r.WhyPath(access == "write", target), nil
+	}
+}

@@ -36,6 +36,7 @@ var works = []work{
 	{"serve", 2, 300, runThroughServe},
 	{"transfer", 1, 200, transfer},
 	{"connections", 2, 500, connections},
+	{"name", 1, 1, transferByName},
 	{"secret", 1, 1, secretTraffic},
 	{"build", 1, 20, goBuild},
 	{"parallel", 2, 50, launchAtOnce},

@@ -101,3 +101,27 @@ func (w *world) sumTimes(argv []string, count int, start string) contender {
 		return total, nil
 	}
 }
+
+// transferByName races curl without its proxy. Inside, /etc/hosts is hidden, so
+// the name goes to usher's resolver.
+func transferByName(w *world, _ int) ([]row, error) {
+	megabytes := w.rounds(200)
+	server := httptest.NewServer(zeros(megabytes * megabyte))
+	defer server.Close()
+	url := byName(server)
+	client := func(p prefix) contender {
+		return w.sumTimes(p.with("curl", "--silent", "--show-error", "--fail", "--noproxy", "*", "--output", "/dev/null",
+			"--write-out", `%{size_download} %{time_total}`, url), 1, fmt.Sprintf("%d ", megabytes*megabyte))
+	}
+	var t []samples
+	_, err := w.inSandbox([]string{"--hide", "/etc/hosts", "--allow-host", serverName, "--allow-host", server.Listener.Addr().String()}, func(inside prefix) (err error) {
+		if err = w.checkConfining(inside); err == nil {
+			t, err = race(w.rounds(15), client(inside), client(nil))
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return []row{compare(fmt.Sprintf("%d MB by name, with no proxy variable", megabytes), t[0].median(), "direct", t[1].median(), 1.3)}, nil
+}

@@ -1,0 +1,66 @@
+package serve
+
+import (
+	"context"
+
+	"github.com/usher/usher/internal/sandbox"
+)
+
+// A shownRequest is a request with the text that a client is to show for it.
+type shownRequest struct {
+	sandbox.Request
+	Title string `json:"title"`
+}
+
+type requestList struct {
+	Requests []shownRequest `json:"requests"`
+}
+
+func (s *server) listRequests() requestList {
+	list := requestList{[]shownRequest{}}
+	for _, r := range s.sb.Requests() {
+		list.Requests = append(list.Requests, shownRequest{r, r.Title()})
+	}
+	return list
+}
+
+type subscribeParams struct {
+	Enabled *bool `json:"enabled"`
+}
+
+type requestID struct {
+	ID string `json:"id"`
+}
+
+// subscribe says whether a person is at the client. Until one is, nothing waits for answers.
+func (s *server) subscribe(p subscribeParams) (any, error) {
+	s.unsubscribe()
+	if p.Enabled == nil || *p.Enabled {
+		s.leave = s.sb.Attend(func(settled context.Context, r sandbox.Request) {
+			s.conn.Queued.Notify("requests/new", shownRequest{r, r.Title()})
+			<-settled.Done()
+			s.conn.Queued.Notify("requests/closed", requestID{r.ID})
+		})
+	}
+	return struct{}{}, nil
+}
+
+func (s *server) unsubscribe() {
+	if s.leave != nil {
+		s.leave()
+		s.leave = nil
+	}
+}
+
+type answerParams struct {
+	requestID
+	Save bool `json:"save"`
+}
+
+func (s *server) answerRequest(ctx context.Context, p answerParams, approve bool) (any, error) {
+	if p.ID == "" {
+		return nil, invalid("id is required")
+	}
+	outcome, err := s.sb.Answer(ctx, sandbox.RequestAnswer{ID: p.ID, Approve: approve, Save: p.Save})
+	return changed(s.sb, outcome, err)
+}
