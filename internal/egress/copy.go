@@ -118,6 +118,8 @@ func abort(c net.Conn) {
 		abort(c.Conn)
 	case *tls.Conn:
 		abort(c.NetConn())
+	case *batchConn:
+		abort(c.Conn)
 	case *net.TCPConn:
 		_ = c.SetLinger(0)
 		c.Close()

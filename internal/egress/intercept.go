@@ -65,7 +65,11 @@ func (h *secretHost) intercept(client *bufConn) {
 		return
 	}
 	started, served := time.Now(), h.requests.Load()
-	secure := tls.Server(conn, h.tlsConfig)
+	config := h.http2First
+	if h.noHTTP2.Load() {
+		config = h.http1First
+	}
+	secure := tls.Server(newBatchConn(conn), config)
 	if secure.HandshakeContext(h.proxy.clients.ctx) == nil {
 		h.serveConn(secure, conn.closed)
 	}

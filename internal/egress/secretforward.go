@@ -40,6 +40,9 @@ func (h *secretHost) forward(w http.ResponseWriter, r *http.Request, inScope boo
 	resp, err := p.transportTo(t, r.ProtoMajor > 1).RoundTrip(out)
 	if err == nil {
 		defer resp.Body.Close()
+		if r.ProtoMajor > resp.ProtoMajor {
+			h.noHTTP2.Store(true)
+		}
 		err = checkUpgrade(out, resp)
 	}
 	if err == nil {

@@ -17,13 +17,15 @@ import (
 
 // A secretHost serves the requests to one host and port that secrets are for.
 type secretHost struct {
-	proxy     *Proxy
-	target    target
-	ctx       context.Context // carries a secret.Outside
-	tlsConfig *tls.Config
-	scopes    []scope
-	handler   http.Handler // the scopes' filters, and then send
-	requests  atomic.Int64
+	proxy    *Proxy
+	target   target
+	ctx      context.Context // carries a secret.Outside
+	scopes   []scope
+	handler  http.Handler // the scopes' filters, and then send
+	requests atomic.Int64
+	// Once the host itself has declined HTTP/2, clients get what they would outside.
+	noHTTP2                atomic.Bool
+	http2First, http1First *tls.Config
 }
 
 type scope struct {
@@ -83,7 +85,8 @@ func (p *Proxy) addSecrets() (err error) {
 func (p *Proxy) newSecretHost(t target) *secretHost {
 	h := &secretHost{proxy: p, target: t}
 	h.handler = http.HandlerFunc(h.send)
-	h.tlsConfig = &tls.Config{GetCertificate: h.certificate, NextProtos: []string{"h2", "http/1.1"}}
+	h.http2First = &tls.Config{GetCertificate: h.certificate, NextProtos: []string{"h2", "http/1.1"}}
+	h.http1First = &tls.Config{GetCertificate: h.certificate, NextProtos: []string{"http/1.1", "h2"}}
 	h.ctx = secret.WithOutside(p.clients.ctx, secret.Outside{
 		Transport: outsideTransport{p},
 		Report:    func(reason, hint string) { p.report(t, "", blocked(t, reason, hint)) },

@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"bufio"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -45,7 +46,7 @@ func (p *Proxy) transportTo(t target, http2 bool) *http.Transport {
 			if f != nil {
 				return f
 			}
-			conn = c
+			conn = readAhead{c, bufio.NewReaderSize(c, 128<<10)}
 			return nil
 		})
 		return conn, err
@@ -112,3 +113,11 @@ func proxyError(h http.Header) error {
 	}
 	return nil
 }
+
+// A readAhead saves system calls, of which TLS would make one for each record.
+type readAhead struct {
+	net.Conn
+	r *bufio.Reader
+}
+
+func (c readAhead) Read(b []byte) (int, error) { return c.r.Read(b) }

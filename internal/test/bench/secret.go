@@ -17,14 +17,15 @@ func secretTraffic(w *world, _ int) (rows []row, err error) {
 		megabytes, requests = 1, 2
 	}
 	for _, job := range []struct {
-		work           string
+		work, flags    string
 		requests, size int
 	}{
-		{fmt.Sprintf("%d MB from a host with a secret", megabytes), 1, megabytes * megabyte},
-		{count(requests, "request") + " to a host with a secret", requests, 100},
+		{fmt.Sprintf("%d MB from a host with a secret", megabytes), "", 1, megabytes * megabyte},
+		{count(requests, "new connection") + " to a host with a secret", `--no-sessionid --header "Connection: close"`, requests, 100},
+		{count(requests, "request") + " to it on one connection", "", requests, 100},
 	} {
 		t, err := w.withSecret(zeros(job.size), func(p prefix, url string) contender {
-			return w.fetch(p, fmt.Sprintf("%s/[1-%d]", url, job.requests), job.requests, job.size)
+			return w.fetch(p, job.flags, fmt.Sprintf("%s/[1-%d]", url, job.requests), job.requests, job.size)
 		})
 		if err != nil {
 			return nil, err
@@ -64,7 +65,7 @@ func (w *world) withSecret(handler http.Handler, client func(p prefix, url strin
 	url := byName(server)
 	_, err = w.inSandbox([]string{"--secret", "TOKEN=" + strings.TrimPrefix(url, "https://")}, func(inside prefix) (err error) {
 		if err = w.checkConfining(inside); err == nil {
-			t, err = race(w.rounds(9), client(inside, url), client(nil, url))
+			t, err = race(w.rounds(5), client(inside, url), client(nil, url))
 		}
 		return err
 	})
@@ -73,9 +74,8 @@ func (w *world) withSecret(handler http.Handler, client func(p prefix, url strin
 
 const curlWithToken = `curl --silent --show-error --fail --header "Authorization: Bearer $TOKEN"`
 
-// fetch makes the requests on one connection, as a model's client does.
-func (w *world) fetch(p prefix, url string, requests, size int) contender {
-	argv := p.with("sh", "-c", curlWithToken+` --output /dev/null --write-out '%{size_download} %{time_total}\n' "$0"`, url)
+func (w *world) fetch(p prefix, flags, url string, requests, size int) contender {
+	argv := p.with("sh", "-c", curlWithToken+" "+flags+` --output /dev/null --write-out '%{size_download} %{time_total}\n' "$0"`, url)
 	return w.sumTimes(argv, requests, fmt.Sprintf("%d ", size))
 }
 
