@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	claudeAccess = "sk-ant-oat01-" + real + "access"
-	claudeKey    = "sk-ant-api03-" + real + "key"
+	claudeAccess = "sk-ant-oat01-" + realPrefix + "access"
+	claudeKey    = "sk-ant-api03-" + realPrefix + "key"
 	claudeFile   = ".claude/.credentials.json"
 	farFuture    = 4102444800000 // in Unix milliseconds
 
@@ -24,12 +24,12 @@ const (
 
 func claudeLogin(access string, expires int64) string {
 	return fmt.Sprintf(`{"claudeAiOauth":{"accessToken":%q,"refreshToken":"%srefresh","expiresAt":%d,"scopes":["user:inference","user:profile"],"subscriptionType":"team"},
-		"mcpOAuth":{"wiki":{"accessToken":"%[2]swiki"}}}`, access, real, expires)
+		"mcpOAuth":{"wiki":{"accessToken":"%[2]swiki"}}}`, access, realPrefix, expires)
 }
 
 func claudeWasRefreshed(r *trial) {
-	r.want("the refresh", r.arrival("/oauth/token").Body, real+"refresh", `"scope":"user:`)
-	r.want("the login outside", r.Read(r.Home, claudeFile), newAccess, real+"new-refresh", real+"wiki")
+	r.want("the refresh", r.arrival("/oauth/token").Body, realPrefix+"refresh", `"scope":"user:`)
+	r.want("the login outside", r.Read(r.Home, claudeFile), newAccess, realPrefix+"new-refresh", realPrefix+"wiki")
 }
 
 // refuseModels answers a platform's model requests, whose wire format is its own.
@@ -90,35 +90,35 @@ func TestClaudeCodeSendsWhatItSendsAlone(t *testing.T) {
 		args: []string{"claude", "go on"}, onTerminal: true,
 		want: []string{toAnthropic + "Authorization: Bearer " + claudeAccess},
 	}, {
-		name: "a login through a gateway", env: []string{"ANTHROPIC_BASE_URL=" + gatewayURL, "ANTHROPIC_CUSTOM_HEADERS=X-Team: " + real + "team"},
+		name: "a login through a gateway", env: []string{"ANTHROPIC_BASE_URL=" + gatewayURL, "ANTHROPIC_CUSTOM_HEADERS=X-Team: " + realPrefix + "team"},
 		files: map[string]string{claudeFile: signedIn},
 		want:  []string{toGateway + "Authorization: Bearer " + claudeAccess},
-		check: func(r *trial) { r.want("the header", r.arrival("/messages").Header.Get("X-Team"), real+"team") },
+		check: func(r *trial) { r.want("the header", r.arrival("/messages").Header.Get("X-Team"), realPrefix+"team") },
 	}, {
 		name: "apiKeyHelper, a gateway and a login",
-		files: map[string]string{claudeFile: signedIn, "vault": real + "helped",
+		files: map[string]string{claudeFile: signedIn, "vault": realPrefix + "helped",
 			".claude/settings.json": `{"apiKeyHelper":"cat ~/vault","env":{"ANTHROPIC_BASE_URL":"` + gatewayURL + `"}}`},
-		want: []string{toGateway + "Authorization: Bearer " + real + "helped"},
+		want: []string{toGateway + "Authorization: Bearer " + realPrefix + "helped"},
 	}, {
-		name: "a token and an administrator's gateway", env: []string{"ANTHROPIC_AUTH_TOKEN=" + real + "token", "ANTHROPIC_BASE_URL=https://other.example"},
+		name: "a token and an administrator's gateway", env: []string{"ANTHROPIC_AUTH_TOKEN=" + realPrefix + "token", "ANTHROPIC_BASE_URL=https://other.example"},
 		files: map[string]string{"/etc/claude-code/managed-settings.d/10-gateway.json": `{"env":{"ANTHROPIC_BASE_URL":"` + gatewayURL + `"}}`},
-		want:  []string{toGateway + "Authorization: Bearer " + real + "token"},
+		want:  []string{toGateway + "Authorization: Bearer " + realPrefix + "token"},
 	}, {
 		name:  "Bedrock and a leftover login",
-		env:   []string{"CLAUDE_CODE_USE_BEDROCK=1", "AWS_REGION=eu-west-1", "AWS_BEARER_TOKEN_BEDROCK=" + real + "bedrock", "ANTHROPIC_MODEL=eu.anthropic.claude-opus-5-5"},
+		env:   []string{"CLAUDE_CODE_USE_BEDROCK=1", "AWS_REGION=eu-west-1", "AWS_BEARER_TOKEN_BEDROCK=" + realPrefix + "bedrock", "ANTHROPIC_MODEL=eu.anthropic.claude-opus-5-5"},
 		files: map[string]string{claudeFile: signedIn}, serve: refuseModels("POST /model/"), noAnswer: true,
-		want: []string{"POST bedrock-runtime.eu-west-1.amazonaws.com/model/eu.anthropic.claude-opus-5-5/invoke-with-response-stream Authorization: Bearer " + real + "bedrock"},
+		want: []string{"POST bedrock-runtime.eu-west-1.amazonaws.com/model/eu.anthropic.claude-opus-5-5/invoke-with-response-stream Authorization: Bearer " + realPrefix + "bedrock"},
 	}, {
 		name: "Vertex and a leftover login",
 		env: []string{"CLAUDE_CODE_USE_VERTEX=1", "CLOUD_ML_REGION=global", "ANTHROPIC_VERTEX_PROJECT_ID=mine", "ANTHROPIC_MODEL=claude-opus-5-5",
-			"CLAUDE_CODE_SKIP_VERTEX_AUTH=1", "ANTHROPIC_AUTH_TOKEN=" + real + "vertex"},
+			"CLAUDE_CODE_SKIP_VERTEX_AUTH=1", "ANTHROPIC_AUTH_TOKEN=" + realPrefix + "vertex"},
 		files: map[string]string{claudeFile: signedIn}, serve: refuseModels("POST /v1/projects/"), noAnswer: true,
-		want: []string{"POST aiplatform.googleapis.com/v1/projects/mine/locations/global/publishers/anthropic/models/claude-opus-5-5:streamRawPredict Authorization: Bearer " + real + "vertex"},
+		want: []string{"POST aiplatform.googleapis.com/v1/projects/mine/locations/global/publishers/anthropic/models/claude-opus-5-5:streamRawPredict Authorization: Bearer " + realPrefix + "vertex"},
 	}, {
 		name: "Foundry and a leftover login",
 		files: map[string]string{claudeFile: signedIn,
-			".claude/settings.json": `{"env":{"CLAUDE_CODE_USE_FOUNDRY":1,"ANTHROPIC_FOUNDRY_RESOURCE":"mine","ANTHROPIC_FOUNDRY_API_KEY":"` + real + `foundry"}}`},
-		want: []string{"POST mine.services.ai.azure.com/anthropic/v1/messages X-Api-Key: " + real + "foundry"},
+			".claude/settings.json": `{"env":{"CLAUDE_CODE_USE_FOUNDRY":1,"ANTHROPIC_FOUNDRY_RESOURCE":"mine","ANTHROPIC_FOUNDRY_API_KEY":"` + realPrefix + `foundry"}}`},
+		want: []string{"POST mine.services.ai.azure.com/anthropic/v1/messages X-Api-Key: " + realPrefix + "foundry"},
 		check: func(r *trial) {
 			r.reject("what arrived", strings.Join(model.Lines(r.arrivals), "\n"), toAnthropic)
 		},

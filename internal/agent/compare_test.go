@@ -28,7 +28,7 @@ import (
 
 // Every real value starts with real, so that one search finds them all. A
 // provider answers 401 to one that has "revoked" in it.
-const real = "REAL-0123456789-"
+const realPrefix = "REAL-0123456789-"
 
 // A comparison is one way in which a user has an agent set up. It is run twice,
 // alone and under usher, and the providers must receive the same.
@@ -85,8 +85,8 @@ func compare(t *testing.T, agent string, traffic agentTraffic, table []compariso
 				t.Errorf("the providers received (-alone +under usher):\n%s", diff)
 			}
 			log := confined.Must("log")
-			confined.reject("the log", log, real, "refused")
-			confined.reject("the output", confined.output, real)
+			confined.reject("the log", log, realPrefix, "refused")
+			confined.reject("the output", confined.output, realPrefix)
 			confined.searchState()
 		})
 	}
@@ -156,8 +156,8 @@ func newTrial(t *testing.T, agent string, confined bool) *trial {
 		r.Vars = append(r.Vars, "CODEX_CA_CERTIFICATE=") // usher needs it in only one variable
 		searched := false
 		r.midTurn = sync.OnceFunc(func() {
-			out, _ := r.Command("exec", "compared", "--", "sh", "-c", searchFor(real)).CombinedOutput()
-			r.reject("the sandbox", string(out), real)
+			out, _ := r.Command("exec", "compared", "--", "sh", "-c", searchFor(realPrefix)).CombinedOutput()
+			r.reject("the sandbox", string(out), realPrefix)
 			searched = strings.Contains(string(out), "searched")
 		})
 		t.Cleanup(func() {
@@ -168,7 +168,7 @@ func newTrial(t *testing.T, agent string, confined bool) *trial {
 		})
 	}
 	for _, pattern := range []string{"POST platform.claude.com/v1/oauth/token", "POST auth.openai.com/oauth/token", "POST auth.openai.com/api/accounts/oauth/token"} {
-		r.answer(pattern, fmt.Sprintf(`{"access_token":%q,"refresh_token":%q,"expires_in":3600,"scope":"user:inference user:profile"}`, newAccess, real+"new-refresh"))
+		r.answer(pattern, fmt.Sprintf(`{"access_token":%q,"refresh_token":%q,"expires_in":3600,"scope":"user:inference user:profile"}`, newAccess, realPrefix+"new-refresh"))
 	}
 	internet.Reject = func(a model.Arrival) bool {
 		isModel := strings.HasSuffix(a.Path, "/messages") || strings.HasSuffix(a.Path, "/responses")
@@ -177,7 +177,7 @@ func newTrial(t *testing.T, agent string, confined bool) *trial {
 	return r
 }
 
-const newAccess = "sk-ant-oat01-" + real + "new-access"
+const newAccess = "sk-ant-oat01-" + realPrefix + "new-access"
 
 // answer has the providers reply to some requests with this JSON.
 func (r *trial) answer(pattern, body string) {
@@ -204,7 +204,7 @@ func (r *trial) searchState() {
 	for _, root := range []string{filepath.Join(r.Home, ".local/state/usher"), r.Workspace} {
 		_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 			if err == nil && entry.Type().IsRegular() {
-				r.reject(path, r.Read(path), real)
+				r.reject(path, r.Read(path), realPrefix)
 			}
 			return nil
 		})
@@ -221,7 +221,7 @@ func writeSystemFile(t *testing.T, path, text string) {
 // chatGPTToken returns a JWT of a ChatGPT account, whose signature is the secret.
 func chatGPTToken(signature string) string {
 	const claims = `{"email":"me@example.test","https://api.openai.com/auth":{"chatgpt_plan_type":"business","chatgpt_account_id":"account-1","chatgpt_user_id":"user-1"}}`
-	return "e30." + base64.RawURLEncoding.EncodeToString([]byte(claims)) + "." + real + signature
+	return "e30." + base64.RawURLEncoding.EncodeToString([]byte(claims)) + "." + realPrefix + signature
 }
 
 // Such a seat has no proxy, and neither has a base URL on loopback.
@@ -244,6 +244,6 @@ func TestASeatWithNoJailRefreshesItsLoginAndKeepsItOutside(t *testing.T) {
 		if err != nil || r.model.Last().Key() != newAccess {
 			t.Fatalf("got %+v, %v after %q", answer, err, model.Lines(r.internet.Take()))
 		}
-		r.reject("the answer", answer.Text, real)
+		r.reject("the answer", answer.Text, realPrefix)
 	})
 }

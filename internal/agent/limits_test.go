@@ -37,7 +37,7 @@ func TestALoginInsideCanOnlyCallTheModel(t *testing.T) {
 		script := `token=$(grep -Eo '"access_?[tT]oken":"[^"]*' ~/.agent-state/*-1/` + filepath.Base(c.file) + ` | cut -d'"' -f4)
 			for request; do curl -s -X "${request% *}" -H "Authorization: Bearer $token" "https://${request#* }"; done; true`
 		r.Must(append([]string{"run", "--agent", c.agent, "--", "sh", "-c", script, "sh", c.control}, c.refused...)...)
-		if got := model.Lines(r.internet.Take()); len(got) != 1 || !strings.HasPrefix(got[0], c.control) || !strings.Contains(got[0], real) {
+		if got := model.Lines(r.internet.Take()); len(got) != 1 || !strings.HasPrefix(got[0], c.control) || !strings.Contains(got[0], realPrefix) {
 			t.Errorf("the providers received %q, want only %s with the login", got, c.control)
 		}
 		r.want("explain", r.Must("explain", "--agent", c.agent), "a login, kept and refreshed outside the jail")

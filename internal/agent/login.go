@@ -141,7 +141,7 @@ func (l *login) current() (tokens, error) {
 		return tokens{}, net.ErrClosed
 	}
 	if l.save() != nil {
-		return tokens{access: l.unsaved.Access}, nil // close reports it, if it still fails then
+		return tokens{access: l.unsaved.Access}, nil //nolint:nilerr // close reports it, if it still fails then
 	}
 	_, held, err := l.read()
 	if err != nil {

@@ -18,6 +18,7 @@ import (
 func openSandbox(cmd *cobra.Command, flags *sandbox.Options, frontEnd string, argv []string) (sb *sandbox.Sandbox, done func(), err error) {
 	opts := *flags
 	opts.FrontEnd, opts.Command = frontEnd, argv
+	opts.Progress = showProgress(cmd.ErrOrStderr())
 	if sb, err = sandbox.Open(cmd.Context(), opts); err != nil {
 		return nil, nil, err
 	}
@@ -34,6 +35,7 @@ func openSandbox(cmd *cobra.Command, flags *sandbox.Options, frontEnd string, ar
 		if err := sb.Close(); err != nil {
 			printError(stderr, err)
 		}
+		printRecorded(stderr, sb)
 	}, nil
 }
 

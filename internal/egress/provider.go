@@ -34,7 +34,9 @@ func (h *route) forward(w http.ResponseWriter, r *http.Request, matches []keyMat
 	if h.base.User != nil && out.Header.Get("Authorization") == "" {
 		out.Header.Set("Authorization", "Basic "+basicToken(h.base.User))
 	}
+	held := p.holdReply(out)
 	resp, err := h.transport().RoundTrip(out)
+	held.wait()
 	if err == nil {
 		defer resp.Body.Close()
 		err = checkReply(resp)

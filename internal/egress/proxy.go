@@ -51,6 +51,8 @@ type Config struct {
 	Panic  func(*panics.Error)   // optional; it gets each bug that ended a connection
 	Env    dirs.Environ          // the variables outside, which may name an upstream proxy
 
+	Hold *Hold // optional
+
 	Secrets []secret.Secret
 	Run     func(context.Context, secret.Command) (string, error) // lent to the secrets
 

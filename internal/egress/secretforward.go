@@ -37,7 +37,9 @@ func (h *secretHost) forward(w http.ResponseWriter, r *http.Request, inScope boo
 		maps.Copy(extra, s.Header)
 	}
 
+	held := p.holdReply(out)
 	resp, err := p.transportTo(t, r.ProtoMajor > 1).RoundTrip(out)
+	held.wait()
 	if err == nil {
 		defer resp.Body.Close()
 		if r.ProtoMajor > resp.ProtoMajor {
@@ -70,7 +72,7 @@ func (h *secretHost) forward(w http.ResponseWriter, r *http.Request, inScope boo
 	}
 	redact := p.redactor(t, sent, extra, resp.StatusCode >= http.StatusBadRequest)
 	if resp.StatusCode == http.StatusSwitchingProtocols {
-		p.relayWebSocket(w, resp, redact)
+		p.relayWebSocket(w, resp, redact, held)
 	} else {
 		stream(w, resp, redact)
 	}

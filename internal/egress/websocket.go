@@ -26,7 +26,7 @@ const (
 var errBadFrame = errors.New("the server sent a WebSocket frame that cannot be redacted")
 
 // relayWebSocket joins the client to a server that has accepted its upgrade.
-func (p *Proxy) relayWebSocket(w http.ResponseWriter, resp *http.Response, redact *redactor) {
+func (p *Proxy) relayWebSocket(w http.ResponseWriter, resp *http.Response, redact *redactor, held *heldReply) {
 	server, ok := resp.Body.(io.ReadWriteCloser)
 	if !ok {
 		panic(http.ErrAbortHandler)
@@ -44,12 +44,9 @@ func (p *Proxy) relayWebSocket(w http.ResponseWriter, resp *http.Response, redac
 	}
 	go func() {
 		defer server.Close()
-		_ = p.clients.catch(func() error {
-			_, err := io.Copy(server, buffered.Reader)
-			return err
-		})
+		_ = p.clients.catch(func() error { return held.copyRequests(server, buffered.Reader) })
 	}()
-	_ = redactFrames(client, bufio.NewReader(server), redact) // the client sees the connection end
+	_ = redactFrames(heldWriter{client, held}, bufio.NewReader(server), redact) // the client sees the connection end
 }
 
 // redactFrames copies a server's frames, redacting each message as one text.

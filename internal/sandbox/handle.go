@@ -32,6 +32,9 @@ func (s *Sandbox) handle(req control.Request) func() (control.Reply, []*os.File,
 			}
 			reply.Env = s.environ()
 			return reply, []*os.File{f}, nil
+		case len(req.Pause) > 0:
+			files, err := s.pause(req.Pause)
+			return reply, files, err
 		case req.Inspect != nil:
 			err = s.inspect(*req.Inspect, &reply)
 		case req.Requests:

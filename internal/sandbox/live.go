@@ -34,6 +34,9 @@ func (s *Sandbox) update(next func(*resolve.Resolution) (*resolve.Resolution, er
 		revision, old := s.revision, s.resolved.Load()
 		s.changing.Unlock()
 		r, err := next(old)
+		if err == nil {
+			s.recordGranted(old, r)
+		}
 		overtaken := false
 		s.locked(func() {
 			overtaken = s.revision != revision

@@ -37,16 +37,17 @@ import (
 type Sandbox struct {
 	Launcher
 
-	at      resolve.Location
-	name    string
-	started time.Time
-	backend backend.Backend
-	jail    backend.Jail
-	proxy   *egress.Proxy
-	names   *names.Service // nil where the jail has no network of its own
-	events  *event.Bus
-	watcher *watch.Watcher
-	agent   *agentSession
+	at       resolve.Location
+	name     string
+	started  time.Time
+	backend  backend.Backend
+	jail     backend.Jail
+	proxy    *egress.Proxy
+	names    *names.Service // nil where the jail has no network of its own
+	events   *event.Bus
+	watcher  *watch.Watcher
+	agent    *agentSession
+	recorder *recorder // nil if no checkpoints are taken
 	// privateHome is the directory outside that backs the private home.
 	privateHome string
 	// setEnv holds the variables that usher itself sets for every command.
@@ -101,6 +102,9 @@ func Open(ctx context.Context, opts Options) (_ *Sandbox, err error) {
 	if err := s.start(ctx, early); err != nil {
 		return nil, err
 	}
+	if err := s.startCheckpoints(ctx); err != nil {
+		return nil, err
+	}
 	if socket != nil {
 		s.jail.RemoveIfOrphaned(socket.Path)
 		go socket.Serve(s.handle, s.events)
@@ -135,6 +139,7 @@ func (s *Sandbox) start(ctx context.Context, early *prespawned) error {
 	}
 	d.Relax()
 	s.resolved.Store(r)
+	s.prepareCheckpoints(d)
 	plan := s.plan(r)
 	var meanwhile sync.WaitGroup
 	if d.Confined() {
@@ -226,8 +231,17 @@ func (s *Sandbox) Subscribe(f func(Event)) (cancel func()) { return s.events.Sub
 
 // OnAlert calls f for each alert until the sandbox closes. Nothing waits for it.
 func (s *Sandbox) OnAlert(f func(Event)) {
+	if missed, ok := s.checkpointProblem(); ok {
+		f(missed)
+	}
 	stop := s.events.OnAlert(f)
-	s.onClose(func() error {
+	s.closing.Lock()
+	defer s.closing.Unlock()
+	if s.ending.Load() {
+		stop()
+		return
+	}
+	s.closers = slices.Insert(s.closers, 0, func() error { // last of all, as closing may raise an alert
 		stop()
 		return nil
 	})

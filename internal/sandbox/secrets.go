@@ -17,6 +17,7 @@ func (s *Sandbox) withSecrets(cfg egress.Config) egress.Config {
 			cfg.Secrets = append(cfg.Secrets, s.revocable(declared))
 		}
 	}
+	cfg.Hold = s.holdReplies()
 	cfg.Run = func(ctx context.Context, c secret.Command) (string, error) {
 		return s.resolved.Load().Runner().Run(ctx, c) // a root may have been added since the launch
 	}

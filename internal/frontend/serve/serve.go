@@ -58,7 +58,7 @@ func Serve(ctx context.Context, sb *sandbox.Sandbox, in io.Reader, out io.Writer
 	}
 }
 
-// dispatch finishes all but command/run and fs/read before it returns, so that
+// dispatch finishes all but command/run, fs/read and checkpoint/* before it returns, so that
 // changes take effect in the order in which they were sent. It never waits for
 // the client to read.
 func (s *server) dispatch(ctx context.Context, m rpc.Message) {
@@ -73,6 +73,8 @@ func (s *server) dispatch(ctx context.Context, m rpc.Message) {
 		s.calls.Go(ctx, m, func(ctx context.Context) (any, error) {
 			return with(m, func(p readParams) (any, error) { return s.readFile(ctx, p) })
 		})
+	case "checkpoint/list", "checkpoint/take", "checkpoint/diff", "checkpoint/read", "checkpoint/plan", "checkpoint/undo":
+		s.calls.Go(ctx, m, func(ctx context.Context) (any, error) { return s.callCheckpoint(ctx, m) })
 	case "command/start":
 		s.startStream(ctx, m)
 	case "fs/write":

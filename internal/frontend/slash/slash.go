@@ -36,6 +36,9 @@ func Commands() []Command {
 		{"requests", "", "List what the sandbox has asked for", requests},
 		{"approve", "ID [--save]", "Grant a request", answer(true)},
 		{"deny", "ID", "Turn a request down", answer(false)},
+		{"checkpoints", "", "List the recorded states of the workspace", checkpoints},
+		{"diff", "[ID] [--stat] [-- PATH...]", "Show what has changed since a checkpoint, by default the run's first", diff},
+		{"undo", "[ID] [--yes] [-- PATH...]", "Show what going back to a checkpoint would change; with --yes, do it", undo},
 		{"permissions", "", "Show the policy in force, with the source of each rule", permissions},
 		{"why", "read PATH | write PATH | net HOST | env NAME", "Explain one decision, and how to change it", why},
 	}

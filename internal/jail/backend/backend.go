@@ -54,6 +54,8 @@ type Jail interface {
 	Attach() (*os.File, error)
 	// Holders lists what the jail's processes hold open at or below dir.
 	Holders(dir string) []jail.Holder
+	// Pause stops every process until resume is called, as it must be even after an error.
+	Pause() (resume func(), err error)
 	// RemoveIfOrphaned asks the jail to remove a file should usher be killed.
 	RemoveIfOrphaned(path string)
 	// KeepOpen keeps a copy of a file open until the jail's very end, so that

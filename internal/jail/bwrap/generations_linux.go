@@ -218,6 +218,19 @@ func (s *generations) Holders(dir string) (found []jail.Holder) {
 	return found
 }
 
+func (s *generations) Pause() (resume func(), err error) {
+	var each []func()
+	for _, j := range s.all() {
+		resume, failure := j.Pause()
+		each, err = append(each, resume), errors.Join(err, failure)
+	}
+	return func() {
+		for _, resume := range each {
+			resume()
+		}
+	}, err
+}
+
 func (s *generations) KeepOpen(f *os.File) {
 	if jails := s.all(); len(jails) > 0 {
 		jails[0].KeepOpen(f)

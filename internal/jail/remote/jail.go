@@ -116,6 +116,14 @@ func (j *Jail) Idle() bool {
 	return err == nil || errors.Is(err, ErrGone)
 }
 
+// Pause implements backend.Jail.
+func (j *Jail) Pause() (resume func(), err error) {
+	if _, err = j.call(supervisor.Request{Op: supervisor.OpPause}, nil); errors.Is(err, ErrGone) {
+		err = nil
+	}
+	return func() { _ = j.conn.Send(supervisor.Request{Op: supervisor.OpResume}) }, err // it may have ended
+}
+
 // Outdated implements backend.Jail.
 func (j *Jail) Outdated() []jail.Plan { return nil }
 

@@ -25,6 +25,8 @@ type commands struct {
 	attached  int // clients besides the first
 	byPID     map[int]*command
 	serial    uint64
+	pauses    int   // that have yet to be resumed
+	stopped   []int // by those, in order
 }
 
 type command struct {
@@ -32,6 +34,7 @@ type command struct {
 	id     uint64 // the request that started it
 	serial uint64 // marks its whole tree
 	pid    int
+	paused bool // its next stop is our own doing
 	// stopping is set while word of a stop is on its way to the client.
 	stopping atomic.Bool
 }
@@ -98,6 +101,9 @@ func (c *client) start(req Request, files []*os.File, confiner Confiner) error {
 	// The lock keeps the reaper from seeing a child before it is recorded.
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.pauses > 0 {
+		return errPaused
+	}
 	c.serial++
 	if err := c.trees.markNext(c.serial); err != nil {
 		return err
@@ -197,6 +203,9 @@ func (c *commands) reap() {
 		if cmd != nil && !stopped(status) {
 			delete(c.byPID, pid)
 			delete(cmd.client.running, cmd.id)
+		} else if cmd != nil && cmd.paused {
+			cmd.paused = false
+			cmd = nil
 		}
 		c.mu.Unlock()
 		if cmd == nil || status.StopSignal() == syscall.SIGTRAP { // see startBounded

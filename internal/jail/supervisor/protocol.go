@@ -27,6 +27,8 @@ const (
 	OpRetire
 	OpIdle
 	OpSocket
+	OpPause
+	OpResume
 )
 
 // A Request goes to the supervisor.

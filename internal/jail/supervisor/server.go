@@ -114,6 +114,10 @@ func (s *server) serve(conn *wire.Conn, owner bool) {
 		case owner && req.Op == OpBound:
 			s.commands.spawner.bounds = jail.Bounds{Groups: files, Processes: req.Processes}
 			answer(conn, req, nil)
+		case owner && req.Op == OpResume:
+			s.commands.resume()
+		case owner && req.Op == OpPause:
+			go func() { answer(conn, req, Catch(s.commands.pause)) }() // a revoke must not wait for it
 		case owner && req.Op == OpRetire:
 			go func() {
 				s.commands.awaitIdle()

@@ -46,6 +46,7 @@ type file struct {
 	secrets     []secret.Setting
 	daemon      Daemon
 	preferences Preferences
+	checkpoints Checkpoints
 	notImported []dialect
 }
 

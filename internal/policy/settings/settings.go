@@ -41,6 +41,7 @@ type Loaded struct {
 	Plugins     []string
 	Daemon      Daemon
 	Preferences Preferences
+	Checkpoints Checkpoints
 
 	Secrets      []secret.Setting // as the user's and the named files declare them
 	AskedSecrets []policy.Rule    // each Target is a secret's name
@@ -110,6 +111,7 @@ func (l *Loaded) add(f *file) {
 	l.Layers, l.Files = append(l.Layers, layer), append(l.Files, f.path)
 	l.ReadOnly = l.ReadOnly || f.readOnly
 	if f.isUsers() {
+		l.Checkpoints = f.checkpoints
 		l.Backend, l.DisabledBy, l.Plugins, l.Daemon = f.backend, f.disabledBy, f.plugins, f.daemon
 		l.Preferences = f.preferences
 	}

@@ -47,6 +47,7 @@ func TestEveryKeyOfVersionOne(t *testing.T) {
 		Files: []string{file}, ReadOnly: true, Backend: "bwrap", DisabledBy: file + ":7:5", Plugins: []string{w.path("home/plugins/lint")},
 		Registries:  []policy.Rule{{Kind: Registry, Target: "go", Source: file + ":19:29", Origin: policy.User}},
 		Daemon:      Daemon{Directories: []string{w.path("home/seats")}, Hosts: []string{"docs.example"}, NoShell: true},
+		Checkpoints: Checkpoints{Bytes: 2 << 30, Days: 3},
 		Preferences: Preferences{NoBriefing: true, PanelKey: 'g'},
 		Secrets: []secret.Setting{{
 			Name: "DEPLOY_KEY", Source: file + ":27:7", Hosts: []string{"deploy.example.com"}, Requests: []string{"GET /v1/**"},

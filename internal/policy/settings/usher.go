@@ -61,6 +61,8 @@ func (f *file) usherKeys() []key {
 		{path: "briefing", read: f.userOnly(f.when("false", func(*node) { f.preferences.NoBriefing = true }))},
 		{path: "panelKey", read: f.userOnly(f.panelKey)},
 		{path: "plugins", read: f.userOnly(f.fixedPaths(&f.plugins))},
+		{path: "checkpoints.maxSize", read: f.userOnly(f.checkpointSize)},
+		{path: "checkpoints.maxDays", read: f.userOnly(f.checkpointDays)},
 		{path: "daemon.allow.directories", read: f.userOnly(f.fixedPaths(&f.daemon.Directories))},
 		{path: "daemon.allow.hosts", read: f.userOnly(f.texts(f.daemonHost))},
 		{path: "daemon.allow.shell", read: f.userOnly(f.when("false", func(*node) { f.daemon.NoShell = true }))},

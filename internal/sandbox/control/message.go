@@ -22,6 +22,7 @@ type Request struct {
 	Attach   bool
 	Refusals time.Time
 	Edit     *resolve.Edit
+	Pause    []string  // if it can write in one of these, until the file in the reply is closed
 	Inspect  *Question // an empty one asks for the report
 	Requests bool
 	Answer   *request.Answer

@@ -32,6 +32,7 @@ type Declaration struct {
 	Backend     string
 	readOnly    bool
 	Preferences settings.Preferences
+	Checkpoints settings.Checkpoints
 	// UnconfinedBy says what turned confinement off, if anything did.
 	UnconfinedBy string
 	// trusted holds the source of each grant that rests on trust in the project.
@@ -53,7 +54,7 @@ func Declare(ctx context.Context, s Location, privateHome string) (*Declaration,
 		return nil, err
 	}
 	d := &Declaration{Location: s, files: loaded.Files, trusted: projectSources(loaded), Backend: loaded.Backend, readOnly: opts.ReadOnly || loaded.ReadOnly}
-	d.Preferences = loaded.Preferences
+	d.Preferences, d.Checkpoints = loaded.Preferences, loaded.Checkpoints
 	if opts.Backend != "" {
 		d.Backend = opts.Backend
 	}

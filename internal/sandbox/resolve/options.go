@@ -27,6 +27,7 @@ type Options struct {
 	MaxProcesses, MaxMemory     string
 	ReadOnly, NoImport          bool
 	Unconfined                  bool
+	Checkpoint, NoCheckpoint    bool
 	Agent, Backend, Name        string
 
 	// FrontEnd names the way in, for ps and the log.
@@ -50,6 +51,8 @@ type Options struct {
 	OriginURL string
 	// HomeKey picks a private home other than the workspace's or the seat's.
 	HomeKey string
+	// Progress, if set, hears how far a workspace's first checkpoint is.
+	Progress func(done, total int64)
 	// Environ holds the variables outside; nil means those of this process.
 	Environ dirs.Environ
 }

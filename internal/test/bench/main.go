@@ -43,6 +43,7 @@ var works = []work{
 	{"idle", 1, 1, idleSandboxes},
 	{"files", 10, 100_000, launchAmongFiles},
 	{"roots", 2, 500, launchWithRoots},
+	{"checkpoints", 10, 100_000, checkpoints},
 	{"mention", 1, 100, mentions},
 	{"mention-jailed", 1, 100, jailedMentions},
 	{"seats", 1, 1000, idleSeats},

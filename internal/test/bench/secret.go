@@ -33,7 +33,7 @@ func secretTraffic(w *world, _ int) (rows []row, err error) {
 		rows = append(rows, compare(job.work, t[0].median(), "direct", t[1].median(), 1.5))
 	}
 	// The stream's first event comes at once, and its end much later.
-	stream := http.HandlerFunc(func(reply http.ResponseWriter, r *http.Request) {
+	stream := http.HandlerFunc(func(reply http.ResponseWriter, _ *http.Request) {
 		fmt.Fprint(reply, "data: first\n\n")
 		_ = http.NewResponseController(reply).Flush()
 		time.Sleep(streamPause)
