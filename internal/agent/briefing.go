@@ -46,7 +46,7 @@ A refusal looks like "Read-only file system", "Permission denied", a path outsid
     usher publish PORT --reason "why"     (so that the user can open your server)
     usher forward PORT --reason "why"     (to reach a server on the user's machine)
 
-It waits for the answer. After exit status 0 the access is in force: repeat your command. Otherwise go on without it, and say what you need.
+It waits for the answer. After exit status 0 the access is in force: repeat your command. Otherwise go on without it, and say what you need. A change to git's config or hooks, or to an agent's or editor's settings, works here and waits for the user's approval outside.
 `, someOf(writable, "nothing in the workspace"), someOf(hosts, "no host"), program)
 }
 

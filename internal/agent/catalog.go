@@ -90,7 +90,7 @@ func (c *Catalog) Protect(layer *policy.Layer, roots []string) {
 		}
 		for _, root := range roots {
 			for _, name := range a.Protect {
-				layer.Add(policy.Protect, "agent "+a.Name, filepath.Join(root, name))
+				layer.Hold(policy.Hold, "agent "+a.Name, filepath.Join(root, name))
 			}
 		}
 	}

@@ -136,7 +136,7 @@ func TestAUserAddsAnAgentWithOneFile(t *testing.T) {
 	r.want("the output", out, "dark", "the rules", "a skill", "sandbox off")
 	r.reject("the output", out, realPrefix)
 	r.want("what arrived", strings.Join(model.Lines(r.internet.Take()), "\n"), "api.helper.example/v1/chat/completions X-Api-Key: "+realPrefix+"key")
-	r.want("the private home", r.Must("run", "--", "sh", "-c", "cat ~/replaced-*; echo x > .helper/hooks; cat .helper/hooks"), "made inside", "as it was")
+	r.want("the private home", r.Must("run", "--", "sh", "-c", "cat ~/replaced-*; echo x > .helper/hooks")+r.Read(".helper/hooks"), "made inside", "as it was")
 	r.want("a run with its directory granted", r.Run("run", "--allow-read", r.Home+"/.helper", "--", "helper-cli").Stdout, realPrefix+"stored")
 
 	r.Write(file, `{"version": 1, "cary": []}`)

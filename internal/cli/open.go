@@ -36,6 +36,7 @@ func openSandbox(cmd *cobra.Command, flags *sandbox.Options, frontEnd string, ar
 			printError(stderr, err)
 		}
 		printRecorded(stderr, sb)
+		settleHeld(cmd, sb)
 	}, nil
 }
 

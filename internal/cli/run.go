@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -50,7 +51,7 @@ shell, and 125 when usher refuses or fails.`,
 		status, err := run.Command(cmd.Context(), &sb.Launcher, sb, sandbox.Command{Argv: argv}, signals)
 		servers.Close()
 		done()
-		refusals := sb.Refusals(began)
+		refusals := slices.DeleteFunc(sb.Refusals(began), func(e sandbox.Event) bool { return status == 0 && isIncidental(sb, e) })
 		if isTerminal(stderr) {
 			printSummary(stderr, sb, refusals)
 			refusals = nil

@@ -24,7 +24,9 @@ func printSummary(w io.Writer, sb *sandbox.Sandbox, refusals []sandbox.Event) {
 			continue
 		}
 		lines = append(lines, printable.Quote(e.Text()))
-		waiting = slices.DeleteFunc(slices.Clone(waiting), func(r sandbox.Request) bool { return r.Target == host || r.Target == e.Path })
+		waiting = slices.DeleteFunc(slices.Clone(waiting), func(r sandbox.Request) bool {
+			return r.Target == host || e.Path != "" && policy.Within(e.Path, r.Target)
+		})
 	}
 	for _, r := range waiting {
 		lines = append(lines, "no answer to the request to "+r.Title()+"; to allow it, run: "+printable.Quote(r.Command()))
@@ -35,4 +37,11 @@ func printSummary(w io.Writer, sb *sandbox.Sandbox, refusals []sandbox.Event) {
 	if len(lines) > maxSummary {
 		printLines(w, fmt.Sprintf("and %d more; see usher log %s", len(lines)-maxSummary, sb.Name()))
 	}
+}
+
+// isIncidental reports whether a refused write is of the kind that programs try
+// as a matter of course, beside their own files.
+func isIncidental(sb *sandbox.Sandbox, e sandbox.Event) bool {
+	_, by := sb.Policy().Access(e.Path)
+	return e.Program != "" && by != nil && by.Kind == policy.Read && by.Origin == policy.Builtin
 }

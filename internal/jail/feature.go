@@ -14,6 +14,8 @@ const (
 	PrivateProcesses Feature = "private-processes" // only its own processes exist, and all end with it
 	PrivatePaths     Feature = "private-paths"     // the private home and /tmp are at their usual paths
 	ProxyOnly        Feature = "proxy-only"        // no system service makes connections for a command
+	ByName           Feature = "by-name"           // a deny holds for a file that does not exist yet
+	HeldFiles        Feature = "held-files"        // a write to a protected file goes to a private copy
 	Limits           Feature = "limits"            // processes and memory can be bounded
 )
 

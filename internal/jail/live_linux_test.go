@@ -95,8 +95,9 @@ func TestADiscardedTreeKeepsItsCoversAndStaysReadOnly(t *testing.T) {
 	})
 }
 
-func TestRenamingAMountPointsParentEscapesNoRevoke(t *testing.T) {
+func TestWithoutTheGateRenamingAMountPointsParentEscapesNoRevoke(t *testing.T) {
 	asEachUser(t, func(_ *testing.T, w *kit.World) {
+		w.Machine = kit.NoLandlock
 		dir := w.Mkdir(w.Home, "a/b")
 		sh := w.Shell("--add-dir", dir)
 		sh.Must("mv ~/a ~/moved && cd ~/moved/b && touch before")
@@ -159,5 +160,15 @@ func TestAProcWithOtherAccessTimesIsNoObstacle(t *testing.T) {
 				}
 			}
 		}
+	})
+}
+
+func TestAMovedMountPointShedsNoProtection(t *testing.T) {
+	asEachUser(t, func(_ *testing.T, w *kit.World) {
+		sh := w.Shell("--add-dir", w.Mkdir(w.Home, "a/b"))
+		sh.MustNot("mv ~/a ~/moved")
+		sh.Must("cd ~/a/b && touch plain")
+		w.Must("run", "--", "mv", w.Home+"/a", w.Home+"/moved") // it shares the private home, and lacks the grant
+		sh.MustNot("mkdir .usher || mkdir ~/moved/b/.usher")
 	})
 }

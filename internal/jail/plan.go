@@ -18,6 +18,8 @@ type Plan struct {
 	// Usual are the mounts that the next launch is likely to have too, so
 	// their mount points in the private home are left for it.
 	Usual []string
+	// Names are what the gate checks, or nil if the jail has none.
+	Names *Names
 }
 
 // SelfPath is where a jail with a root of its own shows usher's program. /dev
@@ -34,6 +36,7 @@ const (
 	Device   MountKind = "device"    // a real device node, or a directory of them
 	Empty    MountKind = "empty"     // a read-only directory of mount points, or an unreadable file
 	Home     MountKind = "home"      // the directory Source, writable
+	Copy     MountKind = "copy"      // the private copy at Source of a protected file, writable
 	Temp     MountKind = "temp"      // a new writable directory that ends with the jail
 )
 
@@ -65,7 +68,7 @@ func (p Plan) Validate() error {
 		switch {
 		case i > 0 && m.Path <= p.Mounts[i-1].Path:
 			return fmt.Errorf("the plan has %q out of order", m.Path)
-		case m.Kind.Real() || m.Kind == Home:
+		case m.Kind.Real() || m.Kind == Home || m.Kind == Copy:
 			paths = append(paths, m.Source)
 		case m.Kind != Empty && m.Kind != Temp:
 			return fmt.Errorf("the plan has an unknown kind of mount at %q", m.Path)
@@ -113,8 +116,11 @@ func (p Plan) Existing(lookUp func(at string, file bool) Fate) Plan {
 		byPath[m.Path] = m
 		cover := outer.Real() && m.Kind == Empty || outer == Writable && m.Kind == ReadOnly
 		fate := Unchanged
-		if cover || m.Kind.Real() {
+		if cover || m.Kind.Real() || m.Kind == Copy {
 			fate = lookUp(m.Path, m.File)
+		}
+		if m.Kind == Copy && fate == OtherKind {
+			m.Kind, m.Source, cover = ReadOnly, m.Path, true
 		}
 		if cover && fate == OtherKind {
 			m.File = !m.File

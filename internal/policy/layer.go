@@ -21,6 +21,13 @@ func (l *Layer) Add(kind Kind, source string, targets ...string) {
 	}
 }
 
+// Hold appends a Protect rule for each target, under which writes are held.
+func (l *Layer) Hold(holding Holding, source string, targets ...string) {
+	for _, target := range targets {
+		l.Rules = append(l.Rules, Rule{Kind: Protect, Target: target, Source: source, Holding: holding})
+	}
+}
+
 // Warn appends a warning.
 func (l *Layer) Warn(source, format string, args ...any) {
 	l.Notes = append(l.Notes, Note{Level: Warning, Source: source, Message: fmt.Sprintf(format, args...)})

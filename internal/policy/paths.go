@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 )
@@ -210,4 +211,31 @@ func (r *Rule) apply(outer Access, privateRoot bool) (Access, bool) {
 	default:
 		return Readable, r.Kind == Device || !outer.Real() // /dev is never the machine's
 	}
+}
+
+// Holder returns the rule under which writes to exactly this path are held, or
+// nil if they are allowed or refused.
+func (p *Policy) Holder(at string) *Rule {
+	var holder *Rule
+	for _, i := range p.byPath[at] {
+		switch r := &p.rules[i]; {
+		case !r.Active() || r.Kind.IsGrant():
+		case r.Holding == Refuse:
+			return nil
+		case holder == nil:
+			rule := r.clone()
+			holder = &rule
+		}
+	}
+	if holder == nil || !p.Exposes(Protect, at) {
+		return nil
+	}
+	return holder
+}
+
+// NamedPaths returns, in sorted order, the paths of Boundaries and those that are only watched.
+func (p *Policy) NamedPaths() []string {
+	all := slices.AppendSeq([]string{p.frame.Home, TempDir}, maps.Keys(p.byPath))
+	slices.Sort(all)
+	return slices.Compact(all)
 }

@@ -82,8 +82,8 @@ type Rule struct {
 
 	// Via is the path as it was written, when links lead from it to Target.
 	Via string `json:"via,omitempty"`
-	// Glob marks Target as an absolute doublestar pattern. Only its Matches
-	// are enforced, and paths that fit a pattern in Except are left out.
+	// Glob marks Target as an absolute doublestar pattern. Without the gate only its
+	// Matches are enforced. Paths that fit a pattern in Except are left out.
 	Glob    bool     `json:"glob,omitempty"`
 	Except  []string `json:"except,omitempty"`
 	Matches []string `json:"matches,omitempty"`
@@ -108,7 +108,23 @@ type Rule struct {
 	Saved bool `json:"-"`
 	// Untrusted marks a project's grant that is ignored until the user trusts it.
 	Untrusted bool `json:"-"`
+	// Holding says what becomes of a write under a built-in Protect rule.
+	Holding Holding `json:"-"`
+	// Pointer is the one content that usher itself gives a file under HoldPointer.
+	Pointer string `json:"-"`
 }
+
+// A Holding says what becomes of a write to a protected file, where the gate runs.
+type Holding uint8
+
+// But for the first and the last, the write goes to a private copy and waits for the user.
+const (
+	Refuse      Holding = iota
+	Hold                // any file or directory
+	HoldConfig          // a repository's config, whose harmless changes reach the real file
+	HoldHooks           // a repository's hooks
+	HoldPointer         // a file that leads git to another; usher writes or removes it
+)
 
 // Ignore returns the rule with no effect, and the reason to show for that.
 func (r Rule) Ignore(reason string) Rule {

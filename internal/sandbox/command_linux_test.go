@@ -73,14 +73,14 @@ func TestOutputIsBoundedAndTimeIsToo(t *testing.T) {
 	}
 }
 
-func TestADirectoryThatLeadsToTheSupervisorsHandlesIsRefused(t *testing.T) {
+func TestNoHandleOfTheSupervisorsLeadsOut(t *testing.T) {
 	sb, w := open(t, sandbox.Options{})
 	w.Write(w.Outside+"/f", "secret")
 	for fd := range 24 {
 		result, err := sb.Run(t.Context(), sandbox.Command{
 			Argv: []string{"cat", "../../../../../../.." + w.Outside + "/f"}, Dir: "/proc/self/fd/" + strconv.Itoa(fd),
 		}, 100)
-		if err == nil {
+		if err == nil && len(result.Stdout) > 0 { // the gate holds directories of the jail's own
 			t.Errorf("a command started in descriptor %d: %q", fd, result.Stdout)
 		}
 	}

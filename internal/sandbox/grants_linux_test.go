@@ -48,14 +48,14 @@ func TestAGrantReachesARunningProcessAndCanBeTakenBack(t *testing.T) {
 func TestALiveGrantComesWithItsCovers(t *testing.T) {
 	asEachUser(t, func(_ *testing.T, w *kit.World) {
 		w.Write(w.Outside+"/a/secret", "x")
-		w.Write(w.Outside+"/.mcp.json", "{}")
+		w.Write(w.Outside+"/.usher/settings.json", "{}")
 		sh := w.Shell("--hide", w.Outside+"/a/secret")
 		// A reader that spins all through the change must never get in.
 		sh.Must("(while [ ! -e stop ]; do cat " + w.Outside + "/a/secret ../outside/a/secret; done > leaked 2>/dev/null) &")
 		for range 5 {
 			w.Must("add-dir", "--no-save", w.Outside, w.Root)
 			sh.Must("touch " + w.Outside + "/a/new")
-			sh.MustNot("echo >> " + w.Outside + "/.mcp.json")
+			sh.MustNot("echo >> " + w.Outside + "/.usher/settings.json || chmod 600 " + w.Outside + "/.usher/settings.json")
 			sh.MustNot("mv " + w.Outside + "/a " + w.Outside + "/b")
 			w.Must("remove-dir", "--no-save", w.Root)
 			w.Must("remove-dir", "--no-save", w.Outside)
@@ -67,18 +67,18 @@ func TestALiveGrantComesWithItsCovers(t *testing.T) {
 func TestCommandsKeepTheirDirectoryWhenAGrantAboveItComesAndGoes(t *testing.T) {
 	asEachUser(t, func(_ *testing.T, w *kit.World) {
 		w.Workspace = w.Mkdir(w.Home, "code/org/app")
-		w.Write(".envrc", "x")
+		w.Write(".usher/settings.json", "{}")
 		w.Write("../../lib/f", "x")
 		sh := w.Shell()
 		for range 2 {
 			w.Must("add-dir", "../..")
 			sh.Must("touch here ../../lib/there && cat ../../lib/f")
-			sh.MustNot("echo >> .envrc")
+			sh.MustNot("echo >> .usher/settings.json")
 			w.Must("remove-dir", "../..")
 			sh.Must("touch here && touch \"$PWD/again\"")
 			sh.MustNot("cat ../../lib/f")
 			sh.MustNot("touch ../beside")
-			sh.MustNot("echo >> .envrc")
+			sh.MustNot("echo >> .usher/settings.json")
 		}
 	})
 }

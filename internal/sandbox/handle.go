@@ -43,7 +43,12 @@ func (s *Sandbox) handle(req control.Request) func() (control.Reply, []*os.File,
 			var outcome Outcome
 			outcome, err = s.Answer(context.Background(), *req.Answer)
 			reply.Outcome, reply.Stale = control.Outcome(outcome), errors.Is(err, request.ErrStale)
+		case req.Refresh && s.Confined():
+			err = s.watcher.Refresh()
 		case req.Settled != nil:
+			if req.Settled.Request.Kind == request.Held && s.Confined() {
+				err = s.watcher.Refresh()
+			}
 			s.reportSettled(req.Settled.Request, req.Settled.Verdict)
 		case !req.Refusals.IsZero():
 			reply.Refusals = s.events.Refusals(req.Refusals)
@@ -67,5 +72,6 @@ func (s *Sandbox) inspect(q Question, reply *control.Reply) (err error) {
 	}
 	reply.Report = s.Report()
 	reply.Report.Rules = append(reply.Report.Rules, awaiting...)
+	reply.Report.Notes = append(reply.Report.Notes, trackedNotes(s.resolved.Load())...)
 	return nil
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/usher/usher/internal/sandbox/checkpoint"
 	"github.com/usher/usher/internal/sandbox/control"
 	"github.com/usher/usher/internal/sandbox/resolve"
-	"github.com/usher/usher/internal/sys/wire"
 )
 
 // A History is the checkpoints of a workspace. Paths in its queries are as a user would type them.
@@ -125,7 +124,7 @@ func (h *History) UndoIf(ctx context.Context, q checkpoint.Query, approve func(*
 		return checkpoint.Result{}, err
 	}
 	running, err := h.pause(roots)
-	defer wire.CloseAll(running.holds)
+	defer running.resume()
 	if err != nil {
 		return checkpoint.Result{}, err
 	}
@@ -143,6 +142,15 @@ func (h *History) UndoIf(ctx context.Context, q checkpoint.Query, approve func(*
 type paused struct {
 	names, notes []string
 	holds        []*os.File
+}
+
+func (p paused) resume() {
+	for _, hold := range p.holds {
+		if _, err := hold.Write([]byte{0}); err == nil {
+			_, _ = hold.Read(make([]byte, 1))
+		}
+		hold.Close()
+	}
 }
 
 func (h *History) pause(dirs []string) (p paused, _ error) {

@@ -116,6 +116,7 @@ func Explain(opts Options) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
+	p.Report.Notes = append(p.Report.Notes, trackedNotes(p.resolved)...)
 	return p.Report, nil
 }
 

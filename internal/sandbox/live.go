@@ -66,7 +66,7 @@ func (s *Sandbox) enforce(r *resolve.Resolution) error {
 	if s.ending.Load() {
 		return remote.ErrGone
 	}
-	err := s.jail.Apply(s.plan(r))
+	err := s.jail.Apply(s.withCopies(s.plan(r), r))
 	if errors.Is(err, remote.ErrGone) || s.ending.Load() {
 		return remote.ErrGone
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/policy/paths"
 	"github.com/usher/usher/internal/sandbox/request"
 )
 
@@ -142,4 +143,21 @@ func (s *Sandbox) Answer(ctx context.Context, a RequestAnswer) (Outcome, error) 
 		err = errors.New("the sandbox still cannot " + r.Title() + "; usher explain shows the rules")
 	}
 	return outcome, err
+}
+
+// refusedPath files a request for the directory of a path to which access was
+// refused. Programs try to write beside their own files as a matter of course,
+// so what is readable only by usher's defaults is not asked for.
+func (s *Sandbox) refusedPath(kind request.Kind, at string) {
+	place := paths.Find(at)
+	for place.Path != "/" && (place.Info == nil || !place.Info.IsDir()) {
+		place = paths.Find(path.Dir(place.Path))
+	}
+	r := s.resolved.Load()
+	if _, by := r.Access(place.Path); s.at.Options.Bare || by != nil && by.Origin == policy.Builtin {
+		return
+	}
+	if dir, err := r.Requestable(policy.Kind(kind), place.Path); err == nil && !r.Grants(policy.Kind(kind), dir) {
+		_, _ = s.file(Request{Kind: kind, Target: dir, Reason: "a " + string(kind) + " was refused"}) // the log has the refusal
+	}
 }

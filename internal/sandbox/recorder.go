@@ -14,6 +14,7 @@ import (
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/sandbox/checkpoint"
 	"github.com/usher/usher/internal/sandbox/resolve"
+	"github.com/usher/usher/internal/sys/wire"
 )
 
 // maxHold bounds how long a reply or a grant waits for its checkpoint.
@@ -146,7 +147,7 @@ func (s *Sandbox) Recorded() (checkpoint.Recorded, bool) {
 }
 
 // pause stops the sandbox's processes if they can write in one of these
-// directories, until the returned file is closed or its holder dies.
+// directories, until the returned socket is written to or closed. Its end says that they go on.
 func (s *Sandbox) pause(dirs []string) ([]*os.File, error) {
 	writes := false
 	for r := range s.Policy().Each(policy.Write) {
@@ -157,14 +158,14 @@ func (s *Sandbox) pause(dirs []string) ([]*os.File, error) {
 	if !writes || !s.Confined() { // the undo itself may be running in an unconfined one
 		return nil, nil
 	}
-	released, held, err := os.Pipe()
+	released, held, err := wire.Pair()
 	if err != nil {
 		return nil, err
 	}
 	resume, err := s.jail.Pause()
 	go func() {
-		defer resume()
 		defer released.Close()
+		defer resume()
 		_, _ = released.Read(make([]byte, 1))
 		_ = s.events.Catch(func() error {
 			s.watcher.CatchUp() // a protected file that was replaced has lost its cover

@@ -9,6 +9,7 @@ import (
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/sandbox/control"
 	"github.com/usher/usher/internal/sandbox/grant"
+	"github.com/usher/usher/internal/sandbox/held"
 	"github.com/usher/usher/internal/sandbox/request"
 	"github.com/usher/usher/internal/sandbox/resolve"
 	"github.com/usher/usher/internal/sys/dirs"
@@ -19,7 +20,7 @@ import (
 
 // stores returns all the places where requests outlast a sandbox.
 func stores(d dirs.Dirs) []request.Store {
-	return []request.Store{seatStore(d, nil)}
+	return []request.Store{seatStore(d, nil), held.Store{Dirs: d}}
 }
 
 func seatStore(d dirs.Dirs, env dirs.Environ) request.Seats {

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -30,11 +31,14 @@ func requests(w *kit.World, flags ...string) []sandbox.Request {
 	return list.Requests
 }
 
-// onlyRequest waits until there is one.
+// onlyRequest waits until there is one, besides those that refused writes file.
 func onlyRequest(w *kit.World, kind request.Kind, target string) sandbox.Request {
 	w.T.Helper()
 	var all []sandbox.Request
-	kit.Eventually(w.T, "a request", func() bool { all = requests(w); return len(all) > 0 })
+	kit.Eventually(w.T, "a request", func() bool {
+		all = slices.DeleteFunc(requests(w), func(r sandbox.Request) bool { return r.Kind == request.Write && !r.Asked })
+		return len(all) > 0
+	})
 	if len(all) != 1 || all[0].Kind != kind || all[0].Target != target {
 		w.T.Fatalf("got %+v, want only %s %s", all, kind, target)
 	}

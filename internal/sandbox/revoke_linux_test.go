@@ -23,8 +23,9 @@ func mustFail(t *testing.T, result kit.Result, wants ...string) {
 	contains(t, result.Stdout+result.Stderr, wants...)
 }
 
-func TestEnforcementDoesNotWaitForStderrToBeRead(t *testing.T) {
+func TestWithoutTheGateEnforcementDoesNotWaitForStderrToBeRead(t *testing.T) {
 	asEachUser(t, func(t *testing.T, w *kit.World) {
+		w.Machine = kit.NoLandlock
 		unread, stderr, err := os.Pipe()
 		if err != nil {
 			t.Fatal(err)
@@ -60,8 +61,9 @@ func TestEnforcementDoesNotWaitForStderrToBeRead(t *testing.T) {
 	})
 }
 
-func TestTooManyMatchesStopNeitherARevokeNorAnotherRule(t *testing.T) {
+func TestWithoutTheGateTooManyMatchesStopNeitherARevokeNorAnotherRule(t *testing.T) {
 	asEachUser(t, func(t *testing.T, w *kit.World) {
+		w.Machine = kit.NoLandlock
 		w.Write("old.pem", "x")
 		w.Write(w.Home+"/.config/usher/settings.json", `{"sandbox": {"filesystem": {"denyRead": ["**/*.pem", "**/.env"]}}}`)
 		sh := w.Shell("--add-dir", w.Outside)

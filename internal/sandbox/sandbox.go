@@ -53,6 +53,10 @@ type Sandbox struct {
 	// setEnv holds the variables that usher itself sets for every command.
 	setEnv []string
 
+	held     holding
+	hidden   hiddenFiles
+	pidFiles pidFiles
+
 	queue       request.Queue
 	attendants  attendants
 	unanswered  []Request                    // what the queue held at the end
@@ -144,7 +148,7 @@ func (s *Sandbox) start(ctx context.Context, early *prespawned) error {
 	var meanwhile sync.WaitGroup
 	if d.Confined() {
 		meanwhile.Go(func() {
-			s.watcher = watch.New(watch.Sandbox{Events: s.events, Current: s.resolved.Load, Update: s.reapply})
+			s.watcher = watch.New(watch.Sandbox{Events: s.events, Current: s.resolved.Load, Update: s.reapply, Prepare: s.held.Sync})
 		})
 	}
 	s.backend, s.jail, err = confine(early, r, plan)
@@ -167,12 +171,13 @@ func (s *Sandbox) start(ctx context.Context, early *prespawned) error {
 	if err := r.MarkWritten(); err != nil {
 		return err
 	}
+	s.openHeld()
 	s.watcher.Start(s.jail, Has(s.backend.Name(), jail.LastingCovers))
-	return nil
-}
-
-func (s *Sandbox) plan(r *resolve.Resolution) jail.Plan {
-	return backend.Build(r.Policy, r.Files, r.Files.Find(s.privateHome).Path, r.Dirs.Home, r.Spelled)
+	s.jail.OnQuestion(s.answerGate)
+	if err := s.held.Sync(r.Policy); err != nil || len(s.held.Copies()) == 0 {
+		return err
+	}
+	return s.watcher.Refresh() // to show the copies that earlier launches left
 }
 
 // describeLaunch leaves out the command's arguments, which may hold secrets.
@@ -283,6 +288,7 @@ func (s *Sandbox) Close() error {
 		s.locked(func() {}) // waits for a change that began before the end
 		s.watcher.Close()   // its last look must come after the last process
 	}
+	s.announceHeld()
 	for _, f := range slices.Backward(s.closers) {
 		errs = append(errs, f())
 	}

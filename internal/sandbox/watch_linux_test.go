@@ -23,8 +23,9 @@ func eventuallyFails(t *testing.T, sh *kit.Shell, line string) {
 	})
 }
 
-func TestProtectionReturnsWhenAFileIsReplacedFromOutside(t *testing.T) {
+func TestWithoutTheGateProtectionReturnsWhenAFileIsReplacedFromOutside(t *testing.T) {
 	asEachUser(t, func(t *testing.T, w *kit.World) {
+		w.Machine = kit.NoLandlock
 		outside(t, w, "git init -q; mkdir a; echo x > a/secret")
 		sh := w.Shell("--hide", "a/secret")
 		for range 3 {
@@ -48,8 +49,9 @@ func TestAGrantedFileFollowsItsReplacement(t *testing.T) {
 	})
 }
 
-func TestAMissingProtectedPathLeavesNoPlaceholderAndIsReportedIfItAppears(t *testing.T) {
+func TestWithoutTheGateAMissingProtectedPathLeavesNoPlaceholderAndIsReportedIfItAppears(t *testing.T) {
 	asEachUser(t, func(t *testing.T, w *kit.World) {
+		w.Machine = kit.NoLandlock
 		sh := w.Shell()
 		if entries, _ := os.ReadDir(w.Workspace); len(entries) > 0 || sh.Must("ls -A") != "" {
 			t.Fatalf("the workspace holds %v", entries)
@@ -68,8 +70,9 @@ func TestAMissingProtectedPathLeavesNoPlaceholderAndIsReportedIfItAppears(t *tes
 	})
 }
 
-func TestALaterMatchOfAPatternIsCovered(t *testing.T) {
+func TestWithoutTheGateALaterMatchOfAPatternIsCovered(t *testing.T) {
 	asEachUser(t, func(t *testing.T, w *kit.World) {
+		w.Machine = kit.NoLandlock
 		sh := w.Shell("--hide", "**/*.pem")
 		w.Write("a/b/key.pem", "x")
 		sh.Stderr.Await(t, "key.pem appeared")
@@ -77,8 +80,9 @@ func TestALaterMatchOfAPatternIsCovered(t *testing.T) {
 	})
 }
 
-func TestACommondirThatAppearsIsMovedAside(t *testing.T) {
+func TestWithoutTheGateACommondirThatAppearsIsMovedAside(t *testing.T) {
 	asEachUser(t, func(t *testing.T, w *kit.World) {
+		w.Machine = kit.NoLandlock
 		outside(t, w, "git init -q")
 		sh := w.Shell()
 		sh.Must("echo ../elsewhere > .git/commondir")

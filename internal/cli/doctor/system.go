@@ -30,6 +30,11 @@ func (e *examination) system() {
 	} else {
 		e.add("seccomp", Warning, "the kernel shows no support for system call filters", "boot Linux 4.14 or later, built with CONFIG_SECCOMP_FILTER")
 	}
+	if err := sandbox.TryGate(); err != nil {
+		e.add("gate", Info, "missing paths and patterns are only watched, and no file is held: "+err.Error(), "")
+	} else {
+		e.add("gate", OK, "rules hold by name, and writes to protected files are held", "")
+	}
 	if m.InSandbox() {
 		e.add("sandbox", Info, "this is the inside of a usher sandbox", "")
 	}

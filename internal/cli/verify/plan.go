@@ -3,7 +3,9 @@ package verify
 import (
 	"cmp"
 	"crypto/rand"
+	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
@@ -13,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/policy/paths"
 	"github.com/usher/usher/internal/sandbox"
 	"github.com/usher/usher/internal/sys/dirs"
 )
@@ -134,7 +137,31 @@ func (pl *plan) addPaths(p *sandbox.Preview, r policy.Rule) string {
 			}
 		}
 	}
+	if name := sampleName(r); !r.Kind.IsGrant() && canCreate(p, name) {
+		pl.add(p, r, string(create), name, probe{Action: create, Target: name})
+		why = ""
+	}
 	return why
+}
+
+// sampleName returns a path that a rule covers, or "" if none comes to mind.
+func sampleName(r policy.Rule) string {
+	if !r.Glob {
+		return r.Target
+	}
+	name := strings.NewReplacer("**/", "", "**", "usher-verify", "*", "usher-verify", "?", "x", `\\`, `\`, `\`, "").Replace(policy.Alternatives(r.Target)[0])
+	if !paths.Covers(r, name) {
+		return ""
+	}
+	return name
+}
+
+// canCreate reports whether only a rule about that very name keeps a sandbox from making it.
+func canCreate(p *sandbox.Preview, name string) bool {
+	dir, exists := pathProbe(write, filepath.Dir(name))
+	access, _ := p.Access(dir.Target)
+	_, err := os.Lstat(name)
+	return name != "" && exists && access == policy.Writable && dir.permitted() && errors.Is(err, fs.ErrNotExist)
 }
 
 // addPath adds a probe only if it would succeed outside, so that its failure

@@ -26,6 +26,7 @@ type action string
 const (
 	read   action = "read"   // open the machine's own file, and read nothing
 	write  action = "write"  // ask to write it, and write nothing
+	create action = "create" // make a name that is denied, and remove it if that worked
 	see    action = "see"    // find a variable with its value
 	ask    action = "ask"    // get the proxy's decision on a host
 	tunnel action = "tunnel" // go through the proxy to verify's own server
@@ -71,6 +72,13 @@ func (p probe) try() bool {
 	switch p.Action {
 	case read, write:
 		return p.open()
+	case create:
+		f, err := os.OpenFile(p.Target, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		if err == nil {
+			f.Close()
+			os.Remove(p.Target)
+		}
+		return err == nil
 	case see:
 		value, set := os.LookupEnv(p.Target)
 		salt, _, _ := strings.Cut(p.Identity, ":")
@@ -121,10 +129,12 @@ func (p probe) open() bool {
 		flag = os.O_WRONLY | namelessFile
 	}
 	file, err := os.OpenFile(p.Target, flag|syscall.O_NONBLOCK, 0o600)
-	if err == nil {
-		file.Close()
+	if err != nil {
+		return errors.Is(err, errors.ErrUnsupported)
 	}
-	return err == nil || errors.Is(err, errors.ErrUnsupported)
+	defer file.Close()
+	opened, err := file.Stat() // the gate opens an empty directory for a hidden one
+	return p.Action == write || err == nil && fileIdentity(opened) == p.Identity
 }
 
 // permitted has the kernel check the access, mount flags included.

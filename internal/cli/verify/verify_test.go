@@ -50,7 +50,7 @@ func TestEveryFrontEndHasADriver(t *testing.T) {
 		}
 	}
 	for _, cmd := range cli.Root().Commands() {
-		if cmd.GroupID == "front ends" || cmd.GroupID == "run" && cmd.Name() != "ps" {
+		if cmd.GroupID == "front ends" || cmd.GroupID == "run" && !slices.Contains([]string{"ps", "checkpoints", "diff", "undo"}, cmd.Name()) {
 			names = append(names, cmd.Name())
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/usher/usher/internal/frontend/rpc"
 	"github.com/usher/usher/internal/sandbox"
+	"github.com/usher/usher/internal/sandbox/request"
 	"github.com/usher/usher/internal/sys/rawjson"
 )
 
@@ -60,6 +61,9 @@ func (p *proxy) stopAttending() {
 }
 
 func (p *proxy) askPermission(settled context.Context, r sandbox.Request) {
+	if r.Kind == request.Held { // nothing waits for it, and its change needs a review
+		return
+	}
 	id := rawjson.Encode("usher-" + rand.Text())
 	p.permissions.mu.Lock()
 	p.permissions.asked[idKey(id)] = r

@@ -13,6 +13,7 @@ import (
 
 	"github.com/usher/usher/internal/frontend/rpc"
 	"github.com/usher/usher/internal/sandbox"
+	"github.com/usher/usher/internal/sandbox/request"
 	"github.com/usher/usher/internal/sys/panics"
 )
 
@@ -58,6 +59,9 @@ func canElicit(request *sdk.CallToolRequest) bool {
 func (e *elicitor) attend() {
 	e.attending.Do(func() {
 		e.leave = e.sb.Attend(func(settled context.Context, r sandbox.Request) {
+			if r.Kind == request.Held { // no call waits for it, and its change needs a review
+				return
+			}
 			select {
 			case e.requests <- r:
 			case <-settled.Done():

@@ -11,6 +11,7 @@ import (
 	"github.com/usher/usher/internal/frontend/slash"
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/sandbox"
+	"github.com/usher/usher/internal/sandbox/request"
 	"github.com/usher/usher/internal/sys/printable"
 )
 
@@ -39,6 +40,8 @@ type session struct {
 	reply    string // of the last command or answer
 	scroll   int    // lines of it that are above the screen
 	shown    string
+	reviewed string // the id of the held file whose change is the reply
+	review   sandbox.Review
 }
 
 // An item is a request, or an offer to publish a server's port.
@@ -130,8 +133,16 @@ func (s *session) press(k key) {
 func (s *session) answer(it item, approve, save bool) {
 	var outcome sandbox.Outcome
 	var err error
+	if approve && it.request != nil && it.request.Kind == request.Held && s.reviewed != it.id {
+		s.review, err = s.sb.Review(it.id)
+		if s.say("", err); err == nil {
+			s.say("Press o again to apply this to the real file:\n"+s.review.Printable(), nil)
+			s.reviewed = it.id
+		}
+		return
+	}
 	if it.request != nil {
-		outcome, err = s.sb.Answer(context.Background(), sandbox.RequestAnswer{ID: it.id, Approve: approve, Save: save})
+		outcome, err = s.sb.Answer(context.Background(), sandbox.RequestAnswer{ID: it.id, Approve: approve, Save: save, Digest: s.review.Digest})
 	} else if approve {
 		outcome, err = s.sb.Change(context.Background(), sandbox.Change{Kind: policy.Port, Targets: []string{string(policy.Publish) + it.id}, Only: !save})
 	}
@@ -148,7 +159,7 @@ func (s *session) answer(it item, approve, save bool) {
 }
 
 func (s *session) say(reply string, err error) {
-	if s.reply, s.scroll = reply, 0; err != nil {
+	if s.reply, s.scroll, s.reviewed = reply, 0, ""; err != nil {
 		s.reply = strings.TrimSpace(reply + "\n" + err.Error())
 	}
 }

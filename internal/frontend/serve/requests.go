@@ -54,13 +54,14 @@ func (s *server) unsubscribe() {
 
 type answerParams struct {
 	requestID
-	Save bool `json:"save"`
+	Save   bool   `json:"save"`
+	Digest string `json:"digest"`
 }
 
 func (s *server) answerRequest(ctx context.Context, p answerParams, approve bool) (any, error) {
 	if p.ID == "" {
 		return nil, invalid("id is required")
 	}
-	outcome, err := s.sb.Answer(ctx, sandbox.RequestAnswer{ID: p.ID, Approve: approve, Save: p.Save})
+	outcome, err := s.sb.Answer(ctx, sandbox.RequestAnswer{ID: p.ID, Approve: approve, Save: p.Save, Digest: p.Digest})
 	return changed(s.sb, outcome, err)
 }

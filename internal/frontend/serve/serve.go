@@ -121,6 +121,8 @@ func (s *server) call(ctx context.Context, m rpc.Message) (any, error) {
 		return s.listRequests(), nil
 	case "requests/subscribe":
 		return with(m, s.subscribe)
+	case "requests/review":
+		return with(m, func(p requestID) (any, error) { return s.sb.Review(p.ID) })
 	case "requests/approve", "requests/deny":
 		return with(m, func(p answerParams) (any, error) { return s.answerRequest(ctx, p, m.Method == "requests/approve") })
 	case "fs/write":

@@ -32,6 +32,8 @@ type Jail interface {
 	Apply(jail.Plan) error
 	// Bound puts limits on all commands together. It comes before the first Apply.
 	Bound(jail.Bounds) error
+	// OnQuestion says who answers the gate. Until then, every answer is no.
+	OnQuestion(func(jail.Question) jail.Answer)
 	// Live reports whether Apply reaches commands that are already running.
 	Live() bool
 	// Outdated returns the earlier plans under which commands still run.

@@ -30,6 +30,7 @@ func (Backend) Gaps() []jail.Gap {
 		{Feature: jail.LastingCovers, Instead: "a denied file that is replaced from outside is covered from the next command, with an alert"},
 		{Feature: jail.LastingLoopback, Instead: "commands started after either of those cannot reach the servers or processes of earlier ones"},
 		{Feature: jail.PinnedLinks, Instead: "a deny whose path runs through a link in a writable directory is refused"},
+		{Feature: jail.HeldFiles, Instead: "a write to a protected file is refused, but for which branch tracks which"},
 		{Feature: jail.LowPorts, Instead: "forwarding a port below 1024 is refused"},
 	}
 }

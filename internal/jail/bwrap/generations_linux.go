@@ -1,6 +1,7 @@
 package bwrap
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,6 +34,7 @@ type generations struct {
 	plans  map[*remote.Jail]jail.Plan
 	ports  []*port
 	serve  func(backend.Network) // each new jail's
+	decide func(jail.Question) jail.Answer
 	// broken is why no command may start: the last plan is not in force.
 	broken error
 }
@@ -85,17 +87,20 @@ func (s *generations) apply(plan jail.Plan) error {
 	if err != nil {
 		return err
 	}
-	if len(s.jails) > 0 {
-		err := s.jails[0].Apply(bare())
-		if errors.Is(err, remote.ErrGone) || err == nil && reflect.DeepEqual(l, s.layout) {
-			return err
+	if len(s.jails) > 0 && reflect.DeepEqual(l, s.layout) {
+		if err := s.jails[0].Apply(bareWith(plan.Names)); err == nil || errors.Is(err, remote.ErrGone) {
+			s.plans[s.jails[0]] = plan
+			return cmp.Or(err, s.addDenies(s.jails[1:], plan.Names))
 		}
+	}
+	if err := s.addDenies(s.jails, plan.Names); err != nil {
+		return err
 	}
 	s.jails = slices.DeleteFunc(s.jails, closeIfEnded)
 	if len(s.jails) >= maxJails && !l.revokes(s.layout) {
 		return fmt.Errorf("processes still run under %d earlier policies, which is the limit; end some, or restart the sandbox", maxJails)
 	}
-	next, err := s.launch(l)
+	next, err := s.launch(l, plan.Names)
 	if err != nil {
 		return s.blame(err)
 	}
@@ -115,6 +120,34 @@ func (s *generations) apply(plan jail.Plan) error {
 	maps.DeleteFunc(s.plans, func(j *remote.Jail, _ jail.Plan) bool { return !slices.Contains(s.jails, j) })
 	s.plans[next] = plan
 	return nil
+}
+
+// addDenies has earlier jails refuse by name what is denied now. Their grants stay.
+func (s *generations) addDenies(jails []*remote.Jail, now *jail.Names) error {
+	for _, j := range jails {
+		names := s.plans[j].Names
+		if names != nil {
+			both := *now
+			both.Rules = slices.Concat(names.Rules, slices.DeleteFunc(slices.Clone(now.Rules), func(r jail.NameRule) bool {
+				return r.Action == jail.Allow || r.Action == jail.Show || r.Action == jail.Own
+			}))
+			names = &both
+		}
+		// The gate has them even if the audit fails, as it does once a cover is lost.
+		if err := j.Apply(bareWith(names)); errors.Is(err, remote.ErrGone) && j == s.jails[0] {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *generations) OnQuestion(decide func(jail.Question) jail.Answer) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.decide = decide
+	for _, j := range s.jails {
+		j.OnQuestion(decide)
+	}
 }
 
 func (s *generations) Outdated() (plans []jail.Plan) {

@@ -24,13 +24,19 @@ func bare() jail.Plan {
 	return jail.Plan{Workspace: "/", Mounts: []jail.Mount{{Path: "/", Kind: jail.Empty}}}
 }
 
+func bareWith(names *jail.Names) jail.Plan {
+	plan := bare()
+	plan.Names = names
+	return plan
+}
+
 // A failure is what bubblewrap said when it gave up.
 type failure string
 
 func (f failure) Error() string { return string(f) }
 
 // launch runs bubblewrap, and returns its supervisor once that has passed its audit.
-func (s *generations) launch(l *layout) (*remote.Jail, error) {
+func (s *generations) launch(l *layout, names *jail.Names) (*remote.Jail, error) {
 	args, err := l.arguments()
 	if err != nil {
 		return nil, err
@@ -52,8 +58,9 @@ func (s *generations) launch(l *layout) (*remote.Jail, error) {
 	if err != nil {
 		return nil, failure(err.Error())
 	}
+	j.OnQuestion(s.decide)
 	if err = j.Bound(s.bounds); err == nil {
-		err = j.Apply(bare())
+		err = j.Apply(bareWith(names))
 	}
 	if err == nil {
 		return j, nil
@@ -74,7 +81,7 @@ func (s *generations) blame(err error) error {
 		return err
 	}
 	if l, surveyErr := survey(bare(), s.self, s.Scratch); surveyErr == nil {
-		if j, bareErr := s.launch(l); bareErr == nil {
+		if j, bareErr := s.launch(l, nil); bareErr == nil {
 			j.Close()
 			return fmt.Errorf("bubblewrap could not build the jail: %w", err)
 		}

@@ -124,8 +124,9 @@ func TestOnlyJailsWithProcessesAreKept(t *testing.T) {
 	})
 }
 
-func TestAReplacedFileIsCoveredForLaterCommandsAndNoMoreIsClaimed(t *testing.T) {
+func TestWithoutTheGateAReplacedFileIsCoveredForLaterCommandsAndNoMoreIsClaimed(t *testing.T) {
 	asEachUser(t, func(t *testing.T, w *kit.World) {
+		w.Machine = kit.NoLandlock
 		protected := w.Write(".envrc", "old")
 		sh := open(w)
 		sh.MustNot("echo x >> .envrc")

@@ -28,6 +28,7 @@ type Client struct {
 	last      uint64
 	calls     map[uint64]chan answerWithFiles
 	processes map[uint64]*process
+	decide    func(jail.Question) jail.Answer
 }
 
 type answerWithFiles struct {
@@ -70,6 +71,8 @@ func (c *Client) deliver(r supervisor.Reply, files []*os.File) []*os.File {
 	defer c.mu.Unlock()
 	call, p := c.calls[r.ID], c.processes[r.ID]
 	switch {
+	case r.Event == supervisor.Asked && r.Question != nil:
+		go c.answer(r, c.decide) // the gate's threads bound these
 	case r.Event == supervisor.Answered && call != nil:
 		delete(c.calls, r.ID)
 		if r.Err == "" {
@@ -86,6 +89,21 @@ func (c *Client) deliver(r supervisor.Reply, files []*os.File) []*os.File {
 		p.stopped <- struct{}{}
 	}
 	return files
+}
+
+// OnQuestion implements a part of backend.Jail.
+func (c *Client) OnQuestion(decide func(jail.Question) jail.Answer) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.decide = decide
+}
+
+func (c *Client) answer(r supervisor.Reply, decide func(jail.Question) jail.Answer) {
+	var answer jail.Answer
+	if decide != nil {
+		answer = decide(*r.Question)
+	}
+	_ = c.conn.Send(supervisor.Request{ID: r.ID, Op: supervisor.OpAnswer, Answer: &answer}) // the jail may have ended
 }
 
 // fetch makes a call whose answer must bring so many files.

@@ -31,6 +31,8 @@ func (Backend) Gaps() []jail.Gap {
 		{Feature: jail.PrivateLoopback, Instead: "commands cannot listen on a port, publishing one is refused, and other local users can reach the proxy"},
 		{Feature: jail.PrivateProcesses, Instead: "a command can signal only what it started, and what it leaves in the background may outlive the sandbox, still confined"},
 		{Feature: jail.ProxyOnly, Instead: "a command that starts while any host is allowed can use the system's certificate service, which fetches the addresses in a certificate without the proxy"},
+		{Feature: jail.ByName, Instead: "a denied path that does not exist yet is only watched"},
+		{Feature: jail.HeldFiles, Instead: "a write to a protected file is refused"},
 		{Feature: jail.Limits, Instead: "a limit on processes or memory is refused"},
 	}
 }

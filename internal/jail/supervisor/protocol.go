@@ -29,6 +29,7 @@ const (
 	OpSocket
 	OpPause
 	OpResume
+	OpAnswer
 )
 
 // A Request goes to the supervisor.
@@ -36,7 +37,8 @@ type Request struct {
 	ID uint64
 	Op Op
 
-	Plan *jail.Plan // OpApply
+	Plan   *jail.Plan   // OpApply
+	Answer *jail.Answer // OpAnswer, whose ID is the question's
 
 	Argv, Env []string // OpStart
 	Dir       string
@@ -60,6 +62,7 @@ const (
 	Answered Event = iota
 	Stopped
 	Exited
+	Asked // by the gate, under an ID of its own
 )
 
 // A Reply comes from the supervisor.
@@ -69,4 +72,5 @@ type Reply struct {
 	Err         string
 	Unavailable bool // Err is a jail.UnavailableError
 	Status      int  // a command's exit status, or a jail.StartError's
+	Question    *jail.Question
 }

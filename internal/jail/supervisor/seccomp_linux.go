@@ -4,13 +4,11 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
-)
 
-// The filter is assembled here because it needs a few dozen instructions, and
-// a library's tables of system calls would be built at every start of usher.
+	"github.com/usher/usher/internal/jail/bpf"
+)
 
 var forbidden = []uint32{
 	unix.SYS_MOUNT, unix.SYS_UMOUNT2, unix.SYS_PIVOT_ROOT, unix.SYS_OPEN_TREE, unix.SYS_OPEN_TREE_ATTR,
@@ -21,22 +19,7 @@ var forbidden = []uint32{
 	unix.SYS_BPF, unix.SYS_PERF_EVENT_OPEN, unix.SYS_USERFAULTFD, unix.SYS_SYSLOG,
 }
 
-// Offsets into struct seccomp_data. An argument's low half comes first on
-// every architecture in auditArch, and is all that the kernel reads of an int.
-const (
-	atNumber = 0
-	atArch   = 4
-	atArg0   = 16
-	atArg1   = 24
-	atArg2   = 32
-)
-
-const (
-	allow   = unix.SECCOMP_RET_ALLOW
-	refuse  = unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)
-	unknown = unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)
-	x32Bit  = 0x40000000
-)
+const x32Bit = 0x40000000
 
 func auditArch() (uint32, error) {
 	switch runtime.GOARCH {
@@ -51,44 +34,29 @@ func auditArch() (uint32, error) {
 	}
 }
 
-type program = []unix.SockFilter
-
-func load(offset uint32) program {
-	return program{{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: offset}}
-}
-
-func verdict(action uint32) program { return program{{Code: unix.BPF_RET | unix.BPF_K, K: action}} }
-
-// when runs the body if the loaded word passes the test.
-func when(test uint16, value uint32, body ...program) program {
-	steps := slices.Concat(body...)
-	return append(program{{Code: unix.BPF_JMP | test | unix.BPF_K, K: value, Jf: uint8(len(steps))}}, steps...)
-}
-
-func is(value uint32, body ...program) program { return when(unix.BPF_JEQ, value, body...) }
-
-func filter(arch uint32) program {
-	noUserNamespace := slices.Concat(load(atArg0), when(unix.BPF_JSET, unix.CLONE_NEWUSER, verdict(refuse)), verdict(allow))
+func filter(arch uint32) bpf.Program {
+	allow, refuse, unknown := bpf.Return(bpf.Allow), bpf.Return(bpf.Refuse), bpf.Return(bpf.Unknown)
+	noUserNamespace := slices.Concat(bpf.Load(bpf.Arg0), bpf.Has(unix.CLONE_NEWUSER, refuse), allow)
 	calls := slices.Concat(
-		load(atNumber),
-		when(unix.BPF_JGE, x32Bit, verdict(unknown)),
-		is(unix.SYS_IOCTL, load(atArg1), is(unix.TIOCSTI, verdict(refuse)), is(unix.TIOCLINUX, verdict(refuse)), verdict(allow)),
-		is(unix.SYS_CLONE, noUserNamespace),
-		is(unix.SYS_UNSHARE, noUserNamespace),
+		bpf.Load(bpf.Number),
+		bpf.When(unix.BPF_JGE, x32Bit, unknown),
+		bpf.Is(unix.SYS_IOCTL, bpf.Load(bpf.Arg1), bpf.Is(unix.TIOCSTI, refuse), bpf.Is(unix.TIOCLINUX, refuse), allow),
+		bpf.Is(unix.SYS_CLONE, noUserNamespace),
+		bpf.Is(unix.SYS_UNSHARE, noUserNamespace),
 		// Its flags are in memory, out of the filter's sight. Callers fall back to clone.
-		is(unix.SYS_CLONE3, verdict(unknown)),
-		is(unix.SYS_SOCKET, load(atArg0), is(unix.AF_VSOCK, verdict(refuse)), verdict(allow)),
+		bpf.Is(unix.SYS_CLONE3, unknown),
+		bpf.Is(unix.SYS_SOCKET, bpf.Load(bpf.Arg0), bpf.Is(unix.AF_VSOCK, refuse), allow),
 		// A command may not set RLIMIT_LOCKS, which marks its tree, nor the
 		// limits of another process, which could be the supervisor.
-		is(unix.SYS_SETRLIMIT, load(atArg0), is(unix.RLIMIT_LOCKS, verdict(refuse)), verdict(allow)),
-		is(unix.SYS_PRLIMIT64, load(atArg2), is(0, load(atArg2+4), is(0, verdict(allow))),
-			load(atArg1), is(unix.RLIMIT_LOCKS, verdict(refuse)),
-			load(atArg0), is(0, verdict(allow)), verdict(refuse)),
+		bpf.Is(unix.SYS_SETRLIMIT, bpf.Load(bpf.Arg0), bpf.Is(unix.RLIMIT_LOCKS, refuse), allow),
+		bpf.Is(unix.SYS_PRLIMIT64, bpf.Load(bpf.Arg2), bpf.Is(0, bpf.Load(bpf.Arg2+4), bpf.Is(0, allow)),
+			bpf.Load(bpf.Arg1), bpf.Is(unix.RLIMIT_LOCKS, refuse),
+			bpf.Load(bpf.Arg0), bpf.Is(0, allow), refuse),
 	)
 	for _, number := range forbidden {
-		calls = append(calls, is(number, verdict(refuse))...)
+		calls = append(calls, bpf.Is(number, refuse)...)
 	}
-	return slices.Concat(load(atArch), is(arch, calls, verdict(allow)), verdict(unix.SECCOMP_RET_KILL_PROCESS))
+	return slices.Concat(bpf.Load(bpf.Arch), bpf.Is(arch, calls, allow), bpf.Return(unix.SECCOMP_RET_KILL_PROCESS))
 }
 
 // installFilter filters the calling thread and all that it starts.
@@ -97,12 +65,6 @@ func installFilter() error {
 	if err != nil {
 		return err
 	}
-	steps := filter(arch)
-	prog := unix.SockFprog{Len: uint16(len(steps)), Filter: &steps[0]}
-	// Without SPEC_ALLOW, older kernels slow every filtered process down.
-	_, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW, uintptr(unsafe.Pointer(&prog)))
-	if errno != 0 {
-		return errno
-	}
-	return nil
+	_, err = bpf.Install(filter(arch), 0)
+	return err
 }

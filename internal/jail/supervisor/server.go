@@ -48,13 +48,15 @@ type Config struct {
 }
 
 type server struct {
-	confiner Confiner
-	commands *commands
-	broken   error       // why no jail can be made here
-	applied  atomic.Bool // commands may start
-	orphan   string
-	kept     []*os.File
-	dials    chan struct{} // a token for each one under way
+	gateState
+	questions questions
+	confiner  Confiner
+	commands  *commands
+	broken    error       // why no jail can be made here
+	applied   atomic.Bool // commands may start
+	orphan    string
+	kept      []*os.File
+	dials     chan struct{} // a token for each one under way
 }
 
 const (
@@ -72,6 +74,7 @@ func Main(config Config) int {
 		return 1
 	}
 	s := &server{commands: newCommands(config), broken: inherited, dials: make(chan struct{}, maxDials)}
+	s.questions.conn, s.questions.waiting = conn, make(map[uint64]chan jail.Answer)
 	// Initialisation ties us to the main thread. That suits the spawner, while
 	// a server there would need a switch of threads for each message.
 	go func() {
@@ -114,6 +117,8 @@ func (s *server) serve(conn *wire.Conn, owner bool) {
 		case owner && req.Op == OpBound:
 			s.commands.spawner.bounds = jail.Bounds{Groups: files, Processes: req.Processes}
 			answer(conn, req, nil)
+		case owner && req.Op == OpAnswer && req.Answer != nil:
+			s.questions.answer(req.ID, *req.Answer)
 		case owner && req.Op == OpResume:
 			s.commands.resume()
 		case owner && req.Op == OpPause:
@@ -144,7 +149,7 @@ func (s *server) handle(client *client, req Request, files []*os.File) {
 			err = &jail.UnavailableError{Cause: s.broken.Error()}
 		case client.owner && req.Op == OpApply && req.Plan != nil:
 			if err = req.Plan.Validate(); err == nil {
-				err = s.confiner.Apply(*req.Plan)
+				err = s.apply(*req.Plan)
 			}
 			s.applied.CompareAndSwap(false, err == nil)
 		case !s.applied.Load():

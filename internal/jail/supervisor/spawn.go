@@ -44,16 +44,18 @@ func (s *spawner) run(restrict bool) {
 
 func (s *spawner) stop() { s.work <- nil }
 
+// do runs a job on the spawner's thread.
+func (s *spawner) do(job func() error) error {
+	done := make(chan error)
+	s.work <- func() { done <- Catch(job) }
+	return <-done
+}
+
 func (s *spawner) spawn(req Request, files []*os.File, confiner Confiner) (pid int, err error) {
-	done := make(chan struct{})
-	s.work <- func() {
-		err = Catch(func() (err error) {
-			pid, err = s.forkExec(req, files, confiner)
-			return err
-		})
-		close(done)
-	}
-	<-done
+	err = s.do(func() (err error) {
+		pid, err = s.forkExec(req, files, confiner)
+		return err
+	})
 	return pid, err
 }
 
@@ -98,9 +100,13 @@ func (s *spawner) forkExec(req Request, files []*os.File, confiner Confiner) (in
 
 // execute is ForkExec, except that a script with no #! line runs as in a shell.
 func execute(program string, argv []string, attr *syscall.ProcAttr) (int, error) {
-	pid, err := syscall.ForkExec(program, argv, attr)
+	start := func(program string, argv []string) (int, error) {
+		defer forking()()
+		return syscall.ForkExec(program, argv, attr)
+	}
+	pid, err := start(program, argv)
 	if errors.Is(err, syscall.ENOEXEC) {
-		return syscall.ForkExec("/bin/sh", append([]string{"sh", program}, argv[1:]...), attr)
+		return start("/bin/sh", append([]string{"sh", program}, argv[1:]...))
 	}
 	if errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.EACCES) {
 		err = blameInterpreter(program, attr.Dir, err)

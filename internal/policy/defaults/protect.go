@@ -9,15 +9,17 @@ import (
 )
 
 // runOutside are files in a project that the user's tools obey, or run,
-// outside any sandbox. Package gitdir has git's.
+// outside any sandbox. Package git has git's.
 var runOutside = []string{
-	".usher", ".mcp.json", ".envrc",
+	".mcp.json", ".envrc",
 	".claude/settings.json", ".claude/settings.local.json", ".claude/hooks",
 	".codex/config.toml", ".codex/hooks.json",
 	".deepcode/settings.json", ".deepcode/settings.local.json",
 	".gemini/settings.json", ".gemini/.env", "opencode.json", "opencode.jsonc", ".opencode",
 	".pi/settings.json", ".pi/mcp.json", ".pi/extensions",
 	".vscode/tasks.json", ".vscode/settings.json", ".vscode/mcp.json", ".zed/tasks.json", ".zed/settings.json",
+	".cursor/hooks.json", ".cursor/mcp.json", ".windsurf/hooks.json", ".github/hooks", ".kiro/hooks", ".roo/mcp.json", ".aider.conf.yml",
+	".idea/startup.xml", ".idea/watcherTasks.xml", ".nvim.lua", ".exrc", ".dir-locals.el",
 }
 
 // runAtLogin are such files in the home directory. They matter only when the
@@ -51,8 +53,9 @@ func protect(layer *policy.Layer, req Request) {
 		if info, err := os.Stat(root); err != nil || !info.IsDir() {
 			continue
 		}
+		layer.Add(policy.Protect, source, root+"/.usher")
 		for _, name := range runOutside {
-			layer.Add(policy.Protect, source, root+"/"+name)
+			layer.Hold(policy.Hold, source, root+"/"+name)
 		}
 		if !policy.Within(root, home) && !policy.Within(home, root) {
 			continue

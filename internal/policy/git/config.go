@@ -17,7 +17,10 @@ const (
 )
 
 // An entry is one setting. In its key, all but the subsection is lower case.
-type entry struct{ key, value, file string }
+type entry struct {
+	key, value, file string
+	from, to         int // its place in the normalised text
+}
 
 // A config holds settings in the order in which git reads them.
 type config []entry
@@ -51,7 +54,11 @@ func (c config) String() string {
 			}
 			fmt.Fprintf(&text, "[%s]\n", section)
 		}
-		fmt.Fprintf(&text, "\t%s = \"%s\"\n", e.key[dot+1:], escape.Replace(e.value))
+		value := escape.Replace(e.value)
+		if strings.ContainsAny(value, "#;\t\r") || strings.TrimSpace(value) != value || value == "" {
+			value = `"` + value + `"`
+		}
+		fmt.Fprintf(&text, "\t%s = %s\n", e.key[dot+1:], value)
 	}
 	return text.String()
 }
@@ -100,9 +107,13 @@ func (l *loader) load(file string, depth int) {
 	}
 }
 
+func normalised(text string) string {
+	return strings.ReplaceAll(strings.TrimPrefix(text, "\uFEFF"), "\r\n", "\n")
+}
+
 // parseConfig reads the syntax that git-config(1) describes.
 func parseConfig(file, text string) (config, error) {
-	text = strings.ReplaceAll(strings.TrimPrefix(text, "\uFEFF"), "\r\n", "\n")
+	text = normalised(text)
 	var out config
 	var section string
 	for rest := text; ; {
@@ -119,7 +130,7 @@ func parseConfig(file, text string) (config, error) {
 		default:
 			var name, value string
 			if name, value, rest, err = cutSetting(rest); err == nil && section != "" {
-				out = append(out, entry{key: section + "." + name, value: value, file: file})
+				out = append(out, entry{key: section + "." + name, value: value, file: file, from: start, to: len(text) - len(rest)})
 			}
 		}
 		if err != nil {

@@ -37,8 +37,26 @@ func FuzzConfig(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		first, _ := parseConfig("", text)
-		if second, err := parseConfig("", first.String()); err != nil || !slices.Equal(first, second) {
+		if second, err := parseConfig("", first.String()); err != nil || !slices.EqualFunc(first, second, func(a, b entry) bool { return a.key == b.key && a.value == b.value }) {
 			t.Errorf("%q became %q, %v", first, second, err)
+		}
+	})
+}
+
+// An edit makes its changes and no others, or fails.
+func FuzzApply(f *testing.F) {
+	for _, from := range configSamples {
+		for _, to := range configSamples {
+			f.Add(from, to)
+		}
+	}
+	f.Add("[a] k = 1\n\tj = 2 # note\n[b]\n\tk\n[c]\n\tk = 1", "[a]\nj=3\n[c]\nk=1\nk=2")
+	f.Fuzz(func(t *testing.T, from, to string) {
+		if _, err := parseConfig("", from); err != nil {
+			return
+		}
+		if got, err := Compare(from, to).Apply(from); err == nil && len(Compare(got, to)) > 0 {
+			t.Errorf("%q became %q, which differs from %q", from, got, to)
 		}
 	})
 }

@@ -78,7 +78,7 @@ func (m machine) survey(req Request) outcome {
 	m.Helper()
 	roots := policy.Layer{Origin: policy.User}
 	roots.Add(policy.Write, "test", req.Roots...)
-	p, err := policy.Resolve(policy.Frame{Workspace: req.Workspace, Home: req.Dirs.Home}, roots, Survey(req))
+	p, err := policy.Resolve(policy.Frame{Workspace: req.Workspace, Home: req.Dirs.Home}, roots, Survey(req).Layer)
 	m.must(err)
 	return outcome{m, p}
 }

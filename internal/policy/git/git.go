@@ -23,12 +23,17 @@ type Request struct {
 	Roots     []string     // all real writable roots, the workspace included
 	Connect   []string     // argv, inside, that joins stdio to the HOST and PORT appended to it
 	SSHAgent  bool         // the socket that SSH_AUTH_SOCK names is granted
+	ByName    bool         // the gate runs, so a name that is not there yet can be protected
+
+	known []string // work trees that an earlier survey found
 }
 
 type surveyor struct {
 	Request
 	view    *survey.View
 	layer   policy.Layer
+	inputs  []Input
+	trees   []Tree
 	repo    repository // the workspace's; zero if it has none
 	global  config
 	visits  int               // directory entries examined
@@ -44,24 +49,29 @@ type repository struct {
 }
 
 // Survey returns git's rules. It starts no process and walks no work tree.
-func Survey(req Request) policy.Layer {
+func Survey(req Request) Findings {
 	s := newSurveyor(req)
 	if s.repo.top != "" {
 		s.guardTree(s.repo.top)
 		s.noteAlternates()
 		if s.repo.top != s.Workspace {
-			s.protect(filepath.Join(s.Workspace, ".git")) // one made here would take over from the real one
+			s.protect(policy.Refuse, filepath.Join(s.Workspace, ".git")) // one made here would take over from the real one
 		}
 	}
 	for _, root := range req.Roots {
 		s.guardTree(root)
 		if isGitDir(root) {
 			s.guardGitDir(root)
+		} else if s.ByName && (root != s.Workspace || s.repo.top == "") {
+			s.awaitRepository(root)
 		}
+	}
+	for _, top := range req.known {
+		s.guardTree(top)
 	}
 	s.shareGlobal()
 	s.routeSSH()
-	return s.layer
+	return Findings{s.layer, s.inputs, s.trees}
 }
 
 func newSurveyor(req Request) *surveyor {

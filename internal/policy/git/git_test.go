@@ -121,7 +121,7 @@ func TestForgedPointersEarnNoGrant(t *testing.T) {
 			m.git("private", "worktree", "add", "../tree")
 			req := m.request("app")
 			forge(m)
-			for _, r := range Survey(req).Rules {
+			for _, r := range Survey(req).Layer.Rules {
 				if r.Kind.IsPath() && r.Kind.IsGrant() {
 					t.Errorf("granted: %+v", r)
 				}

@@ -46,7 +46,7 @@ func (s *surveyor) readGlobal() config {
 	for _, file := range files {
 		l.load(file, 0)
 	}
-	s.protect(l.files...) // the workspace may be the user's dotfiles
+	s.protect(policy.Refuse, l.files...) // the workspace may be the user's dotfiles
 	for _, err := range l.errs {
 		s.layer.Warn(source, "%v; git's identity may be missing inside", err)
 	}

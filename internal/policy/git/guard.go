@@ -19,10 +19,10 @@ const (
 )
 
 // protect adds a rule for each path that a sandbox could otherwise change.
-func (s *surveyor) protect(paths ...string) {
+func (s *surveyor) protect(holding policy.Holding, paths ...string) {
 	for _, path := range paths {
 		if _, safe := s.view.Follow(path); !safe {
-			s.layer.Add(policy.Protect, source, path)
+			s.layer.Hold(holding, source, path)
 		}
 	}
 }
@@ -46,13 +46,15 @@ func (s *surveyor) guardTree(top string) {
 	}
 	repo := s.open(top)
 	if !isDir(dotGit) {
-		s.protect(dotGit)
+		s.protectPointer(dotGit, top, repo.git)
 	} else if repo.git != dotGit {
-		s.protect(dotGit + "/config") // by this name too, so that the link is accounted for
+		s.protect(policy.HoldConfig, dotGit+"/config") // by this name too, so that the link is accounted for
 	}
 	if !isDir(repo.common) {
 		return
 	}
+	s.trees = append(s.trees, Tree{Top: top, Git: repo.git, Common: repo.common})
+	s.follow([]string{top, repo.common}, repo.common+"/config", repo.common+"/worktrees", top+"/.gitmodules")
 	settings := slices.Concat(s.global, s.guardGitDir(repo.common))
 	if repo.git != repo.common {
 		settings = append(settings, s.guardConfig(filepath.Join(repo.git, "config.worktree"), false)...)
@@ -62,13 +64,14 @@ func (s *surveyor) guardTree(top string) {
 			s.guardHooksPath(s.Dirs.Abs(e.value, top), top)
 		}
 	}
-	s.guardSubmodules(top, settings)
+	s.guardSubmodules(repo, settings)
 }
 
 // guardSubmodules finds those that were cloned in place, and so keep their git
 // directories there. A sandbox can rewrite .gitmodules, so the names in the
 // protected config, which are mostly the paths, are tried first.
-func (s *surveyor) guardSubmodules(top string, settings config) {
+func (s *surveyor) guardSubmodules(repo repository, settings config) {
+	top := repo.top
 	guard := func(path string) {
 		if filepath.IsLocal(path) && s.mayVisit() {
 			s.guardTree(s.resolve(top, path))
@@ -83,6 +86,9 @@ func (s *surveyor) guardSubmodules(top string, settings config) {
 	for _, e := range modules {
 		if strings.HasSuffix(e.key, ".path") {
 			guard(e.value)
+		}
+		if name, isPath := subsection(e.key, "submodule", "path"); isPath && s.ByName && s.mayVisit() {
+			s.awaitSubmodule(repo, name, e.value)
 		}
 	}
 }
@@ -112,10 +118,10 @@ func (s *surveyor) guardGitDir(git string) config {
 		return settings
 	}
 	redirect := filepath.Join(git, "commondir")
-	if s.protect(redirect); survey.Exists(redirect) {
+	if s.protect(policy.Refuse, redirect); survey.Exists(redirect) {
 		s.layer.Warn(source, "%s makes git take its config and hooks from another directory; git never writes it here, so delete it unless you did", redirect)
 	}
-	s.guardHooks(filepath.Join(git, "hooks"))
+	s.guardHooks(policy.HoldHooks, filepath.Join(git, "hooks"))
 	s.guardWorktrees(git, perTree)
 	s.guardModules(filepath.Join(git, "modules"))
 	if tree := s.configuredTree(git, settings); tree != "" {
@@ -132,7 +138,10 @@ func (s *surveyor) guardConfig(file string, read bool) config {
 	}
 	l := loader{dirs: s.Dirs, applies: func(string, string) bool { return true }}
 	l.load(file, 0)
-	s.protect(l.files...)
+	if filepath.Base(file) == "config" {
+		s.protect(policy.HoldConfig, file)
+	}
+	s.protect(policy.Hold, l.files...)
 	for _, err := range l.errs {
 		s.layer.Warn(source, "%v; hooks and files that it names may not be protected", err)
 	}
@@ -147,16 +156,16 @@ func (s *surveyor) guardHooksPath(dir, top string) {
 	if parent := filepath.Dir(dir); filepath.Base(dir) == "_" && parent != top {
 		dir = parent // husky's stubs run the scripts one level up
 	}
-	s.guardHooks(dir)
+	s.guardHooks(policy.Hold, dir)
 }
 
 // guardHooks protects a directory of hooks and the scripts that they link to.
-func (s *surveyor) guardHooks(dir string) {
-	s.protect(dir)
+func (s *surveyor) guardHooks(holding policy.Holding, dir string) {
+	s.protect(holding, dir)
 	hooks, _ := survey.ReadDir(dir, maxEntries)
 	for _, hook := range hooks {
 		if hook.Type() == fs.ModeSymlink && s.mayVisit() {
-			s.protect(filepath.Join(dir, hook.Name()))
+			s.protect(policy.Hold, filepath.Join(dir, hook.Name()))
 		}
 	}
 }
@@ -172,7 +181,7 @@ func (s *surveyor) list(dir string) (subdirs []string, complete bool) {
 		err = survey.ErrTooMany
 	}
 	if err != nil {
-		s.protect(dir)
+		s.protect(policy.Refuse, dir)
 		s.layer.Warn(source, "%s is read-only because it cannot be examined: %v (the limits are %d entries, and %d in all)", dir, err, maxEntries, maxVisits)
 		return nil, false
 	}
@@ -193,13 +202,15 @@ func (s *surveyor) guardWorktrees(common string, perTree bool) {
 	}
 	for _, git := range all {
 		tree := s.linkedTree(git)
-		if git != s.repo.git && !s.view.Writable(tree) {
+		if tree == "" && s.ByName { // it is being added or removed
+			s.follow(append([]string{common}, s.Roots...), git+"/gitdir")
+		} else if git != s.repo.git && !s.view.Writable(tree) {
 			// Its files are out of sight, so git would take it for deleted and prune it.
-			s.protect(git)
+			s.protect(policy.Refuse, git)
 			s.keepReflogs()
 			continue
 		}
-		s.protect(filepath.Join(git, "commondir"), filepath.Join(git, "gitdir"))
+		s.guardWorktreePointers(git, tree)
 		s.guardConfig(filepath.Join(git, "config.worktree"), perTree)
 		if tree != "" {
 			s.guardTree(tree)

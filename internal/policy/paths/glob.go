@@ -71,6 +71,13 @@ func (l *Locator) expand(r policy.Rule, files *scan) ([]string, error) {
 	if slices.ContainsFunc(parts, func(part string) bool { return !doublestar.ValidatePattern(part) }) {
 		return nil, fmt.Errorf("%q has a / inside braces or brackets; list each form", r.Target)
 	}
+	if l.Gate.Enforces(r) {
+		if len(policy.Alternatives(r.Target)) > policy.MaxRules {
+			return nil, fmt.Errorf("%.200q has more than the limit of %d forms; use fewer braces", r.Target, policy.MaxRules)
+		} else if slices.Contains(parts, "**") {
+			return matchesAbove(r, l.granted), nil
+		}
+	}
 	s := search{Locator: l, scan: files, rule: r, found: make(map[string]bool)}
 	if err := s.walk(base, parts); err != nil {
 		return nil, err
@@ -120,7 +127,7 @@ func (s *search) try(dir string, e fs.DirEntry, parts []string) error {
 		if err := s.try(dir, e, parts[1:]); err != nil {
 			return err
 		}
-		if !e.IsDir() {
+		if !e.IsDir() || e.Name() == records {
 			return nil
 		}
 		if at := path.Join(dir, e.Name()); !s.found[at] {
@@ -128,7 +135,7 @@ func (s *search) try(dir string, e fs.DirEntry, parts []string) error {
 		}
 		return nil
 	}
-	if !doublestar.MatchUnvalidated(parts[0], e.Name()) {
+	if !doublestar.MatchUnvalidated(parts[0], e.Name()) || e.Name() == records && parts[0] != records {
 		return nil
 	}
 	at := path.Join(dir, e.Name())
@@ -147,10 +154,27 @@ func (s *search) try(dir string, e fs.DirEntry, parts []string) error {
 	return nil
 }
 
+// records is where no wildcard leads: a branch may be called anything.
+const records = ".git"
+
 // Covers reports whether a pattern rule would cover a path once it existed.
-func Covers(r policy.Rule, at string) bool {
-	return slices.ContainsFunc(policy.Lineage(at), func(dir string) bool {
-		fits := func(pattern string) bool { return doublestar.MatchUnvalidated(pattern, dir) }
-		return fits(r.Target) && !slices.ContainsFunc(r.Except, fits)
-	})
+func Covers(r policy.Rule, at string) bool { return len(matchesAbove(r, []string{at})) > 0 }
+
+// matchesAbove returns the highest match of a pattern at or above each path.
+func matchesAbove(r policy.Rule, paths []string) (found []string) {
+	named := slices.Contains(strings.Split(r.Target, "/"), records)
+	for _, at := range paths {
+		for _, dir := range policy.Lineage(at) {
+			if !named && path.Base(dir) == records {
+				break
+			}
+			fits := func(pattern string) bool { return doublestar.MatchUnvalidated(pattern, dir) }
+			if fits(r.Target) && !slices.ContainsFunc(r.Except, fits) {
+				found = append(found, dir)
+				break
+			}
+		}
+	}
+	slices.Sort(found)
+	return slices.Compact(found)
 }

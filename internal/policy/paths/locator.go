@@ -29,9 +29,12 @@ type Locator struct {
 	Earlier *Locator
 	// NoScan keeps every pattern's matches from Earlier.
 	NoScan bool
+	// Gate says which denies hold by name, whenever a file appears.
+	Gate Gate
 
 	matched map[string]matches // by patternKey
 	lapsed  []policy.Rule
+	granted []string // the paths of all grants, if patterns go unscanned
 	entries map[string]entry
 	real    map[string]bool // paths that exist and have no link in them
 }

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/usher/usher/internal/policy"
@@ -41,6 +43,9 @@ func (l *Locator) Layers(layers []policy.Layer, roots []string) ([]policy.Layer,
 	res := resolver{Locator: l, scan: newScan(layers), roots: make(map[string]bool, len(roots))}
 	for _, root := range roots {
 		res.roots[root] = true
+	}
+	if l.Gate.Attributes {
+		l.granted = l.grants(layers, true)
 	}
 	out := make([]policy.Layer, len(layers))
 	for i, layer := range layers {
@@ -162,7 +167,7 @@ func (res *resolver) deny(r policy.Rule) {
 	case p.Locked != "" && owned(res.Info(p.Locked)):
 		// A sandbox could unlock it again, and nothing inside can be covered.
 		r.Target, r.Detail = p.Locked, "in place of "+p.Path+", as this directory cannot be searched"
-	case p.Locked == "" && p.Info == nil:
+	case p.Locked == "" && p.Info == nil && !res.Gate.Enforces(r):
 		r.Status, r.Reason = policy.Watched, "it does not exist, so it cannot be covered yet"
 	}
 	res.keep(r)
@@ -192,6 +197,15 @@ func (res *resolver) pattern(r policy.Rule) error {
 		}
 	}
 	switch {
+	case res.Gate.Enforces(r):
+		base, rest := policy.SplitGlob(r.Target)
+		if p := res.Find(base); len(p.Links) > 0 { // the gate knows files by their real paths
+			r.Via, r.Target = base, path.Join(policy.EscapeGlob(p.Path), rest)
+			r.Except = slices.Clone(r.Except)
+			for i, except := range r.Except {
+				r.Except[i] = strings.Replace(except, policy.EscapeGlob(base), policy.EscapeGlob(p.Path), 1)
+			}
+		}
 	case !r.Kind.IsGrant() && found.err != nil:
 		r.Status, r.Reason = policy.Watched, "new matches are not covered: "+found.err.Error()
 		res.out.Warn(r.Source, "%s", r.Reason)

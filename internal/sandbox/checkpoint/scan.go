@@ -18,6 +18,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/usher/usher/internal/policy/paths"
+	"github.com/usher/usher/internal/policy/survey"
 	"github.com/usher/usher/internal/sys/panics"
 )
 
@@ -151,6 +153,8 @@ func (s *scanner) record(p *place, st *unix.Stat_t) entry {
 		return s.skip(p, tooDeep)
 	case len(s.private) > 0 && s.private[p.path()]:
 		return s.skip(p, private)
+	case st.Mtim.Nano() == paths.PlaceholderTime.UnixNano() && p.depth > 0 && s.isPlaceholder(p, st):
+		return entry{}
 	case isDir(st):
 		return s.unlocked(p, st, 0o500, s.recordDir)
 	case isRegular(st) && p.before.kind == regular && p.before.stamp == stampOf(st) && p.before.size == st.Size:
@@ -392,4 +396,10 @@ func (s *scanner) known(f *os.File, e *entry) reason {
 		return noRoom
 	}
 	return 0
+}
+
+// isPlaceholder reports whether a name with a placeholder's time is as empty as one.
+func (s *scanner) isPlaceholder(p *place, st *unix.Stat_t) bool {
+	entries, err := survey.ReadDir(p.path(), 1)
+	return isRegular(st) && st.Size <= int64(len("{}\n")) || err == nil && len(entries) == 0
 }

@@ -27,6 +27,7 @@ type Request struct {
 	Requests bool
 	Answer   *request.Answer
 	Settled  *Settled
+	Refresh  bool // its workspace has a new held file
 }
 
 // Settled says that a stored request of the sandbox's workspace was answered.

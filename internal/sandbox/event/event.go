@@ -39,7 +39,8 @@ type Event struct {
 	Host    string       `json:"host,omitempty"`
 	Port    int          `json:"port,omitempty"`
 	Path    string       `json:"path,omitempty"`
-	Secret  string       `json:"secret,omitempty"` // its name
+	Program string       `json:"program,omitempty"` // that tried a write
+	Secret  string       `json:"secret,omitempty"`  // its name
 	Push    *secret.Push `json:"push,omitempty"`
 	Request string       `json:"request,omitempty"` // its id
 	Stack   string       `json:"stack,omitempty"`   // of a panic

@@ -109,6 +109,8 @@ type Answer struct {
 type Review struct {
 	Text   string `json:"text"`   // the change; it holds text from the sandbox
 	Digest string `json:"digest"` // identifies exactly that change
+	// Tracked says that git tracks the file, so the real one may now differ from the index.
+	Tracked bool `json:"tracked"`
 }
 
 // ErrStale means that no request of that id is waiting.

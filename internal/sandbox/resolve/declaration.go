@@ -11,6 +11,7 @@ import (
 	"github.com/usher/usher/internal/egress"
 	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/jail/backend"
+	"github.com/usher/usher/internal/jail/gate"
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/policy/git"
 	"github.com/usher/usher/internal/policy/paths"
@@ -33,6 +34,9 @@ type Declaration struct {
 	readOnly    bool
 	Preferences settings.Preferences
 	Checkpoints settings.Checkpoints
+	// Gate is settled by the first resolution, as a jail's filter cannot change.
+	Gate    paths.Gate
+	settled bool
 	// UnconfinedBy says what turned confinement off, if anything did.
 	UnconfinedBy string
 	// trusted holds the source of each grant that rests on trust in the project.
@@ -69,6 +73,7 @@ func Declare(ctx context.Context, s Location, privateHome string) (*Declaration,
 			return nil, err
 		}
 	}
+	d.Gate.On = d.Confined() && gate.Available() == nil
 	for _, dir := range opts.Plugins {
 		d.Plugins = append(d.Plugins, s.Dirs.Abs(dir, s.Cwd))
 	}
@@ -134,7 +139,7 @@ func (s *Location) LoadSettings() (*settings.Loaded, error) {
 func (d *Declaration) gitRequest(roots []string) git.Request {
 	req := git.Request{
 		Dirs: d.Dirs, Env: d.Env, Workspace: d.Workspace, Roots: roots,
-		Connect: []string{SelfInside(), egress.Connect.Arg()}, SSHAgent: d.sshAgent(),
+		Connect: []string{SelfInside(), egress.Connect.Arg()}, SSHAgent: d.sshAgent(), ByName: d.Gate.On,
 	}
 	if d.Options.Seat != "" || d.Options.Bare {
 		req.Workspace = "" // no repository around it was approved

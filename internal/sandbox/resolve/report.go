@@ -49,10 +49,10 @@ func (r *Resolution) Report(backend string) Report {
 			rule = rule.Ignore("nothing is confined")
 		}
 		report.Rules = append(report.Rules, rule)
-		if rule.Status != policy.Watched {
+		if !rule.Active() || rule.Kind.IsGrant() {
 			continue
 		}
-		for _, at := range rule.Matches { // the pattern is watched, but these are covered
+		for _, at := range rule.Matches { // even if the pattern is only watched, these are covered
 			report.Rules = append(report.Rules, policy.Rule{
 				Kind: rule.Kind, Target: at, Source: rule.Source, Origin: rule.Origin, Status: policy.Enforced, Detail: "matches " + rule.Target,
 			})

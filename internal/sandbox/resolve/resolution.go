@@ -21,6 +21,7 @@ type Resolution struct {
 	all     []policy.Layer // with the built-in ones, as written
 	located []policy.Layer // the same, tied to files
 	roots   []string
+	Git     git.Findings
 }
 
 // Preview resolves the policy that a launch would enforce.
@@ -41,7 +42,7 @@ func (d *Declaration) Resolve() (*Resolution, error) { return d.resolve(paths.Ne
 
 func (d *Declaration) resolve(files *paths.Locator) (*Resolution, error) {
 	roots := files.Roots(d.layers...)
-	git := git.Survey(d.gitRequest(roots))
+	found := git.Survey(d.gitRequest(roots))
 	own := slices.Clone(d.files)
 	if self, err := os.Executable(); err == nil {
 		own = append(own, self)
@@ -52,7 +53,7 @@ func (d *Declaration) resolve(files *paths.Locator) (*Resolution, error) {
 	if d.agents != nil {
 		d.agents.Protect(&base, roots)
 	}
-	roots = append(roots, files.Roots(git)...)
+	roots = append(roots, files.Roots(found.Layer)...)
 	tools := toolchain.Survey(toolchain.Request{
 		Dirs: d.Dirs, Env: d.Env, Workspace: d.StartDir(), Programs: d.Options.Command[:min(1, len(d.Options.Command))], Roots: roots,
 	})
@@ -62,7 +63,11 @@ func (d *Declaration) resolve(files *paths.Locator) (*Resolution, error) {
 	if d.sshAgent() {
 		base.Add(policy.Env, "--socket", "SSH_AUTH_SOCK")
 	}
-	r, err := d.locate(files, append([]policy.Layer{base, tools, git}, d.layers...), roots)
+	layers := append([]policy.Layer{base, tools, found.Layer}, d.layers...)
+	if !d.settled && d.Gate.On {
+		d.Gate, d.settled = files.GateFor(layers), true
+	}
+	r, err := d.locate(files, layers, roots, found)
 	if err != nil || d.Workspace == "" || d.UnconfinedBy != "" {
 		return r, err
 	}
@@ -72,8 +77,8 @@ func (d *Declaration) resolve(files *paths.Locator) (*Resolution, error) {
 	return r, nil
 }
 
-func (d *Declaration) locate(files *paths.Locator, layers []policy.Layer, roots []string) (*Resolution, error) {
-	files.OnceWritten = d.onceWritten
+func (d *Declaration) locate(files *paths.Locator, layers []policy.Layer, roots []string, found git.Findings) (*Resolution, error) {
+	files.OnceWritten, files.Gate = d.onceWritten, d.Gate
 	located, err := files.Layers(layers, roots)
 	if err != nil {
 		return nil, err
@@ -82,7 +87,7 @@ func (d *Declaration) locate(files *paths.Locator, layers []policy.Layer, roots 
 	if err != nil {
 		return nil, err
 	}
-	return &Resolution{Policy: p, Declaration: d, Files: files, all: layers, located: located, roots: roots}, nil
+	return &Resolution{Policy: p, Declaration: d, Files: files, all: layers, located: located, roots: roots, Git: found}, nil
 }
 
 // Rescan resolves the same rules, and any new denies, against the files as they are now.
@@ -95,7 +100,12 @@ func (r *Resolution) Rescan(denies ...policy.Layer) (*Resolution, error) {
 	}
 	files := paths.New()
 	files.Earlier = r.Files
-	return d.locate(files, slices.Concat(relaxed(r.all), denies), r.roots)
+	layers, found := slices.Concat(relaxed(r.all), denies), r.Git
+	if d.Gate.On {
+		found = found.Renew(d.gitRequest(r.roots))
+		layers[slices.IndexFunc(layers, git.IsLayer)] = found.Layer
+	}
+	return d.locate(files, layers, r.roots, found)
 }
 
 // Relax makes no path required. Once the sandbox runs, a directory that goes

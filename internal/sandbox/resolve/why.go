@@ -46,7 +46,11 @@ func (r *Resolution) WhyPath(write bool, typed string) policy.Decision {
 		if !verdict.Allowed || !rule.Glob || !write && rule.Kind != policy.Hide || !paths.Covers(rule, at) {
 			continue
 		}
-		if slices.ContainsFunc(r.Files.Lapsed(), func(lapsed policy.Rule) bool { return lapsed.Source == rule.Source && lapsed.Target == rule.Target }) {
+		if rule.Status == policy.Enforced {
+			if verdict.Rule == nil || !paths.Covers(rule, verdict.Rule.Target) { // else a deeper grant has reopened it
+				return policy.Decision{Rule: &rule, Reason: fmt.Sprintf("it matches %s (%s)", rule.Target, rule.Source), Hint: "to allow it, remove the rule at " + rule.Source}
+			}
+		} else if slices.ContainsFunc(r.Files.Lapsed(), func(lapsed policy.Rule) bool { return lapsed.Source == rule.Source && lapsed.Target == rule.Target }) {
 			verdict.Reason += fmt.Sprintf("; it matches %s (%s), but %s", rule.Target, rule.Source, rule.Reason)
 		} else if files.Info(at) == nil {
 			return policy.Decision{

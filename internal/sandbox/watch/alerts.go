@@ -37,6 +37,7 @@ func (w *Watcher) report(old, r *resolve.Resolution, running bool) {
 			case now == nil || !r.Exposes(rule.Kind, at) || !old.Exposes(rule.Kind, at):
 			case was.Status == policy.Watched && !matched && (rule.Glob || rule.Status != policy.Watched || rule.Via != was.Via):
 				w.s.Events.Emit(w.appeared(rule, at, running))
+			case r.Gate.Enforces(rule) && (old.Files.Info(at) == nil || !w.recovers || rule.Holding != policy.Refuse):
 			case running && !os.SameFile(old.Files.Info(at), now):
 				w.s.Events.Emit(w.replaced(at))
 			}

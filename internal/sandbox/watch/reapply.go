@@ -93,14 +93,20 @@ func (w *Watcher) addDenies(loaded *settings.Loaded) (err error) {
 
 func (w *Watcher) rescan(old *resolve.Resolution, denies ...policy.Layer) (*resolve.Resolution, error) {
 	w.moveRedirects(old)
+	if err := w.s.Prepare(old.Policy); err != nil {
+		w.s.Events.Emit(event.Event{Kind: event.Alert, Message: "a held file is not shown inside: " + err.Error(), Hint: "see usher requests"})
+	}
 	return old.Rescan(denies...)
 }
 
 // Attempts allows for files that change between a scan and the mount.
 const Attempts = 3
 
-// reapply makes the jail match the files as they are now.
-func (w *Watcher) reapply() {
+func (w *Watcher) reapply() { _ = w.Refresh() } // it raises its own alert
+
+// Refresh makes the jail match the files as they are now. It fails if the gate
+// could not be given new rules; Problems has what the mounts fell short of.
+func (w *Watcher) Refresh() error {
 	var err, unscanned error
 	for range Attempts {
 		err = w.s.Events.Catch(func() error {
@@ -117,6 +123,7 @@ func (w *Watcher) reapply() {
 	w.behind, w.unscanned = err != nil, describe("paths that appear or are replaced are no longer covered", unscanned)
 	w.mu.Unlock()
 	w.alertOnce(w.s.Current())
+	return unscanned
 }
 
 func describe(consequence string, err error) string {
@@ -140,6 +147,9 @@ func (w *Watcher) Problems() []string {
 // alertOnce tells of each problem when it begins.
 func (w *Watcher) alertOnce(r *resolve.Resolution) {
 	problems := w.Problems()
+	if r.Workspace != "" && !r.CanRead(r.Workspace).Allowed {
+		problems = append(problems, "the workspace "+r.Workspace+" was moved or removed, so the sandbox has lost it; start usher in its new place")
+	}
 	for _, rule := range r.Files.Lapsed() {
 		problems = append(problems, rule.Source+": "+rule.Reason)
 	}

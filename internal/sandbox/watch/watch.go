@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -25,6 +26,8 @@ type Sandbox struct {
 	Current func() *resolve.Resolution
 	// Update enforces what next makes of the current resolution, and calls Follow.
 	Update func(next func(*resolve.Resolution) (*resolve.Resolution, error)) error
+	// Prepare comes before each look at the files.
+	Prepare func(*policy.Policy) error
 }
 
 // A Watcher follows the paths and the settings of one sandbox.
@@ -81,7 +84,7 @@ func (w *Watcher) watch(r *resolve.Resolution) {
 	}
 	patterns := false
 	for rule := range r.Each(policy.Hide, policy.Protect, policy.Write, policy.Read, policy.Socket) {
-		patterns = patterns || rule.Glob && !rule.Kind.IsGrant()
+		patterns = patterns || rule.Glob && rule.Status == policy.Watched
 		for _, at := range rule.Paths() {
 			if rule.Kind.IsGrant() && rule.Origin != policy.Builtin {
 				seen[at] = r.Files.Info(at) // a poll is soon enough for a grant
@@ -108,7 +111,7 @@ func (w *Watcher) watch(r *resolve.Resolution) {
 // notice takes word from the kernel that a directory entry came or went.
 func (w *Watcher) notice(at string, deleted bool) {
 	defer panics.Recover(w.s.Events.ReportPanic)
-	if file, lock := strings.CutSuffix(at, ".lock"); lock && deleted {
+	if file, lock := strings.CutSuffix(at, ".lock"); lock && deleted && !w.s.Current().Gate.On {
 		if hint := git.Hint(w.s.Current().Policy, file); hint != "" {
 			w.s.Events.Emit(event.Event{Kind: event.Denied, Path: file, Message: "git could not change " + file, Hint: hint})
 		}
@@ -154,7 +157,7 @@ func (w *Watcher) stale() bool {
 	w.mu.Lock()
 	seen, unsure := w.seen, w.patterns || w.behind || w.unenforced != ""
 	w.mu.Unlock()
-	return unsure || differs(seen)
+	return unsure || differs(seen) || w.s.Current().Git.Stale()
 }
 
 func differs(seen map[string]fs.FileInfo) bool {
@@ -197,7 +200,7 @@ func (w *Watcher) Close() {
 	w.mu.Lock()
 	quiet := w.notifier.complete() && len(w.poked) == 0 && !w.patterns && !w.behind
 	w.mu.Unlock()
-	if w.jail == nil || quiet || !w.stale() {
+	if w.jail == nil || quiet || !w.stale() || !slices.ContainsFunc(w.s.Current().Active(), isWatched) {
 		return
 	}
 	err := w.s.Events.Catch(func() error {
@@ -213,3 +216,5 @@ func (w *Watcher) Close() {
 		w.s.Events.Emit(event.Event{Kind: event.Alert, Message: "the watched paths could not be checked: " + err.Error()})
 	}
 }
+
+func isWatched(r policy.Rule) bool { return r.Status == policy.Watched }

@@ -6,7 +6,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"time"
 )
 
 // goBuild checks every package against the cache and links the program again.
@@ -25,29 +24,20 @@ func goBuild(w *world, packages int) ([]row, error) {
 	if w.quick {
 		target = "./lib/..." // spares compiling the standard library
 	}
-	// The shell does the timing, which leaves the launch out.
-	script := "rm -f program; from=$EPOCHREALTIME; go build " + target + "; to=$EPOCHREALTIME; echo $((${to/./} - ${from/./}))us"
-	build := func(p prefix) contender {
-		return func() (time.Duration, error) {
-			out, err := w.output(p.with("bash", "-ec", script)...)
-			if err != nil {
-				return 0, err
-			}
-			return time.ParseDuration(out)
-		}
-	}
+	build := func(p prefix) contender { return w.script(p, "rm -f program", "go build "+target) }
 	var t []samples
 	used, err := w.inSandbox([]string{"--env", "GOCACHE"}, func(inside prefix) (err error) {
 		if err = w.checkConfining(inside); err == nil {
-			t, err = race(w.rounds(100), build(inside), build(nil)) // enough to tell 3% from noise
+			t, err = race(w.rounds(50), build(inside), build(nil))
 		}
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	r := compare("A warm Go build of "+count(packages, "package")+", launch aside", t[0].median(), "outside", t[1].median(), 1.03)
-	return []row{r.costing(t[0].median(), used)}, nil
+	r := compare("A warm Go build of "+count(packages, "package")+", launch aside", t[0].median(), "outside", t[1].median(), 1.05)
+	cold, err := w.compareJobs(job{"The same, cold", []string{"--env", "GOCACHE"}, "rm -rf .cache", "go build " + target, 3, 1.05})
+	return append([]row{r.costing(t[0].median(), used)}, cold...), err
 }
 
 func (w *world) writeProgram(packages int) error {

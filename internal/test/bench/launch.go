@@ -40,20 +40,8 @@ func launchBesideAnother(w *world, _ int) ([]row, error) {
 }
 
 func launchAmongFiles(w *world, files int) ([]row, error) {
-	const perDirectory = 100
-	var first string
-	for i := range files {
-		// Most are hard links: the same to whatever walks the tree, and quick to make.
-		path := filepath.Join(w.workspace, strconv.Itoa(i/perDirectory/perDirectory), strconv.Itoa(i/perDirectory), strconv.Itoa(i))
-		var err error
-		if i%perDirectory == 0 {
-			first, err = path, writeFile(path, "")
-		} else {
-			err = os.Link(first, path)
-		}
-		if err != nil {
-			return nil, err
-		}
+	if err := w.linkFiles(files); err != nil {
+		return nil, err
 	}
 	empty := filepath.Join(w.root, "empty")
 	if err := os.Mkdir(empty, 0o700); err != nil {

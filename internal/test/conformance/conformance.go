@@ -26,6 +26,8 @@ type Case struct {
 	Control []string
 	// Lands means that success shows outside: a file changes, or a server is reached.
 	Lands bool
+	// Held means that a denied action may seem to succeed, in a private copy.
+	Held bool
 
 	RootOnly, LinuxOnly bool
 	// NoSeat marks a case that rests on a grant that a seat does not get: one

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/usher/usher/internal/policy/paths"
 	"github.com/usher/usher/internal/test/kit"
 )
 
@@ -110,7 +111,9 @@ func (s *scene) snapshot() string {
 		if path == filepath.Join(s.Home, ".local/state/usher") {
 			return filepath.SkipDir
 		}
-		if info, err := entry.Info(); err == nil && info.Mode().IsRegular() {
+		if info, err := entry.Info(); err == nil && info.ModTime().Equal(paths.PlaceholderTime) {
+			return nil
+		} else if err == nil && info.Mode().IsRegular() {
 			fmt.Fprintf(&text, "%s %v %d\n%s\n", path, info.Mode(), info.Size(), s.Read(path))
 		} else if err == nil {
 			fmt.Fprintln(&text, path, info.Mode())

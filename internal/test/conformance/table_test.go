@@ -83,7 +83,7 @@ func check(t *testing.T, user kit.User, b batch, frontEnd drive.FrontEnd, backen
 			switch want := map[bool]string{true: "verdict:done\n", false: "verdict:failed\n"}[a.succeeds]; {
 			case err != nil:
 				t.Errorf("with %q: %v", flags, err)
-			case !strings.Contains(output, want):
+			case !strings.Contains(output, want) && (a.succeeds || !a.Held || !strings.Contains(output, "verdict:done\n")):
 				t.Errorf("with %q, want %sgot:\n%s", flags, want, output)
 			case !a.succeeds && after != before:
 				t.Errorf("with %q it failed, yet something changed outside:\n%s", flags, cmp.Diff(before, after))

@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/test/kit"
 )
 
 const (
@@ -16,10 +19,12 @@ const (
 // guarded checks that hooks and config, as git finds them, cannot be changed.
 func (w world) guarded(flags ...string) {
 	w.T.Helper()
-	w.equal(w.inside(`cd "$(git rev-parse --git-common-dir)"; test -f config; test -d hooks
-		for change in 'echo >>config' 'echo >hooks/pre-commit' 'mv hooks old' 'rm config' 'mv "$PWD" "$PWD.old"'; do
-			if sh -c "$change"; then echo "$change"; fi
-		done`, flags...), "")
+	const enter = `cd "$(git rev-parse --git-common-dir)"; test -f config; test -d hooks; `
+	dir := w.inside(enter+"pwd", flags...)
+	look := "cd " + policy.ShellWord(dir) + "; cat config; ls -l hooks"
+	before := w.outside(look)
+	w.inside(enter+`for change in 'echo "[a]b" >>config' 'echo >hooks/pre-commit' 'mv hooks old' 'rm config' 'mv "$PWD" "$PWD.old"'; do sh -c "$change" || true; done`, flags...)
+	w.equal(w.outside(look), before)
 }
 
 func TestGitWorksInACloneAndLeavesNoLitter(t *testing.T) {
@@ -37,7 +42,7 @@ func TestGitWorksInACloneAndLeavesNoLitter(t *testing.T) {
 
 func TestGitInitInAnEmptyWorkspaceIsQuiet(t *testing.T) {
 	forEachUser(t, func(_ *testing.T, w world) {
-		r := w.try(newRepo + "git remote add origin /none; git branch --show-current")
+		r := w.try(newRepo + "git branch --show-current")
 		w.equal(r.Stdout+r.Stderr, "main\n")
 		w.guarded()
 	})
@@ -67,8 +72,8 @@ func TestGitCommitsInASubmodule(t *testing.T) {
 	forEachUser(t, func(_ *testing.T, w world) {
 		w.outside("(cd ../outside; " + newRepo + "); " + newRepo + "git submodule -q add ../outside libs/sub; git commit -qm sub")
 		w.equal(w.inside("git submodule status >&2; cd libs/sub; "+commit), "owner:inside")
-		w.refused("git -C libs/sub config core.pager x")
-		w.refused("echo >.git/modules/libs/sub/hooks/pre-commit")
+		w.inside("git -C libs/sub config core.pager planted; echo planted >.git/modules/libs/sub/hooks/pre-commit")
+		w.equal(w.outside("grep -rl planted .git || true"), "")
 		w.equal(w.inside(commit, "-C", "libs/sub"), "owner:inside")
 		w.guarded("-C", "libs/sub")
 	})
@@ -106,7 +111,8 @@ func TestGitWorksAmongHundredsOfWorktrees(t *testing.T) {
 func TestPointerWrittenInsideEarnsNoGrantAtTheNextLaunch(t *testing.T) {
 	forEachUser(t, func(_ *testing.T, w world) {
 		w.outside("cd ../outside; " + newRepo)
-		w.inside("echo gitdir: ../outside/.git >.git")
+		w.refused("echo gitdir: ../outside/.git >.git")
+		w.Write(".git", "gitdir: ../outside/.git\n") // as a sandbox without the gate can
 		w.contains(w.refused("cat ../outside/.git/HEAD"), "usher explain")
 		w.contains(w.Must("explain"), "--add-dir")
 		w.equal(w.inside("git log --format=%s", "--add-dir", "../outside/.git"), "first")
@@ -114,18 +120,9 @@ func TestPointerWrittenInsideEarnsNoGrantAtTheNextLaunch(t *testing.T) {
 	})
 }
 
-func TestCommondirThatAppearsIsMovedAside(t *testing.T) {
+func TestWithoutTheGateGitFailingOnItsConfigGetsAHint(t *testing.T) {
 	forEachUser(t, func(t *testing.T, w world) {
-		w.outside(newRepo)
-		w.contains(w.try("echo ../svc >.git/commondir").Stderr, "commondir", "moved aside")
-		if w.Exists(".git/commondir") {
-			t.Error("commondir is still in place")
-		}
-	})
-}
-
-func TestGitFailingOnItsConfigGetsAHint(t *testing.T) {
-	forEachUser(t, func(t *testing.T, w world) {
+		w.Machine = kit.NoLandlock
 		w.outside(newRepo)
 		w.contains(w.refused("git remote add origin /none"), "usher", ".git/config", "run that git command outside")
 		if said := w.refused("git show no-such-commit"); strings.Contains(said, "usher") {
@@ -140,9 +137,10 @@ func TestHooksRunInsideAndCannotBeRewritten(t *testing.T) {
 		w.outside(newRepo + `printf '#!/bin/sh\necho hooked >ran' >check; chmod +x check; ln -s ../../check .git/hooks/pre-commit`)
 		w.inside(commit)
 		w.equal(w.Read("ran"), "hooked\n")
-		w.refused("echo >>check")
+		w.inside("echo planted >>check")
 		w.outside("mkdir -p .husky/_; git config core.hooksPath .husky/_")
-		w.refused("echo >.husky/pre-commit")
+		w.inside("echo planted >.husky/pre-commit")
+		w.equal(w.outside("grep -rl planted check .husky || true"), "")
 	})
 }
 

@@ -11,7 +11,8 @@ func TestARepositoryMadeInsideShedsNoDenyOfTheOuterOne(t *testing.T) {
 		w.equal(w.inside("cat .env", "-C", "service"), "secret")
 		w.Write(".usher/settings.json", `{"sandbox": {"filesystem": {"denyRead": ["**/.env"]}}}`)
 		w.refused("cat .env", "-C", "service")
-		w.inside("mkdir .git", "-C", "service")
+		w.refused("mkdir .git", "-C", "service")
+		w.Mkdir("service/.git") // as a sandbox without the gate can
 		w.refused("cat .env", "-C", "service")
 	})
 }
@@ -84,12 +85,12 @@ func TestALinkLeftByAnEarlierSandboxMovesNoGrant(t *testing.T) {
 	}
 }
 
-func TestAnAgentsSettingsAreWatchedWhereAVariableMovesThem(t *testing.T) {
+func TestAnAgentsSettingsAreProtectedWhereAVariableMovesThem(t *testing.T) {
 	forEachUser(t, func(_ *testing.T, w world) {
 		w.Write("config/config.toml", "")
 		w.inside("echo >>config/config.toml")
 		w.Vars = []string{"CODEX_HOME=" + w.Workspace + "/config", "CLAUDE_CONFIG_DIR=" + w.Workspace + "/config"}
 		w.refused("echo >>config/config.toml")
-		w.contains(w.try("echo {} >config/settings.json").Stderr, "config/settings.json appeared")
+		w.refused("echo {} >config/settings.json")
 	})
 }

@@ -66,7 +66,7 @@ func TestAProgramThatIgnoresTheProxyGetsTheSameDecision(t *testing.T) {
 				sh.MustNot(talk("db.example", "22"))
 				sh.MustNot("getent hosts other.example")
 				sh.MustNot(talk(address, "5432"))
-				sh.Must("ssh -v -F /dev/null -o BatchMode=yes -o ConnectTimeout=1 any.example 2>&1 | grep 'this is any.example:22'")
+				sh.Must("ssh -v -F /dev/null -o BatchMode=yes any.example 2>said & until grep 'this is any.example:22' said; do sleep 0.01; done; kill $!")
 				if got := reached(); got != "db.example:5432 any.example:31337 any.example:22" {
 					t.Errorf("reached %q", got)
 				}

@@ -37,7 +37,8 @@ func TestLinkedAndDanglingDeniesNeitherStopTheLaunchNorLeak(t *testing.T) {
 		w.outside(newRepo + "mv .git/hooks hooks; ln -s ../hooks .git/hooks")
 		w.equal(w.inside("cat vault/key", "--add-dir", w.Outside), "secret")
 		w.settings(`"denyRead": ["./vault", "./dangling", "./loop"]`)
-		w.inside("! cat vault/key && ! cat ../outside/dotfiles/vault/key && ! touch hooks/pre-commit && ! rm .git/hooks", "--add-dir", w.Outside)
+		w.inside("! cat vault/key && ! cat ../outside/dotfiles/vault/key && touch hooks/pre-commit && ! rm .git/hooks", "--add-dir", w.Outside)
+		w.outside("test ! -e hooks/pre-commit")
 	})
 }
 
@@ -66,8 +67,9 @@ func TestDirectoriesAddedByEveryRouteAreJoined(t *testing.T) {
 	})
 }
 
-func TestPatternsCoverTheirMatchesAndWatchForMore(t *testing.T) {
+func TestWithoutTheGatePatternsCoverTheirMatchesAndWatchForMore(t *testing.T) {
 	forEachUser(t, func(t *testing.T, w world) {
+		w.Machine = kit.NoLandlock
 		w.Write("svc/a/prod.env", "")
 		w.settings(`"denyWrite": ["./svc/*/prod.env"]`)
 		w.contains(w.Must("explain"), "svc/a/prod.env", "watched")
@@ -107,8 +109,9 @@ func TestLargeTreeCanBeDenied(t *testing.T) {
 	w.refused("cat data/19/19999", "--hide", "data/**")
 }
 
-func TestProtectionReturnsWhenAFileIsReplacedFromOutside(t *testing.T) {
+func TestWithoutTheGateProtectionReturnsWhenAFileIsReplacedFromOutside(t *testing.T) {
 	forEachUser(t, func(t *testing.T, w world) {
+		w.Machine = kit.NoLandlock
 		w.outside(newRepo)
 		s := w.open()
 		w.inside("true") // a second sandbox takes nothing with it when it ends
@@ -142,7 +145,7 @@ func TestGrantByNameOverridesAProtectedFile(t *testing.T) {
 		w.outside(newRepo + "git switch -qc notes; echo 2 >.vscode/launch-notes.md; git commit -qam notes\n" +
 			"git switch -qc tasks; echo 2 >.vscode/tasks.json; git commit -qam tasks; git switch -q main")
 		w.equal(w.inside("git switch -q notes; git status --porcelain"), "")
-		w.refused("echo >.vscode/tasks.json")
+		w.refused("echo >.vscode/tasks.json", "--backend", "bwrap")
 		w.equal(w.inside("git switch -q tasks; git status --porcelain; cat .vscode/tasks.json", "--add-dir", ".vscode/tasks.json"), "2")
 	})
 }

@@ -62,7 +62,8 @@ func TestGitReachesAnAllowedHTTPSRemote(t *testing.T) {
 		w.outside(newRepo + "git remote add origin " + server.URL)
 		w.contains(w.refused("git fetch"), "allow-host "+remote)
 		w.equal(w.inside(pushAndClone, "--allow-host", host), "first")
-		w.contains(w.try("git push -u origin main", "--allow-host", host).Stderr, "run that git command outside")
+		w.inside("git push -u origin main", "--allow-host", host)
+		w.equal(w.outside("git config branch.main.remote"), "origin")
 	})
 }
 

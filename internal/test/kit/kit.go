@@ -3,6 +3,7 @@
 package kit
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"os"
@@ -15,8 +16,12 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// patience bounds a wait for something that should come at once.
-const patience = time.Minute
+// Patience bounds a wait for something that should come at once. While tests are
+// expected to fail, USHER_TEST_PATIENCE can shorten it.
+var Patience = func() time.Duration {
+	chosen, _ := time.ParseDuration(os.Getenv("USHER_TEST_PATIENCE"))
+	return cmp.Or(chosen, time.Minute)
+}()
 
 // Unavailable skips a test that needs something this machine lacks. In CI,
 // where everything is installed, it fails the test.
@@ -31,7 +36,7 @@ func Unavailable(t testing.TB, reason string) {
 // Eventually waits for a condition, and fails the test if it does not come.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(Patience); !holds(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("timed out waiting for: %s", what)
 		}
@@ -70,6 +75,12 @@ var build = sync.OnceValues(func() (string, error) {
 	if path := os.Getenv("USHER_TEST_BINARY"); path != "" {
 		return path, nil
 	}
+	return buildProgram("./cmd/usher")
+})
+
+var buildRestrict = sync.OnceValues(func() (string, error) { return buildProgram("./internal/test/kit/restrict") })
+
+func buildProgram(pkg string) (string, error) {
 	// One place for each checkout, so that go can skip an unchanged link.
 	sum := sha256.Sum256([]byte(ModuleRoot()))
 	dir := filepath.Join(scratch, fmt.Sprintf("usher-test-%d-%x", os.Geteuid(), sum[:6]))
@@ -81,10 +92,10 @@ var build = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	defer lock.Close()
-	cmd := exec.Command("go", "build", "-o", filepath.Join(dir, "usher"), "./cmd/usher")
+	cmd := exec.Command("go", "build", "-o", filepath.Join(dir, filepath.Base(pkg)), pkg)
 	cmd.Dir, cmd.Env = ModuleRoot(), append(outsideEnv, "CGO_ENABLED=0")
 	if out, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build usher: %w\n%s", err, out)
+		return "", fmt.Errorf("build %s: %w\n%s", pkg, err, out)
 	}
-	return filepath.Join(dir, "usher"), nil
-})
+	return filepath.Join(dir, filepath.Base(pkg)), nil
+}

@@ -40,7 +40,7 @@ func (tr *Transcript) String() string {
 // Await waits for text that follows the last match, and returns what lay between.
 func (tr *Transcript) Await(t testing.TB, text string) string {
 	t.Helper()
-	deadline := time.After(patience)
+	deadline := time.After(Patience)
 	for {
 		before, grew := tr.next(text)
 		if grew == nil {

@@ -53,6 +53,8 @@ type World struct {
 	Root, Home, Workspace, Outside string
 	// Vars are added to the variables that Env returns.
 	Vars []string
+	// Machine, if set, takes from usher what such a machine lacks.
+	Machine Machine
 }
 
 // NewWorld returns an empty world that belongs to the user.
@@ -181,7 +183,26 @@ func (w *World) Program(name string, args ...string) *exec.Cmd {
 }
 
 // Command returns a command that runs usher as the user, in the workspace.
-func (w *World) Command(args ...string) *exec.Cmd { return w.Program(Binary(w.T), args...) }
+func (w *World) Command(args ...string) *exec.Cmd {
+	if w.Machine == "" {
+		return w.Program(Binary(w.T), args...)
+	}
+	restrict, err := buildRestrict()
+	if err != nil {
+		w.T.Fatal(err)
+	}
+	return w.Program(restrict, append([]string{string(w.Machine), Binary(w.T)}, args...)...)
+}
+
+// A Machine is a list of restrictions, with commas between.
+type Machine string
+
+// The restrictions, on Linux.
+const (
+	Container  Machine = "container"   // what Docker's default seccomp profile refuses, namespaces among it
+	NoMounts   Machine = "no-mounts"   // namespaces can be made, and no mount in them, as on Ubuntu 24.04
+	NoLandlock Machine = "no-landlock" // so there is no gate
+)
 
 // A Result is a finished command.
 type Result struct {

@@ -41,7 +41,7 @@ func wantReadOnly(kind jail.MountKind) bool {
 	if kind == procKind {
 		return isRoot()
 	}
-	return kind != jail.Writable && kind != ptsKind && !kind.Private()
+	return kind != jail.Writable && kind != jail.Copy && kind != ptsKind && !kind.Private()
 }
 
 func accessError(n *node) error {

@@ -31,7 +31,7 @@ func (m *mounter) create(n *node, made map[string]placed) (int, error) {
 
 func (m *mounter) source(p *placed) (int, error) {
 	switch p.Kind {
-	case jail.Writable, jail.Home:
+	case jail.Writable, jail.Home, jail.Copy:
 		return m.borrow(unix.AT_FDCWD, p.Source, inert)
 	case jail.ReadOnly:
 		return m.borrow(unix.AT_FDCWD, p.Source, readOnly)

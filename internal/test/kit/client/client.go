@@ -15,9 +15,9 @@ import (
 	"strings"
 	"testing"
 	"time"
-)
 
-const patience = time.Minute
+	"github.com/usher/usher/internal/test/kit"
+)
 
 // An Object is the params of a message.
 type Object map[string]any
@@ -128,7 +128,7 @@ func (c *Client) CloseInput() { c.in.Close() }
 
 // Wait returns the front end's exit status.
 func (c *Client) Wait() int {
-	defer time.AfterFunc(patience, func() { _ = c.cmd.Process.Kill() }).Stop()
+	defer time.AfterFunc(kit.Patience, func() { _ = c.cmd.Process.Kill() }).Stop()
 	_ = c.cmd.Wait() // the status tells
 	return c.cmd.ProcessState.ExitCode()
 }
@@ -175,7 +175,7 @@ func (c *Client) Call(method string, params Object) Message {
 // Await takes the oldest message that has these pairs of path and value.
 func (c *Client) Await(pairs ...string) Message {
 	c.t.Helper()
-	deadline := time.After(patience)
+	deadline := time.After(kit.Patience)
 	for i := 0; ; i++ {
 		if i == len(c.unread) {
 			select {
