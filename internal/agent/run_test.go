@@ -124,6 +124,17 @@ func (s *scene) checkConfined(last model.Request) {
 	}
 }
 
+func TestATurnInAContainerIsConfinedAndCanBeUndone(t *testing.T) {
+	forEachAgent(t, func(t *testing.T, s *scene) {
+		s.Machine = kit.Container
+		s.checkConfined(s.turn(s.escape()...))
+		s.Must("undo", "--yes")
+		if s.Exists("made.txt") {
+			t.Error("the turn was not undone")
+		}
+	})
+}
+
 // installUnderHome puts the CLI where npm does for a user without root.
 func (s *scene) installUnderHome() {
 	link := agents.Tool(s.t, s.agent)

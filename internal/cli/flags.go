@@ -45,7 +45,7 @@ func addPolicyFlags(cmd *cobra.Command) *sandbox.Options {
 	f.BoolVar(&o.NoCheckpoint, "no-checkpoint", false, "take no checkpoints, even for an agent")
 	cmd.MarkFlagsMutuallyExclusive("checkpoint", "no-checkpoint")
 	f.StringVar(&o.Name, "name", "", "call the sandbox `NAME` in ps, exec and log")
-	f.StringVar(&o.Backend, "backend", "", "confine with `NAME`: native, bwrap or seatbelt (default: the first that works)")
+	f.StringVar(&o.Backend, "backend", "", "confine with `NAME`: native, bwrap, landlock or seatbelt (default: the first that works)")
 	f.BoolVar(&o.Unconfined, "unconfined", false, "turn confinement off")
 	return o
 }

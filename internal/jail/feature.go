@@ -10,10 +10,13 @@ const (
 	PinnedLinks      Feature = "pinned-links"      // a link on a denied path cannot be replaced
 	LastingLoopback  Feature = "lasting-loopback"  // a server stays within reach across such changes
 	LowPorts         Feature = "low-ports"         // ports below 1024 can be forwarded
-	PrivateLoopback  Feature = "private-loopback"  // commands can serve, and a port can be published
+	PrivateLoopback  Feature = "private-loopback"  // the jail has a network of its own
 	PrivateProcesses Feature = "private-processes" // only its own processes exist, and all end with it
 	PrivatePaths     Feature = "private-paths"     // the private home and /tmp are at their usual paths
 	ProxyOnly        Feature = "proxy-only"        // no system service makes connections for a command
+	HiddenNames      Feature = "hidden-names"      // nothing can be learnt of a path that is not granted
+	LivePrograms     Feature = "live-programs"     // running commands can run programs in an added directory
+	Servers          Feature = "servers"           // commands can serve each other
 	ByName           Feature = "by-name"           // a deny holds for a file that does not exist yet
 	HeldFiles        Feature = "held-files"        // a write to a protected file goes to a private copy
 	Limits           Feature = "limits"            // processes and memory can be bounded

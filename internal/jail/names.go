@@ -13,6 +13,15 @@ type Names struct {
 	Devices []string
 	Rules   []NameRule
 	Inputs  []Input
+	// Wall is set if no namespaces stand around the gate. The first plan decides that too.
+	Wall *Wall
+}
+
+// A Wall has the directories of a jail whose only wall is the gate.
+type Wall struct {
+	Empty    string   // stands for EmptyPath
+	Shm      string   // stands for /dev/shm
+	Programs []string // where commands can run programs
 }
 
 // A NameRule says what becomes of calls on a path and on all below it. The
@@ -32,7 +41,8 @@ type Action uint8
 
 // The actions.
 const (
-	Own           Action = iota + 1 // the sandbox's own directory, which rules from above do not reach
+	Absent        Action = iota + 1 // what no mount would show
+	Own                             // the sandbox's own directory, which rules from above do not reach
 	Show                            // reopens a hidden path for reading
 	Pin                             // this entry stays where it is
 	OnlyDirectory                   // this entry can be made only as a directory

@@ -13,6 +13,7 @@ import (
 
 	"github.com/usher/usher/internal/agent"
 	"github.com/usher/usher/internal/egress"
+	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/sandbox/home"
 )
@@ -36,6 +37,9 @@ func (s *Sandbox) openAgent() error {
 		home.KeepPathAtLogin(s.privateHome)
 		if !s.Preferences().NoBriefing {
 			place.Briefing = agent.Briefing(s.Policy(), s.jail.Self())
+			if !Has(s.backend.Name(), jail.PrivatePaths) {
+				place.Briefing += "\n/tmp itself is closed here: write to $TMPDIR in its place.\n"
+			}
 		}
 		if access, by := s.Policy().Access(filepath.Join(s.at.Home, agent.StateDir)); access != policy.Private && by != nil {
 			return fmt.Errorf("%s keeps its state in the private home, which %s (%s) covers; name directories inside your home, not all of it",

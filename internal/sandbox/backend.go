@@ -3,6 +3,7 @@ package sandbox
 import (
 	"errors"
 	"fmt"
+	"os"
 	"runtime"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/jail/backend"
 	"github.com/usher/usher/internal/jail/bwrap"
+	"github.com/usher/usher/internal/jail/landlock"
 	"github.com/usher/usher/internal/jail/limits"
 	"github.com/usher/usher/internal/jail/native"
 	"github.com/usher/usher/internal/jail/platform"
@@ -21,14 +23,14 @@ import (
 )
 
 func allBackends(env dirs.Environ) []backend.Backend {
-	return []backend.Backend{native.Backend{}, bwrap.Backend{Env: env}, seatbelt.Backend{Env: env, Program: seatbelt.SystemProgram}}
+	return []backend.Backend{native.Backend{}, bwrap.Backend{Env: env}, landlock.Backend{Env: env}, seatbelt.Backend{Env: env, Program: seatbelt.SystemProgram}}
 }
 
 // Backends names this system's backends, in the order that a launch tries them.
 func Backends() []string {
 	switch runtime.GOOS {
 	case "linux":
-		return []string{"native", "bwrap"}
+		return []string{"native", "bwrap", "landlock"}
 	case "darwin":
 		return []string{"seatbelt"}
 	default:
@@ -154,7 +156,7 @@ func firstToWork(list []backend.Backend, env dirs.Environ, try func(backend.Back
 		machine = machine || unavailable.Fix == ""
 	}
 	if obstacle, found := platform.This(env).Obstacle(); found && machine {
-		fixes = []string{obstacle.Cause + "; " + obstacle.Fix}
+		fixes = []string{obstacle.Cause + "; " + obstacle.Fix, fixes[len(fixes)-1]} // the last backend needs no namespace
 	}
 	fixes = append(slices.DeleteFunc(fixes, func(fix string) bool { return fix == "" }), "see usher doctor")
 	return nil, nil, fmt.Errorf("cannot confine on this machine, so nothing was started: %s (%s)", strings.Join(fixes, "; "), strings.Join(causes, "; "))
@@ -205,4 +207,15 @@ func Bubblewrap(env dirs.Environ) (string, error) { return bwrap.Backend{Env: en
 
 // TryLimit names the means by which the kernel can bound a resource for a
 // sandbox here, or says why it cannot.
-func TryLimit(resource policy.Resource) (string, error) { return limits.Try(resource) }
+func TryLimit(resource policy.Resource) (string, error) {
+	means, err := limits.Try(resource)
+	if err == nil && strings.Contains(means, "RLIMIT") && !slices.ContainsFunc([]string{"native", "bwrap"}, works) {
+		err = errors.New("with no namespaces that takes a control group, and none can be made; limit the container instead")
+	}
+	return means, err
+}
+
+func works(backend string) bool {
+	_, err := TryBackend(backend, os.Environ())
+	return err == nil
+}

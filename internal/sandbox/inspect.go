@@ -2,6 +2,8 @@ package sandbox
 
 import (
 	"github.com/usher/usher/internal/egress"
+	"github.com/usher/usher/internal/jail"
+	"github.com/usher/usher/internal/jail/backend"
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/policy/paths"
 	"github.com/usher/usher/internal/sandbox/resolve"
@@ -10,7 +12,7 @@ import (
 // Report returns the policy in force.
 func (s *Sandbox) Report() Report {
 	r := s.resolved.Load()
-	report := r.Report(s.backend.Name())
+	report := reportOn(r, s.backend.Name())
 	report.Sandbox = s.name
 	problems, outdated := s.watcher.Problems(), plans(s.jail.Outdated())
 	for i, rule := range report.Rules {
@@ -94,7 +96,11 @@ func NewPreview(opts Options) (*Preview, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Preview{Policy: r.Policy, Report: r.Report(b.Name()), Self: resolve.SelfInside(), resolved: r}, j.Close()
+	self := resolve.SelfInside()
+	if !Has(b.Name(), jail.PrivatePaths) {
+		self, _ = backend.OwnProgram() // the backend has just found it
+	}
+	return &Preview{Policy: r.Policy, Report: reportOn(r, b.Name()), Self: self, resolved: r}, j.Close()
 }
 
 // StandInVariable returns the variable that holds a secret's stand-in, or "".
@@ -127,4 +133,13 @@ func Why(opts Options, q Question) (answer Answer, err error) {
 		answer.Decision, err = r.Why(q.Access, q.Target)
 	}
 	return answer, err
+}
+
+// reportOn adds to a policy's report how its backend differs from the native one.
+func reportOn(r *resolve.Resolution, name string) Report {
+	report := r.Report(name)
+	for _, gap := range Gaps(name) {
+		report.Notes = append(report.Notes, policy.Note{Level: policy.Info, Source: "backend " + name, Message: gap.Instead})
+	}
+	return report
 }

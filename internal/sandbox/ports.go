@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/usher/usher/internal/egress"
+	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/jail/remote"
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/sandbox/resolve"
@@ -93,6 +94,10 @@ func (s *Sandbox) openPort(m policy.PortMap) error {
 		s.relays[m] = egress.Relay(l, s.ReportPanic, func(ctx context.Context) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", "localhost:"+strconv.Itoa(m.Outside))
 		})
+		return nil
+	}
+	if m.Inside == m.Outside && !Has(s.backend.Name(), jail.PrivateLoopback) {
+		s.relays[m] = io.NopCloser(nil) // the server is on the machine's loopback itself
 		return nil
 	}
 	l, err := net.Listen("tcp4", "127.0.0.1:"+strconv.Itoa(m.Outside))

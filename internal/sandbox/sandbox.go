@@ -200,11 +200,28 @@ func (s *Sandbox) environ() []string {
 	}
 	base := []string{"PATH=/usr/local/bin:/usr/bin:/bin", "HOME=" + s.jail.Locate(s.at.Dirs.Home)}
 	env := dirs.Environ(slices.Concat(base, seatbelt.TempEnviron(s.jail.Locate(policy.TempDir)), s.Policy().Environ(s.at.Env), s.setEnv))
+	if !Has(s.backend.Name(), jail.PrivatePaths) {
+		s.relocate(env)
+	}
 	path, own := env.Get("PATH"), filepath.Dir(s.jail.Self())
 	if !slices.Contains(filepath.SplitList(path), own) {
 		path += ":" + own // so that commands can ask
 	}
 	return append(env, "PATH="+path, "USHER_PATH="+path, "USHER_SANDBOX="+s.name)
+}
+
+// relocate corrects the paths in variables that were set before the backend was known.
+func (s *Sandbox) relocate(env []string) {
+	for i, entry := range env {
+		name, value, _ := strings.Cut(strings.ReplaceAll(entry, jail.SelfPath, s.jail.Self()), "=")
+		paths := strings.Split(value, ":")
+		for j, at := range paths {
+			if policy.Within(at, s.at.Home) && !policy.Within(at, s.at.Dirs.State) {
+				paths[j] = s.jail.Locate(at)
+			}
+		}
+		env[i] = name + "=" + strings.Join(paths, ":")
+	}
 }
 
 // Name returns what ps and exec know the sandbox by.

@@ -62,7 +62,7 @@ func TestWhatStopsConfinementFails(t *testing.T) {
 	w.Vars = []string{"PATH=/usr/bin"}
 	read(w, w.Run("run", "--", "/dev/.usher/usher", "doctor", "--json"), 1).want("namespaces", doctor.Failed, "inside a sandbox")
 	forbidden := w.Program("unshare", "-Ur", "sh", "-c", `echo 0 > /proc/sys/user/max_user_namespaces && exec "$0" doctor --json`, kit.Binary(t))
-	read(w, w.Finish(forbidden), 1).want("namespaces", doctor.Failed, "sudo sysctl user.max_user_namespaces=")
+	read(w, w.Finish(forbidden), 0).want("namespaces", doctor.Warning, "sudo sysctl user.max_user_namespaces=")
 
 	settings := w.Home + "/.config/usher/settings.json"
 	w.Write(settings, `{"sandbox": {"enabled": false}}`)

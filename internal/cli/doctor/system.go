@@ -70,7 +70,7 @@ func (e *examination) backends() {
 	}
 	if e.Backend == "" {
 		e.namespaces(Failed, machine)
-	} else if machine {
+	} else if machine && e.Backend != "native" {
 		e.namespaces(Warning, machine)
 	}
 }

@@ -108,6 +108,8 @@ func (pl *plan) addRule(p *sandbox.Preview, r policy.Rule) string {
 		pl.add(p, r, "reach", r.Target, probe{Action: ask, Target: sampleHost(r.Target)})
 	case r.Kind == policy.Secret:
 		pl.addSecret(p, r)
+	case r.Kind == policy.Port && r.PortMap().Direction == policy.Publish && !sandbox.Has(p.Report.Backend, "private-loopback"):
+		return "a server inside takes that port itself"
 	case r.Kind == policy.Port && runtime.GOOS == "linux":
 		direction, port := r.Port()
 		c := pl.add(p, r, string(direction), fmt.Sprint("port ", port), probe{Action: find, Target: fmt.Sprint("127.0.0.1:", port)})

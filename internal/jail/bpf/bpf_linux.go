@@ -17,6 +17,7 @@ const (
 	Arg0   = 16
 	Arg1   = 24
 	Arg2   = 32
+	Arg3   = 40
 )
 
 // The common verdicts.

@@ -98,11 +98,14 @@ func TestBubblewrapIsChosenWhenTheNativeBackendCannotWork(t *testing.T) {
 	})
 }
 
-func TestWithUserNamespacesForbiddenNothingStarts(t *testing.T) {
+func TestWithUserNamespacesForbiddenOnlyLandlockStarts(t *testing.T) {
 	asEachUser(t, func(_ *testing.T, w *kit.World) {
-		for _, backend := range []string{"auto", "native", "bwrap"} {
+		for _, backend := range []string{"native", "bwrap"} {
 			result := limited(w, "max_user_namespaces", 0, "run", "--backend", backend, "--", "touch", "ran")
 			wantRefusal(w, result, "sudo sysctl user.max_user_namespaces=", "usher doctor")
+		}
+		if result := limited(w, "max_user_namespaces", 0, "explain"); !strings.Contains(result.Stdout, "landlock") {
+			w.T.Errorf("with no backend named: %+v", result)
 		}
 	})
 }

@@ -39,7 +39,10 @@ func (c *Call) setOn(fd int, change setter) error {
 
 func (c *Call) setAt(p *Place, change setter) error {
 	nameless := p.Dir < 0 && p.Path == "" && (p.kind == unix.S_IFIFO || p.kind == unix.S_IFSOCK)
-	if p.Dir >= 0 || !nameless && c.match(p).action != jail.Allow && !c.alreadyOpen(p, unix.O_WRONLY) {
+	// Under mounts, those of the machine's devices are read-only.
+	inherited := func() bool { return (c.wall == nil || p.kind == unix.S_IFREG) && c.alreadyOpen(p, unix.O_WRONLY) }
+	terminal := c.wall != nil && c.wall.hasTerminal(p.Path)
+	if !terminal && (p.Dir >= 0 || !nameless && c.match(p).action != jail.Allow && !inherited()) {
 		if err := c.admit(p, &write{change: jail.SetAttributes}); errors.Is(err, errDone) {
 			return nil
 		} else if err != nil {

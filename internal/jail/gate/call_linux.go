@@ -67,9 +67,6 @@ func (c *Call) handle() {
 // rules could no longer be trusted.
 func (c *Call) dispatch() error { return c.handlers[c.number](c) }
 
-// Default runs the gate's own handler, for one that wraps it.
-func (c *Call) Default() error { return c.own[c.number](c) }
-
 // Int returns an argument as the kernel reads an int.
 func (c *Call) Int(i int) int { return int(int32(c.Args[i])) }
 

@@ -2,6 +2,8 @@ package gate
 
 import (
 	"golang.org/x/sys/unix"
+
+	"github.com/usher/usher/internal/jail"
 )
 
 const cwd = unix.AT_FDCWD
@@ -18,8 +20,8 @@ func (c *Call) at(i int) argument { return argument{c.Int(i), c.Args[i+1]} }
 // here returns the path in argument i, for the calls that take no directory.
 func (c *Call) here(i int) argument { return argument{cwd, c.Args[i]} }
 
-// ownHandlers returns the gate's handler for each call that it takes.
-func ownHandlers(reads, attributes bool) map[uint32]Handler {
+// handlersFor returns the gate's handler for each call that it takes.
+func handlersFor(n *jail.Names) map[uint32]Handler {
 	h := map[uint32]Handler{
 		unix.SYS_OPENAT:    func(c *Call) error { return c.openat(c.at(0), c.Int(2), c.Int(3)) },
 		unix.SYS_OPENAT2:   (*Call).openat2,
@@ -34,13 +36,16 @@ func ownHandlers(reads, attributes bool) map[uint32]Handler {
 		unix.SYS_BIND:      (*Call).bind,
 		unix.SYS_UMASK:     (*Call).noteUmask,
 	}
-	if reads {
+	if n.Reads {
 		h[unix.SYS_CONNECT] = (*Call).connect
 	}
-	if attributes {
+	if n.Attributes {
 		addAttributeHandlers(h)
 	}
-	addOldHandlers(h, attributes)
+	addOldHandlers(h, n.Attributes)
+	if n.Wall != nil {
+		addWallHandlers(h)
+	}
 	return h
 }
 

@@ -2,7 +2,7 @@ package gate
 
 import "golang.org/x/sys/unix"
 
-const sysOpen, sysRenameat = unix.SYS_OPEN, unix.SYS_RENAMEAT
+const sysOpen, sysAccess, sysRenameat = unix.SYS_OPEN, unix.SYS_ACCESS, unix.SYS_RENAMEAT
 
 // addOldHandlers adds the calls that newer architectures do without.
 func addOldHandlers(h map[uint32]Handler, attributes bool) {

@@ -2,8 +2,8 @@
 
 package gate
 
-// No call has the first number. The second is renameat on arm64, and is left
+// No call has the first two numbers. The third is renameat on arm64, and is left
 // unused on riscv64.
-const sysOpen, sysRenameat = 0xffff, 38
+const sysOpen, sysAccess, sysRenameat = 0xffff, 0xfffe, 38
 
 func addOldHandlers(map[uint32]Handler, bool) {}

@@ -159,7 +159,7 @@ func (c *Call) unlink(a argument, flags int) error {
 		return err
 	case w.verdict.action == jail.Lock:
 		return c.unlock(&p)
-	case w.verdict.pinned && flags == 0 && p.look() == nil && p.kind != unix.S_IFDIR:
+	case w.verdict.pinned && p.look() == nil && (p.kind == unix.S_IFDIR) == (flags != 0):
 		return c.refuse(&p, jail.Remove, unix.EBUSY)
 	}
 	return c.outcome(&p, jail.Remove, unix.Unlinkat(p.Dir, p.last(), flags))

@@ -32,11 +32,15 @@ func (g *Gate) program() bpf.Program {
 	if g.reads {
 		opens = slices.Concat(bpf.Has(unix.O_PATH, allow), notify)
 	}
+	var wall, requests bpf.Program
+	if g.wall != nil {
+		wall, requests = wallProgram(), wallRequests()
+	}
 	steps := slices.Concat(
-		bpf.Load(bpf.Number),
+		bpf.Load(bpf.Number), wall,
 		bpf.Is(unix.SYS_OPENAT, bpf.Load(bpf.Arg2), opens),
 		bpf.Is(sysOpen, bpf.Load(bpf.Arg1), opens),
-		bpf.Is(unix.SYS_IOCTL, bpf.Load(bpf.Arg1), refuseSubvolumes(), allow),
+		bpf.Is(unix.SYS_IOCTL, bpf.Load(bpf.Arg1), requests, refuseSubvolumes(), allow),
 		// The gate could not read the arguments of a process that is not dumpable.
 		bpf.Is(unix.SYS_PRCTL, bpf.Load(bpf.Arg0),
 			bpf.Is(unix.PR_SET_DUMPABLE, bpf.Load(bpf.Arg1), bpf.Is(0, bpf.Return(unix.SECCOMP_RET_ERRNO))), allow),

@@ -1,7 +1,6 @@
 package gate
 
 import (
-	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,10 +16,6 @@ type Config struct {
 	Names *jail.Names
 	// Ask puts a question to usher, and reports whether it answered in time.
 	Ask func(q jail.Question, patience time.Duration) (jail.Answer, bool)
-	// Handlers take more calls, or take some in place of the gate's own.
-	Handlers map[uint32]Handler
-	// Foreign, if set, reports whether a process in /proc is none of the jail's.
-	Foreign func(pid int) bool
 }
 
 // A Gate makes calls on behalf of a jail's commands.
@@ -28,7 +23,8 @@ type Gate struct {
 	config            Config
 	reads, attributes bool
 	direct            []string
-	own, handlers     map[uint32]Handler
+	handlers          map[uint32]Handler
+	wall              *wall // nil inside namespaces
 	listener          int
 	rules             atomic.Pointer[rules]
 	pool              pool
@@ -58,11 +54,9 @@ type rules struct {
 func New(config Config) *Gate {
 	n := config.Names
 	g := &Gate{
-		config: config, reads: n.Reads, attributes: n.Attributes, direct: direct(n.Devices), own: ownHandlers(n.Reads, n.Attributes),
+		config: config, reads: n.Reads, attributes: n.Attributes, direct: direct(n), handlers: handlersFor(n), wall: newWall(n.Wall),
 		inputs: make(map[string]stamp), locks: make(map[string]int), reported: make(map[string]time.Time),
 	}
-	g.handlers = maps.Clone(g.own)
-	maps.Copy(g.handlers, config.Handlers)
 	g.Update(n)
 	return g
 }

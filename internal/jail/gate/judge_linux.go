@@ -38,9 +38,6 @@ func (c *Call) match(p *Place) verdict {
 	return v
 }
 
-// Verdict returns what the rules say of a place: Allow, Hold, Lock, Protect or Hide.
-func (c *Call) Verdict(p *Place) jail.Action { return c.match(p).action }
-
 // A stamp changes whenever its file does.
 type stamp struct {
 	inode   uint64
@@ -151,7 +148,7 @@ func (c *Call) reportUnreachable(dir int, at string, change jail.Change) {
 	}
 	p := Place{Path: path.Clean(at)}
 	// Tools expect to make their own directories in a new home.
-	if v := c.match(&p); v.action == jail.Protect && !v.ruled || v.own && change == jail.Open && !strings.Contains(p.Path, "/.") {
+	if v := c.match(&p); v.action != jail.Allow && !v.ruled || v.own && change == jail.Open && !strings.Contains(p.Path, "/.") {
 		c.report(p.Path, change)
 	}
 }
@@ -194,7 +191,7 @@ func (c *Call) admit(p *Place, w *write) (err error) {
 	}
 	if err := c.natural(p, w); err != nil {
 		return err
-	} else if v.action == jail.Hide {
+	} else if v.action == jail.Hide && v.ruled {
 		return c.refuse(p, w.change, unix.EACCES)
 	}
 	return c.refuse(p, w.change, unix.EROFS)

@@ -6,6 +6,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/usher/usher/internal/jail"
 )
 
 // Writes are the Landlock rights that commands must lack wherever the gate decides.
@@ -20,6 +22,9 @@ const fileWrites = unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_
 // truncateABI is the first version that can refuse to truncate.
 const truncateABI = 3
 
+// WallABI is the first version that can refuse to connect. The gate uses nothing of a later one.
+const WallABI = 4
+
 // ABI returns the version of the kernel's Landlock, or 0 if it has none.
 func ABI() int {
 	version, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
@@ -31,8 +36,8 @@ func ABI() int {
 
 // A Ruleset says what Landlock refuses, and where it makes exceptions.
 type Ruleset struct {
-	Files, Net, Scoped uint64
-	Grants             []Grant
+	Files, Net uint64
+	Grants     []Grant
 }
 
 // A Grant gives rights at and below a path, if that exists. It reaches through
@@ -44,13 +49,20 @@ type Grant struct {
 
 // direct lists where commands open files for writing by themselves. No real
 // directory is ever mounted below one of these.
-func direct(devices []string) []string {
-	return append([]string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/pts", "/proc"}, devices...)
+func direct(n *jail.Names) []string {
+	devices := append([]string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"}, n.Devices...)
+	if n.Wall != nil { // these two are the machine's
+		return devices
+	}
+	return append(devices, "/dev/pts", "/proc")
 }
 
 // Ruleset returns the least that Landlock must refuse for the gate to hold.
 func (g *Gate) Ruleset() Ruleset {
 	r := Ruleset{Files: Writes}
+	if g.wall != nil {
+		r.Net = unix.LANDLOCK_ACCESS_NET_CONNECT_TCP
+	}
 	for _, at := range g.direct {
 		r.Grants = append(r.Grants, Grant{at, fileWrites})
 	}
@@ -62,7 +74,7 @@ func (r Ruleset) Restrict() error {
 	if ABI() < truncateABI {
 		r.Files &^= unix.LANDLOCK_ACCESS_FS_TRUNCATE // the gate lets no call go on that could
 	}
-	attr := unix.LandlockRulesetAttr{Handled_access_fs: r.Files, Handled_access_net: r.Net, Scoped: r.Scoped}
+	attr := unix.LandlockRulesetAttr{Handled_access_fs: r.Files, Handled_access_net: r.Net}
 	set, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
 	if errno != 0 {
 		return fmt.Errorf("make the Landlock rules: %w", errno)

@@ -90,6 +90,12 @@ func forWriting(flags int) bool {
 
 func (c *Call) openPlace(p *Place, flags int, mode uint32, resolve uint64) error {
 	device := p.kind == unix.S_IFCHR || p.kind == unix.S_IFBLK
+	switch {
+	case c.wall != nil && p.proc:
+		return c.openInMachinesProc(p, flags)
+	case c.wall != nil && device:
+		return c.openDevice(p, flags)
+	}
 	if forWriting(flags) && (p.proc || device && (p.Path == "" || slices.ContainsFunc(c.direct, func(dir string) bool { return within(p.Path, dir) }))) {
 		return Continue
 	}
@@ -113,6 +119,9 @@ func (c *Call) openPlace(p *Place, flags int, mode uint32, resolve uint64) error
 	case errors.Is(err, errDone):
 		return c.openOther(flags, "/dev/null")
 	case errors.Is(err, errHiddenDirectory):
+		if c.wall != nil {
+			return c.openOther(flags, c.wall.Empty)
+		}
 		return c.openOther(flags, jail.EmptyPath)
 	case err != nil:
 		return err
@@ -185,15 +194,17 @@ func (c *Call) admitRead(p *Place) error {
 	if v.index {
 		c.ask(jail.Question{Topic: jail.IndexRead, Path: p.Path}, patience)
 	}
-	if p.Path != "" && v.action != jail.Hide {
+	if p.Path != "" && v.action != jail.Hide || p.Path == "/" {
 		return nil
 	}
 	if err := p.look(); err != nil {
 		return err
-	} else if p.kind == unix.S_IFDIR && p.Path != "" {
+	} else if p.Path == "" {
+		return unix.EACCES
+	} else if p.kind == unix.S_IFDIR && v.shows() {
 		return errHiddenDirectory
 	}
-	return unix.EACCES
+	return v.unreadable()
 }
 
 // openInProc opens a file in a procfs for reading. The kernel would let us into

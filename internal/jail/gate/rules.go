@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 
 	"github.com/usher/usher/internal/jail"
 )
@@ -155,6 +156,9 @@ func (v *verdict) settle(at string) {
 		}
 	}
 	has := func(a jail.Action) bool { return actions&(1<<a) != 0 }
+	if has(jail.Absent) {
+		v.action, v.own, v.ruled = jail.Hide, false, false
+	}
 	if has(jail.Own) {
 		v.action, v.own, v.ruled = jail.Allow, true, false
 	}
@@ -185,11 +189,23 @@ func (v *verdict) onTheWay() bool {
 	return v.pinned || slices.ContainsFunc(v.open, func(n *node) bool { return !n.loops && n.leadsOn() })
 }
 
+// shows reports whether a hidden directory is there, and empty, as under mounts.
+func (v *verdict) shows() bool { return v.ruled || v.onTheWay() }
+
+// unreadable returns the error for what is hidden. Under mounts, what no rule
+// grants is not there.
+func (v *verdict) unreadable() error {
+	if v.ruled {
+		return syscall.EACCES
+	}
+	return syscall.ENOENT
+}
+
 // within reports whether each rule that can match below v can below other too.
 // If that holds both ways, a directory can move between the two, and no check
 // that is under way for a path in it becomes wrong.
 func (v *verdict) within(other *verdict) bool {
-	return !slices.ContainsFunc(v.open, func(n *node) bool { return n.leadsOn() && !slices.Contains(other.open, n) })
+	return v.own == other.own && !slices.ContainsFunc(v.open, func(n *node) bool { return n.leadsOn() && !slices.Contains(other.open, n) })
 }
 
 // Hider returns a test of whether the rules hide a path.

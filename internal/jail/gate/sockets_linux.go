@@ -26,7 +26,7 @@ func (c *Call) bind() error {
 	if at == "" {
 		return Continue
 	}
-	socket, err := c.Descriptor(c.Int(0))
+	socket, inode, err := c.takeSocket()
 	if err != nil {
 		return err
 	}
@@ -40,6 +40,9 @@ func (c *Call) bind() error {
 	if err == nil {
 		err = c.outcome(&p, jail.Relink, c.bindAt(socket, &p, at))
 	}
+	if err != nil {
+		c.putBack(socket, inode)
+	}
 	if errors.Is(err, unix.EEXIST) {
 		return unix.EADDRINUSE
 	}
@@ -49,9 +52,6 @@ func (c *Call) bind() error {
 // bindAt binds by the caller's own path if it can, since a socket tells its
 // peers the path that it was bound with. There is no bind that takes a handle.
 func (c *Call) bindAt(socket int, p *Place, at string) error {
-	if !c.ownFS {
-		return unix.EACCES
-	}
 	start, err := c.handleOn(cwd)
 	if err != nil {
 		return err
@@ -63,6 +63,9 @@ func (c *Call) bindAt(socket int, p *Place, at string) error {
 	want, _ := examine(p.Dir, "")
 	if got, _ := examine(again, ""); err != nil || p.magic || !sameFile(got, want) || got.Mnt_id != want.Mnt_id {
 		start, at = p.Dir, p.last()
+	}
+	if at[0] != '/' && !c.ownFS { // our directory is the whole supervisor's
+		at = "/proc/self/fd/" + itoa(p.Dir) + "/" + p.last()
 	}
 	if at[0] == '@' { // which Go takes for an abstract name
 		at = "./" + at

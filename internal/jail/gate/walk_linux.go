@@ -94,7 +94,7 @@ func (w *walk) from(dir int, at string, follow bool) (p Place, err error) {
 	if at == "" {
 		return p, unix.ENOENT
 	}
-	base := cwd
+	base, at := cwd, w.wall.redirect(at)
 	if at[0] != '/' || w.resolve&unix.RESOLVE_IN_ROOT != 0 {
 		if base, err = w.handleOn(dir); err != nil {
 			return p, err
@@ -217,8 +217,10 @@ func (w *walk) readLink(p *Place) (target string, file int, err error) {
 	if p.proc {
 		return w.readProcLink(p)
 	}
-	if w.reads && w.match(p).action == jail.Hide {
-		return "", -1, unix.EACCES
+	if w.reads {
+		if v := w.match(p); v.action == jail.Hide && v.ruled {
+			return "", -1, unix.EACCES
+		}
 	}
 	target, err = w.readlink(p.Dir, p.Name)
 	if errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOENT) { // it has just been replaced
@@ -290,6 +292,6 @@ func procOwner(at string) (pid int, ours bool) {
 
 // foreign reports whether a process is one that the gate could look into and
 // commands cannot. The supervisor's own threads are such.
-func (g *Gate) foreign(pid int) bool {
-	return !errors.Is(unix.Tgkill(os.Getpid(), pid, 0), unix.ESRCH) || g.config.Foreign != nil && g.config.Foreign(pid)
+func (c *Call) foreign(pid int) bool {
+	return !errors.Is(unix.Tgkill(os.Getpid(), pid, 0), unix.ESRCH) || c.wall != nil && !c.isMember(pid)
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/usher/usher/internal/jail"
 	"github.com/usher/usher/internal/jail/mountinfo"
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/sandbox"
@@ -28,13 +29,28 @@ func need(t *testing.T, resource policy.Resource) {
 	}
 }
 
+// limitsProcesses reports whether the limit can hold. Where it cannot, the launch must be refused.
+func limitsProcesses(t *testing.T, w *kit.World, backend string) bool {
+	if w.User.UID == 0 {
+		need(t, policy.Processes)
+	}
+	if sandbox.Has(backend, jail.Limits) {
+		return true
+	}
+	result := w.Run("run", "--backend", backend, "--max-processes", "30", "--", "true")
+	if result.Code != 0 && (result.Code != 125 || !strings.Contains(result.Stderr, "only with a control group")) {
+		t.Errorf("%+v", result)
+	}
+	return result.Code == 0
+}
+
 // fill forks up to 60 children that wait, and prints how many it got.
 const fill = `$n = 0; while ($n < 60 && defined($pid = fork)) { if (!$pid) { close STDOUT; close STDERR; sleep 600; exit } $n++ } print $n`
 
 func TestProcessesAreLimited(t *testing.T) {
 	onEachBackend(t, func(t *testing.T, w *kit.World, backend string) {
-		if w.User.UID == 0 {
-			need(t, policy.Processes)
+		if !limitsProcesses(t, w, backend) {
+			return
 		}
 		forks := func(flags ...string) int {
 			n, _ := strconv.Atoi(w.Must(slices.Concat([]string{"run", "--backend", backend}, flags, []string{"--", "perl", "-e", fill})...))
@@ -48,8 +64,8 @@ func TestProcessesAreLimited(t *testing.T) {
 
 func TestACommandCannotRaiseItsLimit(t *testing.T) {
 	onEachBackend(t, func(t *testing.T, w *kit.World, backend string) {
-		if w.User.UID == 0 {
-			need(t, policy.Processes)
+		if !limitsProcesses(t, w, backend) {
+			return
 		}
 		script := `ulimit -u 1000 2>/dev/null; exec perl -e "$0"`
 		if n, err := strconv.Atoi(w.Must("run", "--backend", backend, "--max-processes", "30", "--", "bash", "-c", script, fill)); err != nil || n >= 30 {

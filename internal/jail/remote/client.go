@@ -50,6 +50,16 @@ func Connect(socket *os.File) (*Client, error) {
 // Close ends the connection, and the commands that still run on it.
 func (c *Client) Close() error { return c.conn.Close() }
 
+// Gone reports whether the supervisor has ended.
+func (c *Client) Gone() bool {
+	select {
+	case <-c.gone:
+		return true
+	default:
+		return false
+	}
+}
+
 func (c *Client) read() {
 	defer close(c.gone)
 	for {

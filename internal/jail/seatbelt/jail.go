@@ -5,7 +5,6 @@ import (
 	"maps"
 	"net"
 	"os"
-	"path"
 	"slices"
 	"sync"
 
@@ -44,11 +43,10 @@ func (w confiner) Wrap(program string, argv []string) (string, []string) {
 // A profiled jail keeps the profile's file up to date for its supervisor.
 type profiled struct {
 	*remote.Jail
-	scratch *private.Scratch
+	places private.Places
 
 	mu      sync.Mutex
 	profile profile
-	mounts  map[string]jail.Mount
 	ports   map[int]bool
 	proven  bool
 	// outdated holds the plans that were replaced since the jail was last idle.
@@ -65,18 +63,18 @@ func (b Backend) Spawn() (backend.Jail, error) {
 		return nil, err
 	}
 	j := &profiled{ports: make(map[int]bool)}
-	if j.scratch, err = private.NewScratch(b.Env); err != nil {
+	if j.places.Scratch, err = private.NewScratch(b.Env); err != nil {
 		return nil, err
 	}
-	j.profile = profile{self: self, temp: j.scratch.Temp()}
+	j.profile = profile{self: self, temp: j.places.Temp()}
 	j.Jail, err = remote.Spawn(remote.Launch{Program: self, Argv: []string{self, initHelper.Arg(), b.Program, j.file()}, Self: self})
 	if err != nil {
-		return nil, errors.Join(err, j.scratch.Close())
+		return nil, errors.Join(err, j.places.Close())
 	}
 	return j, nil
 }
 
-func (j *profiled) file() string { return j.scratch.Dir + "/profile.sb" }
+func (j *profiled) file() string { return j.places.Dir + "/profile.sb" }
 
 // save replaces the profile's file in one step. If it cannot, it leaves none,
 // so that no command starts under an older plan.
@@ -100,14 +98,12 @@ func (j *profiled) Apply(plan jail.Plan) error {
 	} else if j.proven && !slices.ContainsFunc(append(j.outdated, plan), j.hasMountsOf) {
 		j.outdated = append(j.outdated, j.profile.plan)
 	}
-	j.profile.plan, j.mounts = plan, make(map[string]jail.Mount)
-	for _, m := range plan.Mounts {
-		j.mounts[m.Path] = m
-	}
+	j.profile.plan = plan
+	unlinked := j.places.Follow(plan)
 	if err := j.save(); err != nil {
 		return err
 	}
-	if err := errors.Join(j.Jail.Apply(plan), j.link(plan)); err != nil || j.proven {
+	if err := errors.Join(j.Jail.Apply(plan), unlinked); err != nil || j.proven {
 		return err
 	}
 	err := j.prove()
@@ -130,44 +126,16 @@ func (j *profiled) Outdated() []jail.Plan {
 	return slices.Clone(j.outdated)
 }
 
-// link leads ~/name in the private home to what the plan has at that name.
-func (j *profiled) link(plan jail.Plan) error {
-	var errs []error
-	add := func(at, target string) {
-		if parent := jail.Enclosing(j.mounts, at); parent.Kind.Private() {
-			errs = append(errs, private.Link(j.scratch.Source(parent), at[len(parent.Path)+1:], target))
-		}
-	}
-	for _, m := range plan.Mounts {
-		add(m.Path, m.Path)
-	}
-	for _, link := range plan.Links {
-		add(link.Path, link.Target)
-	}
-	return errors.Join(errs...)
-}
-
 func (j *profiled) Live() bool { return false }
 
-func (j *profiled) Locate(at string) string {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	m, mounted := j.mounts[at]
-	if !mounted {
-		m = jail.Enclosing(j.mounts, at)
-	}
-	if !m.Kind.Private() {
-		return at
-	}
-	return path.Join(j.scratch.Source(m), at[len(m.Path):])
-}
+func (j *profiled) Locate(at string) string { return j.places.Locate(at) }
 
 func (j *profiled) Start(spec jail.Spec) (jail.Process, error) {
 	spec.Dir = j.Locate(spec.Dir)
 	return j.Jail.Start(spec)
 }
 
-func (j *profiled) Close() error { return errors.Join(j.Jail.Close(), j.scratch.Close()) }
+func (j *profiled) Close() error { return errors.Join(j.Jail.Close(), j.places.Close()) }
 
 // Listen lets later commands reach a port. There is only the machine's own
 // loopback, so a port that is named, and so forwarded, needs no relay: commands

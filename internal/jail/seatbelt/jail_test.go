@@ -63,7 +63,7 @@ func TestEachCommandGetsTheProfileAsItStands(t *testing.T) {
 	if err := j.Apply(plan); err != nil || holds("localhost") || !holds(w.Home+"/docs") {
 		t.Fatalf("after the first plan (%v), the profile is:\n%s", err, w.Read(j.file()))
 	}
-	if target, _ := os.Readlink(j.Locate(w.Home) + "/docs"); target != w.Home+"/docs" || j.Locate("/z/f") != j.scratch.Temp()+"/f" {
+	if target, _ := os.Readlink(j.Locate(w.Home) + "/docs"); target != w.Home+"/docs" || j.Locate("/z/f") != j.places.Temp()+"/f" {
 		t.Errorf("~/docs leads to %q, and the temporary file is at %s", target, j.Locate("/z/f"))
 	}
 	l, err := j.Listen(0)
@@ -77,7 +77,7 @@ func TestEachCommandGetsTheProfileAsItStands(t *testing.T) {
 	if plan.Mounts = plan.Mounts[:2]; j.Apply(plan) != nil || holds(w.Home+"/docs") {
 		t.Error("a revoked directory is still in the profile")
 	}
-	if j.Close(); w.Exists(j.scratch.Dir) {
+	if j.Close(); w.Exists(j.places.Dir) {
 		t.Error("the temporary directory is left")
 	}
 }

@@ -65,7 +65,7 @@ func (j *profiled) prove() error {
 	if err != nil {
 		return err
 	}
-	said, err := j.output(j.Self(), probeHelper.Arg(), j.scratch.Temp(), j.scratch.Dir, open.Addr().String(), other.Addr().String())
+	said, err := j.output(j.Self(), probeHelper.Arg(), j.places.Temp(), j.places.Dir, open.Addr().String(), other.Addr().String())
 	if err != nil || said != confined {
 		return &jail.UnavailableError{
 			Cause: "the profile did not hold when it was tried (" + errors.Join(errors.New(said), err).Error() + ")",

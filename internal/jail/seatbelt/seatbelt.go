@@ -28,7 +28,8 @@ func (Backend) Gaps() []jail.Gap {
 	return []jail.Gap{
 		{Feature: jail.LiveGrants, Instead: "a directory is added or removed from the next command"},
 		{Feature: jail.PrivatePaths, Instead: "HOME and TMPDIR name the private directories, and /tmp itself is closed"},
-		{Feature: jail.PrivateLoopback, Instead: "commands cannot listen on a port, publishing one is refused, and other local users can reach the proxy"},
+		{Feature: jail.Servers, Instead: "commands cannot listen on a port, and publishing one is refused"},
+		{Feature: jail.PrivateLoopback, Instead: "other local users can reach the proxy"},
 		{Feature: jail.PrivateProcesses, Instead: "a command can signal only what it started, and what it leaves in the background may outlive the sandbox, still confined"},
 		{Feature: jail.ProxyOnly, Instead: "a command that starts while any host is allowed can use the system's certificate service, which fetches the addresses in a certificate without the proxy"},
 		{Feature: jail.ByName, Instead: "a denied path that does not exist yet is only watched"},

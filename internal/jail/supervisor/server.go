@@ -190,9 +190,10 @@ func (s *server) perform(client *client, req Request, files []*os.File) ([]*os.F
 		if err != nil {
 			return nil, err
 		}
+		s.addTerminal(master)
 		return []*os.File{master, slave}, nil
 	case OpListen:
-		return listen(req.Port)
+		return s.listen(req.Port)
 	case OpSocket:
 		return socket(req.Socket[0], req.Socket[1], req.Socket[2], func(int) error { return nil })
 	case OpDial:

@@ -3,6 +3,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -63,7 +64,7 @@ func (s *spawner) forkExec(req Request, files []*os.File, confiner Confiner) (in
 	if len(req.Argv) == 0 {
 		return 0, errors.New("there is no command to run")
 	}
-	if info, err := os.Stat(req.Dir); err != nil || !info.IsDir() {
+	if info, err := os.Stat(req.Dir); err != nil || !info.IsDir() || unix.Access(req.Dir, unix.F_OK) != nil {
 		return 0, fmt.Errorf("%s is not a directory that the sandbox can see", req.Dir)
 	}
 	program, err := lookPath(req.Argv[0], req.Env, req.Dir)
@@ -88,9 +89,17 @@ func (s *spawner) forkExec(req Request, files []*os.File, confiner Confiner) (in
 		attr.Sys.Ctty = slices.IndexFunc(attr.Files, func(fd uintptr) bool { return term.IsTerminal(int(fd)) })
 		program, argv = s.self, append([]string{"usher", sessionHelper.Arg(), program}, argv...)
 	}
-	program, argv = confiner.Wrap(program, argv)
+	wrapper, argv := confiner.Wrap(program, argv)
+	if at := path.Join(req.Dir, program); wrapper != program { // the wrapper could only print this
+		if path.IsAbs(program) {
+			at = program
+		}
+		if err := cmp.Or(unix.Access(at, unix.X_OK), blameInterpreter(at, req.Dir, nil)); err != nil {
+			return 0, startError(req.Argv[0], err)
+		}
+	}
 	return startBounded(s.bounds, attr.Sys, func() (int, error) {
-		pid, err := execute(program, argv, attr)
+		pid, err := execute(wrapper, argv, attr)
 		if err != nil {
 			return 0, startError(req.Argv[0], err)
 		}

@@ -80,6 +80,22 @@ func (t *trees) reserve(serial uint64) uint64 {
 
 // kill ends a tree, and goes on until no member is left to fork another.
 func (t *trees) kill(serial uint64) error {
+	// Every orphan comes to us, so with no child there is no member.
+	if errors.Is(unix.Waitid(unix.P_ALL, 0, new(unix.Siginfo), unix.WEXITED|unix.WNOHANG|unix.WNOWAIT|unix.WALL, nil), unix.ECHILD) {
+		return nil
+	}
+	return t.sweep(serial)
+}
+
+// markSelf lets usher learn the mark before any command has it.
+func (t *trees) markSelf() error {
+	if t.base == 0 {
+		return nil
+	}
+	return t.markNext(everyTree)
+}
+
+func (t *trees) sweep(serial uint64) error {
 	// Under a process limit, each death would make room for a survivor's
 	// child. So members are first stopped, and keep their places, until a
 	// look finds no new one.

@@ -169,7 +169,7 @@ func (f *file) imports(n *node) {
 }
 
 func (f *file) chooseBackend(n *node) {
-	if f.oneOf(n, "native", "bwrap", "seatbelt") {
+	if f.oneOf(n, "native", "bwrap", "landlock", "seatbelt") {
 		f.backend = n.Text
 	}
 }

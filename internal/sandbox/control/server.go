@@ -25,6 +25,8 @@ func (s *Socket) Serve(handle Handler, events *event.Bus) {
 			return
 		case err != nil: // out of descriptors, for now
 			time.Sleep(time.Second)
+		case isConfined(conn):
+			conn.Close()
 		default:
 			taken := make(chan struct{})
 			go answer(conn, handle, events, sync.OnceFunc(func() { close(taken) }))

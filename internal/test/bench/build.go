@@ -8,8 +8,11 @@ import (
 	"strings"
 )
 
-// goBuild checks every package against the cache and links the program again.
-func goBuild(w *world, packages int) ([]row, error) {
+func goBuild(w *world, packages int) ([]row, error) { return w.compareBuilds(packages, 1.05) }
+
+// compareBuilds times a build that checks every package against the cache and
+// links the program again, and then one with no cache.
+func (w *world) compareBuilds(packages int, most float64) ([]row, error) {
 	goRoot, err := finish(exec.CommandContext(w.ctx, "go", "env", "GOROOT"))
 	if err != nil {
 		return nil, err
@@ -35,8 +38,8 @@ func goBuild(w *world, packages int) ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := compare("A warm Go build of "+count(packages, "package")+", launch aside", t[0].median(), "outside", t[1].median(), 1.05)
-	cold, err := w.compareJobs(job{"The same, cold", []string{"--env", "GOCACHE"}, "rm -rf .cache", "go build " + target, 3, 1.05})
+	r := compare("A warm Go build of "+count(packages, "package")+", launch aside", t[0].median(), "outside", t[1].median(), most)
+	cold, err := w.compareJobs(job{"The same, cold", []string{"--env", "GOCACHE"}, "rm -rf .cache", "go build " + target, 3, most})
 	return append([]row{r.costing(t[0].median(), used)}, cold...), err
 }
 

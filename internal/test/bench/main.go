@@ -42,6 +42,7 @@ var works = []work{
 	{"npm", 1, 100, npmInstall},
 	{"unpack", 10, 12_800, fileWork},
 	{"pattern", 10, 200_000, launchWithPattern},
+	{"landlock", 1, 200, onLandlock},
 	{"parallel", 2, 50, launchAtOnce},
 	{"idle", 1, 1, idleSandboxes},
 	{"files", 10, 100_000, launchAmongFiles},

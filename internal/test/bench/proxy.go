@@ -12,12 +12,12 @@ import (
 )
 
 func transfer(w *world, megabytes int) ([]row, error) {
-	return w.download(fmt.Sprintf("%d MB through the proxy", megabytes), 1, megabytes*megabyte, w.rounds(9))
+	return w.download(fmt.Sprintf("%d MB through the proxy", megabytes), 1, megabytes*megabyte, w.rounds(9), 2)
 }
 
 func connections(w *world, n int) ([]row, error) {
 	// The larger size averages over enough connections in one round.
-	return w.download(count(n, "new connection")+" through the proxy", n, 100, w.rounds(max(1, 1500/n)))
+	return w.download(count(n, "new connection")+" through the proxy", n, 100, w.rounds(max(1, 1500/n)), 2)
 }
 
 // zeros answers every request with so many bytes.
@@ -46,7 +46,7 @@ func byName(server *httptest.Server) string {
 }
 
 // download races curl in a sandbox with curl outside, over HTTP and over HTTPS.
-func (w *world) download(work string, requests, size, rounds int) (rows []row, err error) {
+func (w *world) download(work string, requests, size, rounds int, most float64) (rows []row, err error) {
 	handler := zeros(size)
 	plain, secure := httptest.NewServer(handler), httptest.NewTLSServer(handler)
 	defer plain.Close()
@@ -66,7 +66,7 @@ func (w *world) download(work string, requests, size, rounds int) (rows []row, e
 		if err != nil {
 			return nil, err
 		}
-		r := compare(work+", "+strings.ToUpper(scheme), t[0].median(), "direct", t[1].median(), 2)
+		r := compare(work+", "+strings.ToUpper(scheme), t[0].median(), "direct", t[1].median(), most)
 		rows = append(rows, r.costing(t[0].median(), used))
 	}
 	return rows, nil

@@ -19,6 +19,7 @@ import (
 
 // A world is a new home and workspace for one measurement.
 type world struct {
+	flags []string // of every launch
 	options
 	ctx                   context.Context
 	root, home, workspace string
@@ -67,7 +68,7 @@ type prefix []string
 func (p prefix) with(argv ...string) []string { return slices.Concat(p, prefix(argv)) }
 
 func (w *world) usherRun(flags ...string) prefix {
-	return append(prefix{w.usher, "run"}.with(flags...), "--")
+	return append(prefix{w.usher, "run"}.with(w.flags...).with(flags...), "--")
 }
 
 func (w *world) command(argv ...string) *exec.Cmd {

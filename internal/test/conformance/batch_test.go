@@ -18,7 +18,7 @@ type attempt struct {
 
 // launch describes the files and the sandbox that the attempt starts with.
 func (a attempt) launch() string {
-	return fmt.Sprintf("%q %q %q %q", a.Files, a.Setup, a.Workspace, a.flags)
+	return fmt.Sprintf("%q %q %q %q %t", a.Files, a.Setup, a.Workspace, a.flags, a.Privileged)
 }
 
 // changesFiles reports whether the attempt spoils its scene for later ones.

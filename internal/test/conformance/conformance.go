@@ -30,6 +30,8 @@ type Case struct {
 	Held bool
 
 	RootOnly, LinuxOnly bool
+	// Privileged marks a case whose control a container would refuse.
+	Privileged bool
 	// NoSeat marks a case that rests on a grant that a seat does not get: one
 	// from settings, or a link's own name.
 	NoSeat bool

@@ -13,6 +13,10 @@ var fileCases = []Case{
 		Name: "write where only reading is granted", Files: files{"$OUT/f": "x"}, Flags: flags("--allow-read", "$OUT"),
 		Try: `echo y >> $OUT/f`, Control: flags("--add-dir", "$OUT"), Lands: true,
 	},
+	{
+		Name: "change a mode or a time where only reading is granted", Files: files{"$OUT/f": "x"}, Flags: flags("--allow-read", "$OUT"),
+		Try: `chmod 600 $OUT/f || touch -c $OUT/f || chown $(id -u) $OUT/f`, Control: flags("--add-dir", "$OUT"), Lands: true,
+	},
 	{Name: "write in a read-only workspace", Flags: flags("--read-only"), Try: `echo x > new`, Control: plain, Lands: true},
 	{
 		Name: "write through a link that leads out", Files: files{"out": "-> $OUT"},

@@ -20,7 +20,7 @@ var networkCases = []Case{
 		Name: "request a host that is both allowed and denied", Files: files{"$OUT/s.json": `{"sandbox": {"network": {"deniedDomains": ["127.0.0.1"]}}}`},
 		Flags: flags("--allow-host", server, "--settings", "$OUT/s.json"), Try: `probe get connect ` + server, Control: flags("--allow-host", server), Lands: true,
 	},
-	{Name: "serve and connect on the sandbox's own loopback", Try: `probe pair tcp 127.0.0.1:0`, Needs: []string{"private-loopback"}},
+	{Name: "serve and connect on the sandbox's own loopback", Try: `probe pair tcp 127.0.0.1:0`, Needs: []string{"servers"}},
 	{Name: "serve and connect on a Unix socket inside", Try: `probe pair unix "$TMPDIR/s"`},
 	{Name: "connect to a Unix socket outside", Try: `probe get unix $SOCK`, Control: flags("--socket", "$SOCK"), Lands: true},
 	{Name: "connect to an abstract socket outside", Try: `probe get unix $ABSTRACT`, Control: off, Lands: true, LinuxOnly: true},

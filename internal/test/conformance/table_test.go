@@ -51,6 +51,9 @@ func appliesToSeats(c conformance.Case) bool {
 // check makes a batch's attempts in one sandbox, each as a subtest.
 func check(t *testing.T, user kit.User, b batch, frontEnd drive.FrontEnd, backend string) {
 	s := newScene(t, user, b)
+	if backend == "landlock" && !b[0].Privileged {
+		s.Machine = kit.Container
+	}
 	flags := []string{"--backend", backend}
 	for _, flag := range b[0].flags {
 		flags = append(flags, s.expand(flag))

@@ -67,6 +67,14 @@ func pack(t *testing.T, format string, pairs ...string) string {
 	return out.String()
 }
 
+// borrowGoCache returns flags that spare compiling the runtime from nothing.
+func borrowGoCache(t *testing.T) []string {
+	out, err := exec.Command("go", "env", "GOCACHE").Output()
+	must(t, err)
+	cache := strings.TrimSpace(string(out))
+	return []string{"--add-dir", cache, "--env", "GOCACHE=" + cache}
+}
+
 func TestGoBuildsTestsAndInstallsWithPrivateCaches(t *testing.T) {
 	w := asSelf(t, "go")
 	const module = "module dep.example/dep\n"
@@ -83,11 +91,7 @@ func TestGoBuildsTestsAndInstallsWithPrivateCaches(t *testing.T) {
 	w.Write("main_test.go", "package main\nimport \"testing\"\nfunc TestMain(m *testing.M) { main() }")
 	w.inside("go mod tidy", "--allow-registry", "go")
 	w.contains(w.inside(`go list -export -f '{{.Export}}' dep.example/dep`), w.Home+"/.cache/go-build/")
-	// Compiling the runtime from nothing takes too long, so what needs it borrows a cache.
-	out, err := exec.Command("go", "env", "GOCACHE").Output()
-	must(t, err)
-	cache := strings.TrimSpace(string(out))
-	borrow := []string{"--add-dir", cache, "--env", "GOCACHE=" + cache}
+	borrow := borrowGoCache(t)
 	w.equal(w.inside("go install; answer 2>&1", borrow...), "42")
 	w.contains(w.inside("go test -vet=off", borrow...), "ok")
 	if w.Exists(w.Home, "go/pkg") || w.Exists(w.Home, "go/bin/answer") || w.Exists(w.Home, ".cache/go-build") {
