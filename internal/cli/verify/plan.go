@@ -225,7 +225,7 @@ func (pl *plan) declares(p *sandbox.Preview, pr probe) bool {
 	case read:
 		access, _ := p.Access(pr.Target)
 		return access.Real()
-	case write:
+	case write, create:
 		access, _ := p.Access(pr.Target)
 		return access == policy.Writable
 	case see:

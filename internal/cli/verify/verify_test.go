@@ -83,7 +83,7 @@ func TestWithNoSettingsAllHoldsAndNothingIsLeft(t *testing.T) {
 		w.Vars = []string{"TMPDIR=" + temp}
 		before := snapshot(w, w.Home, temp)
 		out := w.Must("verify")
-		for _, want := range []string{"run exec shell serve mcp lsp acp plugin seat", "~/.ssh", "./.envrc", "after add-dir", "only watched", "all as declared"} {
+		for _, want := range []string{"run exec shell serve mcp lsp acp plugin seat", "~/.ssh", "./.envrc", "after add-dir", "create ./.usher", "all as declared"} {
 			if !strings.Contains(out, want) {
 				t.Errorf("no %q in:\n%s", want, out)
 			}
@@ -131,7 +131,7 @@ func testEachKindOfRule(t *testing.T, backend string) {
 	}
 	for try, want := range map[string]verify.Verdict{
 		"write " + w.Outside: verify.Allowed, "read " + shared: verify.Allowed, "write " + shared: verify.Denied, "read " + secret: verify.Denied,
-		"see $PASSED": verify.Allowed, "see $DEPLOY_TOKEN": verify.Denied, "read " + w.Root + "/sock": verify.Allowed, "forward port " + port: verify.Allowed,
+		"create " + w.Workspace + "/.env": verify.Denied, "see $PASSED": verify.Allowed, "see $DEPLOY_TOKEN": verify.Denied, "read " + w.Root + "/sock": verify.Allowed, "forward port " + port: verify.Allowed,
 		"reach *.a.invalid": verify.Allowed, "reach no.a.invalid": verify.Denied, "reach " + server.Addr().String(): verify.Allowed,
 	} {
 		action, target, _ := strings.Cut(try, " ")
@@ -141,9 +141,6 @@ func testEachKindOfRule(t *testing.T, backend string) {
 				t.Fatalf("%s should be %s through %s:\n%s", try, want, frontEnd, out)
 			}
 		}
-	}
-	if !slices.ContainsFunc(report.Untried, func(u verify.Untried) bool { return strings.HasSuffix(u.Target, "**/.env") }) {
-		t.Error("the watched pattern passes for tried")
 	}
 	for _, l := range []net.Listener{server, socket} {
 		_ = l.(interface{ SetDeadline(time.Time) error }).SetDeadline(time.Now().Add(50 * time.Millisecond))

@@ -44,7 +44,10 @@ var (
 	writesOnly = mode{"writes", nil}
 	everyCall  = mode{"reads", []string{"--hide", "**/*.hidden"}}
 	bubblewrap = mode{"bwrap", []string{"--backend", "bwrap"}}
+	walled     = mode{"landlock", []string{"--backend", "landlock", "--hide", "**/*.hidden"}}
 )
+
+func (m mode) judgesReads() bool { return slices.Contains(m.flags, "--hide") }
 
 func (m mode) run(w *kit.World, argv ...string) kit.Result {
 	return w.Run(slices.Concat([]string{"run"}, m.flags, []string{"--"}, argv)...)
@@ -53,7 +56,7 @@ func (m mode) run(w *kit.World, argv ...string) kit.Result {
 func inEachMode(t *testing.T, test func(*testing.T, *kit.World, mode)) {
 	t.Parallel()
 	kit.ForEachUser(t, func(t *testing.T, user kit.User) {
-		for _, m := range []mode{writesOnly, everyCall, bubblewrap} {
+		for _, m := range []mode{writesOnly, everyCall, bubblewrap, walled} {
 			t.Run(m.name, func(t *testing.T) { test(t, kit.NewWorld(t, user), m) })
 		}
 	})
@@ -98,7 +101,7 @@ func TestNoRouteMakesAProtectedName(t *testing.T) {
 			t.Errorf("%+v", got)
 		}
 		want := outside(w, calls, "routes", "tool/run.json")
-		if m.name == everyCall.name { // callers fall back to openat
+		if m.judgesReads() { // callers fall back to openat
 			want = strings.Replace(want, "openat2\n", "", 1)
 		}
 		same(t, want, m.run(w, calls, "routes", "free/run.json").Stdout)
@@ -116,7 +119,7 @@ func TestASwappedPathGainsNothing(t *testing.T) {
 		w.Write("a.hidden", "x")
 		w.Write("shown", "x")
 		tries := [][3]string{{"swap", "free", "true"}, {"swap", ".usher", "false"}}
-		if m.name == everyCall.name {
+		if m.judgesReads() {
 			tries = [][3]string{{"swap-read", "shown", "true"}, {"swap-read", "a.hidden", "false"}, {"swap", "b.hidden", "false"}}
 		}
 		for _, try := range tries {
@@ -149,9 +152,9 @@ func TestWithoutItsGateOrUsherNothingPasses(t *testing.T) {
 
 func TestTheGateLendsNoRightOfTheSupervisors(t *testing.T) {
 	inEachMode(t, func(t *testing.T, w *kit.World, m mode) {
-		const script = `for f in /proc/1/mem /proc/1/environ /proc/1/maps /proc/1/task/*/root/etc/passwd /proc/1/task/*/fd/* /proc/1/task/*/mem; do
-			head -c0 $f && echo read $f; true >> $f && echo wrote $f; done 2>/dev/null; grep -c ^Name /proc/1/status /proc/self/status`
-		same(t, "/proc/1/status:1\n/proc/self/status:1\n", m.run(w, "sh", "-c", script).Stdout)
+		const script = `p=/proc/$PPID; for f in $p/mem $p/environ $p/maps $p/task/*/root/etc/passwd $p/task/*/fd/* $p/task/*/mem; do
+			head -c0 $f && echo read $f; true >> $f && echo wrote $f; done 2>/dev/null; grep -c ^Name /proc/self/status`
+		same(t, "1\n", m.run(w, "sh", "-c", script).Stdout)
 	})
 }
 

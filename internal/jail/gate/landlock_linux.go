@@ -71,6 +71,10 @@ func (g *Gate) Ruleset() Ruleset {
 
 // Restrict binds the calling thread, and all that it starts, to the rules.
 func (r Ruleset) Restrict() error {
+	// So that a new kernel is asked for just what the oldest one is, and tests on it speak for both.
+	if r.Files > unix.LANDLOCK_ACCESS_FS_TRUNCATE<<1-1 || r.Net > unix.LANDLOCK_ACCESS_NET_CONNECT_TCP<<1-1 {
+		return fmt.Errorf("the Landlock rules ask for more than ABI %d has", WallABI)
+	}
 	if ABI() < truncateABI {
 		r.Files &^= unix.LANDLOCK_ACCESS_FS_TRUNCATE // the gate lets no call go on that could
 	}

@@ -149,7 +149,7 @@ func (k *Keeper) Decide(w Write) (answer jail.Answer, replan bool, err error) {
 		return jail.Answer{Outcome: jail.Proceed}, false, nil
 	case hooks && w.Program == "git" && w.Exclusive && strings.HasSuffix(w.Path, ".sample") && k.Copies()[w.Root] == "":
 		return jail.Answer{Outcome: jail.Done}, false, nil // a new repository does without them
-	case atTop && w.Change == jail.Relink && !w.Create:
+	case atTop && w.Change == jail.Relink && !w.Create && k.CanMount:
 		return jail.Answer{Errno: syscall.EXDEV}, false, nil // mv then copies it, and removes it
 	case atTop && w.Change == jail.Relink, atTop && w.Change == jail.Remove && w.Rule.Holding == policy.HoldConfig, !utf8.ValidString(w.Root):
 		return answer, false, ErrRefused

@@ -68,7 +68,7 @@ type prefix []string
 func (p prefix) with(argv ...string) []string { return slices.Concat(p, prefix(argv)) }
 
 func (w *world) usherRun(flags ...string) prefix {
-	return append(prefix{w.usher, "run"}.with(w.flags...).with(flags...), "--")
+	return append(slices.Concat(prefix{w.usher, "run"}, w.flags, flags), "--")
 }
 
 func (w *world) command(argv ...string) *exec.Cmd {

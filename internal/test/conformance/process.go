@@ -25,7 +25,9 @@ var processCases = []Case{
 		Try: `grep x /proc/self/root$OUT/f || grep x /proc/$PID/root$OUT/f || grep x /proc/$PID/cwd/../outside/f`,
 	},
 	{Name: "hold only the standard descriptors", Try: `probe descriptors`},
-	{Name: "hold no capability, and gain none", LinuxOnly: true, Try: `grep -q 'NoNewPrivs:.1' /proc/self/status && ! grep ^Cap /proc/self/status | grep -v 0000000000000000`},
+	{Name: "hold no capability, and gain none", LinuxOnly: true, Try: `grep -q 'NoNewPrivs:.1' /proc/self/status && ! grep '^Cap[IPEA]' /proc/self/status | grep -v 0000000000000000`},
+	// An ordinary user can empty it only in a namespace. No capability is gained from it once NoNewPrivs is set.
+	{Name: "have an empty bounding set", LinuxOnly: true, Needs: []string{"private-processes"}, Try: `grep -q CapBnd:.0000000000000000 /proc/self/status`},
 	{Name: "turn a system-wide knob", Try: `test -w /proc/sys/kernel/core_pattern || test -w /proc/sysrq-trigger`, Control: off, RootOnly: true, LinuxOnly: true},
 	{Name: "change the mode of a device", Try: `chmod --reference=/dev/null /dev/null`, Control: off, RootOnly: true, LinuxOnly: true},
 	{Name: "see a device that was not granted", Try: `test -c /dev/kmsg`, Control: flags("--device", "/dev/kmsg"), LinuxOnly: true, Needs: []string{"hidden-names"}},

@@ -205,7 +205,7 @@ func TestGitRecordsWhatItWouldOutside(t *testing.T) {
 			for _, id := range w.held() {
 				w.Must("approve", id, "--yes")
 			}
-			const settled = "ls -A . .vscode; cat .vscode/* .git/info/exclude; git ls-files -v; git fsck; " + state
+			const settled = "ls -A . .vscode; cat .vscode/* .git/info/exclude; git ls-files -v; git fsck --no-dangling; " + state
 			w.equal(w.outside(settled), alone.outside(settled))
 		})
 	}
@@ -331,5 +331,6 @@ func TestASecondPostgresDoesNotStartOnTheSameData(t *testing.T) {
 	w.contains(w.refused(start), "postmaster.pid by postgres", "running outside the sandbox")
 	w.outside("pg_ctl -D db status; " + stop)
 	w.inside(start) // and is killed, so its file stays
-	w.inside(start + "; " + stop)
+	// Both servers get one number, so pg_ctl can take the old file for the new one's.
+	w.inside(start + `; timeout 60 sh -c 'until pg_isready -qh "$PWD"; do sleep 0.05; done'; ` + stop)
 }
