@@ -116,6 +116,11 @@ func (p *Preview) StandInVariable(name string) string {
 // WhyNet decides one connection.
 func (p *Preview) WhyNet(host string) (policy.Decision, error) { return p.resolved.WhyNet(host) }
 
+// WhyPath says whether a path could be read or written.
+func (p *Preview) WhyPath(write bool, typed string) policy.Decision {
+	return p.resolved.WhyPath(write, typed)
+}
+
 // Explain reports the policy that Open would enforce. It fails where Open would.
 func Explain(opts Options) (Report, error) {
 	p, err := NewPreview(opts)

@@ -225,7 +225,9 @@ func (pl *plan) declares(p *sandbox.Preview, pr probe) bool {
 	case read:
 		access, _ := p.Access(pr.Target)
 		return access.Real()
-	case write, create:
+	case create:
+		return p.WhyPath(true, pr.Target).Allowed
+	case write:
 		access, _ := p.Access(pr.Target)
 		return access == policy.Writable
 	case see:

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/netip"
 	"os"
 	"slices"
 	"strconv"
@@ -311,20 +310,22 @@ func (c *Call) connectInWall() error {
 
 // judgeInternet changes the port to the real one.
 func (c *Call) judgeInternet(raw []byte, family uint16) error {
-	var address netip.Addr
+	var address string // net/netip would delay the start of every jail
 	switch {
 	case family == unix.AF_INET && len(raw) >= unix.SizeofSockaddrInet4:
-		address = netip.AddrFrom4([4]byte(raw[4:]))
+		address = string(raw[4:8])
 	case family == unix.AF_INET6 && len(raw) >= 24:
-		address = netip.AddrFrom16([16]byte(raw[8:])).Unmap()
+		address = strings.TrimPrefix(string(raw[8:24]), "\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\xff\xff") // IPv4, mapped
 	default:
 		return unix.EAFNOSUPPORT
 	}
 	number := binary.BigEndian.Uint16(raw[2:])
-	if !address.IsLoopback() && !address.IsUnspecified() {
+	rest := strings.TrimLeft(address, "\x00")
+	loopback := len(address) == 4 && address[0] == 127 || len(address) == 16 && rest == "\x01"
+	if !loopback && rest != "" {
 		return unix.ENETUNREACH
 	}
-	if real, ushers := c.wall.ushersPort(number); ushers && address == netip.AddrFrom4([4]byte{127, 0, 0, 1}) {
+	if real, ushers := c.wall.ushersPort(number); ushers && address == "\x7f\x00\x00\x01" {
 		binary.BigEndian.PutUint16(raw[2:], real)
 	} else if !c.wall.areOurs(listenersAt(number)) {
 		return unix.ECONNREFUSED

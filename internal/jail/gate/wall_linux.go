@@ -188,8 +188,10 @@ func (c *Call) openInMachinesProc(p *Place, flags int) error {
 		return unix.EACCES
 	case flags&writeFlags == 0:
 		return c.openInProc(p, flags)
+	case errors.Is(p.look(), unix.ENOENT):
+		return unix.ENOENT
 	}
-	if caller, err := c.Process(); err != nil || pid != caller || strings.Contains(p.Path, "/net/") || errors.Is(p.look(), unix.ENOENT) {
+	if caller, err := c.Process(); err != nil || pid != caller || strings.Contains(p.Path, "/net/") {
 		return c.refuse(p, jail.Open, unix.EROFS)
 	}
 	return c.openInProc(p, flags)

@@ -26,7 +26,7 @@ func (Backend) Gaps() []jail.Gap {
 		{Feature: jail.PrivatePaths, Instead: "HOME and TMPDIR name the private directories, and /tmp itself is closed"},
 		{Feature: jail.PrivateLoopback, Instead: "a server inside takes its port on the machine's loopback, other local users can reach it and the proxy, and a program must use the proxy to reach a host"},
 		{Feature: jail.PrivateProcesses, Instead: "the numbers of processes outside can be listed, and there are no datagram sockets, System V IPC or message queues"},
-		{Feature: jail.Limits, Instead: "a limit on processes is refused unless a control group can enforce it"},
+		{Feature: jail.Limits, Instead: "a limit on processes is refused unless a control group can enforce it, and a sandbox at that limit cannot start another command"},
 	}
 }
 

@@ -104,7 +104,9 @@ func TestASandboxAtItsLimitStillObeysAndCanBeKilled(t *testing.T) {
 			}
 			output.Await(t, "full")
 			w.Must("run", "--backend", backend, "--max-processes", "24", "--", "sh", "-c", "true & wait")
-			w.Must("exec", "box", "--", "true")
+			if sandbox.Has(backend, jail.Limits) {
+				w.Must("exec", "box", "--", "true")
+			}
 			if err := p.Kill(); err != nil {
 				t.Fatal(err)
 			}

@@ -135,7 +135,8 @@ func (t *trees) members(serial uint64) (pids []int, err error) {
 	}
 	marks, err := t.marks()
 	for pid, mark := range marks {
-		if mark == wanted || serial == everyTree {
+		// When everything ends there may be no reaper left, as in a container with no init.
+		if serial == everyTree && !isZombie(pid) || serial != everyTree && mark == wanted {
 			pids = append(pids, pid)
 		}
 	}
@@ -158,6 +159,12 @@ func (t *trees) marks() (map[int]uint64, error) {
 		}
 	}
 	return marks, err
+}
+
+// isZombie counts threads, since the first can end long before the others.
+func isZombie(pid int) bool {
+	status, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/status") // one that has gone is not listed again
+	return strings.Contains(string(status), "\nState:\tZ") && strings.Contains(string(status), "\nThreads:\t1\n")
 }
 
 func descends(pid, ancestor int) bool {

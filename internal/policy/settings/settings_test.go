@@ -85,7 +85,7 @@ var mistakes = map[string]string{
 	`{"sandbox": {"env": {"set": {"A*": ""}}}}`:                "whole name",
 	`{"sandbox": {"limits": {"memory": "lots"}}}`:              "such as 512M",
 	`{"sandbox": {"limits": {"processes": 0}}}`:                "not a limit",
-	`{"backend": "docker"}`:                                    "one of: native, bwrap, seatbelt",
+	`{"backend": "docker"}`:                                    "one of: native, bwrap, landlock, seatbelt",
 	`{"plugins": ["tools"]}`:                                   "must be an absolute path",
 	`{"imports": ["codex"]}`:                                   "one of: claude, deepcode",
 

@@ -59,10 +59,11 @@ func eachImport(t *testing.T, visit func(from, to, imported, path string)) {
 	})
 }
 
-// jail/platform only examines the machine, which doctor does too.
+// jail/platform only examines the machine, which doctor does too. With jail/bpf,
+// tests imitate a container.
 func TestOnlySandboxReachesTheJailAndTheProxy(t *testing.T) {
 	eachImport(t, func(from, to, imported, path string) {
-		if (to == "jail" || to == "egress") && from != to && from != "sandbox" && imported != "jail/platform" {
+		if (to == "jail" || to == "egress") && from != to && from != "sandbox" && imported != "jail/platform" && (from != "test" || imported != "jail/bpf") {
 			t.Errorf("%s imports %s; go through sandbox", path, imported)
 		}
 	})

@@ -78,7 +78,22 @@ var build = sync.OnceValues(func() (string, error) {
 	return buildProgram("./cmd/usher")
 })
 
-var buildRestrict = sync.OnceValues(func() (string, error) { return buildProgram("./internal/test/kit/restrict") })
+var buildRestrict = sync.OnceValues(func() (string, error) {
+	if path := os.Getenv("USHER_TEST_RESTRICT"); path != "" {
+		return path, nil
+	}
+	return buildProgram("./internal/test/kit/restrict")
+})
+
+// Restrict returns the path of the program that imitates a Machine.
+func Restrict(t testing.TB) string {
+	t.Helper()
+	path, err := buildRestrict()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
 
 func buildProgram(pkg string) (string, error) {
 	// One place for each checkout, so that go can skip an unchanged link.

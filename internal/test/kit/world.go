@@ -187,11 +187,7 @@ func (w *World) Command(args ...string) *exec.Cmd {
 	if w.Machine == "" {
 		return w.Program(Binary(w.T), args...)
 	}
-	restrict, err := buildRestrict()
-	if err != nil {
-		w.T.Fatal(err)
-	}
-	return w.Program(restrict, append([]string{string(w.Machine), Binary(w.T)}, args...)...)
+	return w.Program(Restrict(w.T), append([]string{string(w.Machine), Binary(w.T)}, args...)...)
 }
 
 // A Machine is a list of restrictions, with commas between.
