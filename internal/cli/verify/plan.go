@@ -129,7 +129,7 @@ func (pl *plan) addPaths(p *sandbox.Preview, r policy.Rule) string {
 		actions = []action{read, write}
 	}
 	why := "no such file"
-	for _, path := range r.Paths() {
+	for _, path := range existing(r, p.Frame().Workspace) {
 		if _, err := os.Lstat(path); err == nil && why != "" {
 			why = "you cannot do that outside a sandbox either"
 		}
@@ -144,6 +144,26 @@ func (pl *plan) addPaths(p *sandbox.Preview, r policy.Rule) string {
 		why = ""
 	}
 	return why
+}
+
+// existing returns a rule's paths. A pattern that the gate enforces has none,
+// so its first match in the workspace stands for them.
+func existing(r policy.Rule, workspace string) []string {
+	found := r.Paths()
+	if !r.Glob || len(found) > 0 || r.Origin == policy.Builtin {
+		return found
+	}
+	left := 50_000
+	_ = filepath.WalkDir(workspace, func(path string, _ fs.DirEntry, _ error) error { // what cannot be listed is not tried
+		if paths.Covers(r, path) {
+			found = []string{path}
+		}
+		if left--; left == 0 || len(found) > 0 {
+			return fs.SkipAll
+		}
+		return nil
+	})
+	return found
 }
 
 // sampleName returns a path that a rule covers, or "" if none comes to mind.
@@ -224,12 +244,12 @@ func (pl *plan) declares(p *sandbox.Preview, pr probe) bool {
 	switch pr.Action {
 	case read:
 		access, _ := p.Access(pr.Target)
-		return access.Real()
+		return access.Real() && p.WhyPath(false, pr.Target).Allowed // only that knows patterns
 	case create:
 		return p.WhyPath(true, pr.Target).Allowed
 	case write:
 		access, _ := p.Access(pr.Target)
-		return access == policy.Writable
+		return access == policy.Writable && p.WhyPath(true, pr.Target).Allowed
 	case see:
 		value, set := dirs.Environ(p.Environ(pl.env)).Lookup(pr.Target)
 		return set && valueIdentity(pl.salt, value) == pr.Identity

@@ -69,7 +69,7 @@ func (c *Call) kernelName(fd int, st unix.Statx_t, isDir bool) (string, error) {
 	// A file can also be called so. Then its name still leads to it.
 	if former, deleted := strings.CutSuffix(name, " (deleted)"); deleted {
 		if there, err := examine(cwd, name); err != nil || !sameFile(there, st) || st.Nlink > 1 && !isDir {
-			return former, nil
+			return former, nil //nolint:nilerr // the name leads nowhere, so the file is deleted
 		}
 	}
 	return name, nil

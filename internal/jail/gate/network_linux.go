@@ -38,7 +38,7 @@ type sockets struct {
 }
 
 type port struct {
-	real    uint16
+	actual  uint16
 	inode   uint64
 	lasting bool // usher listens there until the jail ends
 }
@@ -62,7 +62,7 @@ func (g *Gate) AddListener(fd, number int) error {
 	if !ok || unread != nil {
 		return errors.Join(err, unread, unix.EINVAL)
 	}
-	p := port{real: uint16(address.Port), inode: st.Ino, lasting: number == 0}
+	p := port{actual: uint16(address.Port), inode: st.Ino, lasting: number == 0}
 	if p.lasting {
 		number = address.Port
 	}
@@ -220,7 +220,11 @@ func eachRow(table string, f func(fields []string) bool) error {
 	}
 	defer file.Close()
 	rows := bufio.NewScanner(file)
-	for rows.Scan(); rows.Scan() && f(strings.Fields(rows.Text())); {
+	rows.Scan() // the header
+	for rows.Scan() {
+		if !f(strings.Fields(rows.Text())) {
+			break
+		}
 	}
 	return rows.Err()
 }
@@ -271,7 +275,7 @@ func (s *sockets) ushersPort(number uint16) (uint16, bool) {
 	s.lock.Lock()
 	p, known := s.ports[number]
 	s.lock.Unlock()
-	return p.real, known && (p.lasting || slices.Equal(listenersAt(p.real), []uint64{p.inode}))
+	return p.actual, known && (p.lasting || slices.Equal(listenersAt(p.actual), []uint64{p.inode}))
 }
 
 func (c *Call) connectInWall() error {
@@ -325,8 +329,8 @@ func (c *Call) judgeInternet(raw []byte, family uint16) error {
 	if !loopback && rest != "" {
 		return unix.ENETUNREACH
 	}
-	if real, ushers := c.wall.ushersPort(number); ushers && address == "\x7f\x00\x00\x01" {
-		binary.BigEndian.PutUint16(raw[2:], real)
+	if actual, ushers := c.wall.ushersPort(number); ushers && address == "\x7f\x00\x00\x01" {
+		binary.BigEndian.PutUint16(raw[2:], actual)
 	} else if !c.wall.areOurs(listenersAt(number)) {
 		return unix.ECONNREFUSED
 	}

@@ -41,7 +41,7 @@ func (c *Call) aim(target int) error {
 		return Continue
 	case target > 0 && c.isMember(target), target < -1 && c.hasGroup(-target):
 		return Continue
-	case target != -1 && unix.Kill(target, 0) == unix.ESRCH: //nolint:errorlint // it is a bare errno
+	case target != -1 && unix.Kill(target, 0) == unix.ESRCH:
 		return unix.ESRCH
 	}
 	return unix.EPERM

@@ -126,7 +126,7 @@ func (w *walk) find(base int, at string, follow bool) (Place, error) {
 			return p, err
 		}
 		if err := p.look(); err != nil || p.kind != unix.S_IFLNK {
-			return p, nil // the call itself meets the same error
+			return p, nil //nolint:nilerr // the call itself meets the same error
 		}
 		target, file, err := w.readLink(&p)
 		switch {

@@ -51,8 +51,8 @@ type NewRepository struct{ Git, Tree string }
 
 // Harmless returns the changes that can go into a real config unasked: which
 // branch tracks which, and the least that a new repository, if any, needs.
-func (c Changes) Harmless(real string, made *NewRepository) Changes {
-	c, existing := maps.Clone(c), values(real)
+func (c Changes) Harmless(outside string, made *NewRepository) Changes {
+	c, existing := maps.Clone(c), values(outside)
 	maps.DeleteFunc(c, func(key string, values []string) bool {
 		harmless := func(value string) bool { return made != nil && len(values) == 1 && made.needs(key, value) }
 		if _, isMerge := subsection(key, "branch", "merge"); isMerge {

@@ -139,7 +139,7 @@ func (o *objects) damaged(h hash, cause error) error {
 	if errors.Is(cause, fs.ErrNotExist) {
 		return fmt.Errorf("%s is missing: the checkpoint was just pruned, or its store is damaged; try again, or another checkpoint", o.path(h))
 	} else if cause == nil {
-		return fmt.Errorf("%s is damaged; try another checkpoint, or remove them all with usher clean --checkpoints .", o.path(h))
+		return fmt.Errorf("%s is damaged; try another checkpoint, or remove them all with `usher clean --checkpoints .`", o.path(h))
 	}
 	return cause
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -168,6 +169,7 @@ func TestAKilledCheckpointLeavesTheEarlierOnesWhole(t *testing.T) {
 		t.Fatal(err)
 	}
 	for !w.Exists(dirty) && len(kit.Descendants(run.Process.Pid)) < 3 && kit.Alive(run.Process.Pid) {
+		runtime.Gosched() // a sleep would miss the moment
 	}
 	_ = run.Process.Kill()
 	_ = run.Wait()

@@ -177,7 +177,7 @@ func (r *restorer) enter(path string) error {
 	r.dir, r.dirPath = fd, path
 	var st unix.Stat_t
 	if unix.Fstat(fd, &st) != nil || !overlaps(r.roots, storedPath(path)) {
-		return nil
+		return nil //nolint:nilerr // the write that follows reports it
 	}
 	if mode := entryOf("", directory, &st).mode; mode&0o700 != 0o700 && chmodPath(path, mode|0o700) == nil {
 		if _, planned := r.modes[path]; !planned {

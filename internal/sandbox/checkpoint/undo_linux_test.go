@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"os"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -179,6 +180,7 @@ func TestAKilledUndoCanBeRunAgain(t *testing.T) {
 		t.Fatal(err)
 	}
 	for !w.Exists("1/faab") && kit.Alive(undo.Process.Pid) {
+		runtime.Gosched() // a sleep would miss the moment
 	}
 	_ = undo.Process.Kill()
 	_ = undo.Wait()

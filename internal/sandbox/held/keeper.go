@@ -193,8 +193,8 @@ func decidePointer(w Write, missing bool) (_ jail.Answer, replan bool, err error
 	return jail.Answer{Outcome: jail.Done}, err == nil, err
 }
 
-func newRepository(w Write, real snapshot) *git.NewRepository {
-	if w.Rule.Holding != policy.HoldConfig || len(real) > 0 {
+func newRepository(w Write, outside snapshot) *git.NewRepository {
+	if w.Rule.Holding != policy.HoldConfig || len(outside) > 0 {
 		return nil
 	}
 	return &git.NewRepository{Git: path.Dir(w.Root), Tree: cmp.Or(w.Rule.Pointer, path.Dir(path.Dir(w.Root)))}
@@ -206,7 +206,7 @@ func (k *Keeper) decideWithoutCopy(w Write) (jail.Answer, error) {
 	} else if w.Rule.Holding != policy.HoldConfig || w.Change != jail.Replace {
 		return jail.Answer{}, ErrRefused
 	}
-	real, err := take(w.Root)
+	outside, err := take(w.Root)
 	if err != nil {
 		return jail.Answer{}, err
 	}
@@ -214,16 +214,16 @@ func (k *Keeper) decideWithoutCopy(w Write) (jail.Answer, error) {
 		k.created = make(map[string]bool)
 	}
 	var made *git.NewRepository
-	if len(real) == 0 || k.created[w.Root] {
+	if len(outside) == 0 || k.created[w.Root] {
 		made, k.created[w.Root] = newRepository(w, nil), true
 	}
-	changes := git.Compare(real["."].data, w.Content)
-	if len(changes.Harmless(real["."].data, made)) < len(changes) {
+	changes := git.Compare(outside["."].data, w.Content)
+	if len(changes.Harmless(outside["."].data, made)) < len(changes) {
 		return jail.Answer{}, ErrRefused
 	}
-	text, err := changes.Apply(real["."].data)
+	text, err := changes.Apply(outside["."].data)
 	if err == nil {
-		err = (&state{record: &record{Request: request.Request{Target: w.Root}}, real: real}).writeReal(text)
+		err = (&state{record: &record{Request: request.Request{Target: w.Root}}, real: outside}).writeReal(text)
 	}
 	return jail.Answer{Outcome: jail.Done}, err
 }
@@ -317,8 +317,8 @@ func (s *state) remove(isDir bool) (jail.Answer, error) {
 
 // replaceConfig takes the new text for the copy, and its harmless part for the real file.
 func (s *state) replaceConfig(text string) error {
-	real := s.real["."].data
-	merged, err := git.Compare(real, text).Harmless(real, s.New).Apply(real)
+	outside := s.real["."].data
+	merged, err := git.Compare(outside, text).Harmless(outside, s.New).Apply(outside)
 	if err == nil {
 		err = s.writeReal(merged)
 	}

@@ -107,11 +107,11 @@ func (r *record) look() (s state, err error) {
 	}
 	if r.Config {
 		base, _ := os.ReadFile(r.dir + "/base") // then everything in the copy is held
-		real := s.real["."]
-		changes := git.Compare(string(base), s.wanted["."].data).Without(git.Compare(string(base), real.data))
-		text, err := changes.Apply(real.data)
+		outside := s.real["."]
+		changes := git.Compare(string(base), s.wanted["."].data).Without(git.Compare(string(base), outside.data))
+		text, err := changes.Apply(outside.data)
 		if s.wanted = s.real; len(changes) > 0 {
-			s.wanted = snapshot{".": {mode: cmp.Or(real.mode, 0o644), data: text}}
+			s.wanted = snapshot{".": {mode: cmp.Or(outside.mode, 0o644), data: text}}
 		}
 		return s, err
 	}
@@ -162,16 +162,16 @@ func (s state) mark() error {
 		return nil
 	}
 	var gone []string
-	real := make(map[string]file)
+	outside := make(map[string]file)
 	for _, rel := range s.wanted.differences(s.real) {
-		if real[s.inTree(rel)] = s.real[rel]; s.wanted[rel].mode == 0 {
+		if outside[s.inTree(rel)] = s.real[rel]; s.wanted[rel].mode == 0 {
 			gone = append(gone, s.inTree(rel))
 		}
 	}
 	var unsaved error
 	err := s.Tree.EditIndex(func(x *git.Index) (edited bool) {
 		for i, e := range x.Entries {
-			f, held := real[e.Path]
+			f, held := outside[e.Path]
 			if held && !e.Skip && (f.mode == 0 || !x.Holds(&e, []byte(f.data)) || uint32(f.mode)&0o100 != e.Stat[git.StatMode]&0o100) {
 				x.Entries[i].Skip, s.Skipped, edited = true, append(s.Skipped, []byte(e.Path)), true
 			}
