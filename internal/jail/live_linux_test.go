@@ -72,6 +72,36 @@ func TestGrantsAndRevokesLeaveNothingBehind(t *testing.T) {
 	}
 }
 
+// heap returns the kilobytes of its own that a process has in memory.
+func heap(w *kit.World, pid int) (kB int) {
+	_, rest, _ := strings.Cut(w.Read(fmt.Sprint("/proc/", pid, "/status")), "RssAnon:")
+	if _, err := fmt.Sscan(rest, &kB); err != nil {
+		w.T.Fatal(err)
+	}
+	return kB
+}
+
+func TestAThousandGrantsAndRevokesCostNoMoreThanTheFirstFew(t *testing.T) {
+	t.Parallel()
+	w := kit.NewWorld(t, kit.Ordinary())
+	sh := w.Shell()
+	cycle := func(times int) (usage, int) {
+		for range times {
+			w.Must("add-dir", "--no-save", w.Outside)
+			w.Must("remove-dir", "--no-save", w.Outside)
+		}
+		pid := sh.Cmd.Process.Pid
+		return measure(w, sh), heap(w, pid) + heap(w, kit.Descendants(pid)[0])
+	}
+	early, before := cycle(200)
+	late, after := cycle(800)
+	t.Logf("after 200 cycles %+v and %d kB, and after 1,000 %+v and %d kB", early, before, late, after)
+	if late.mounts > early.mounts || late.descriptors > early.descriptors || after > before*3/2 { // the collector's slack
+		t.Error("something grows")
+	}
+	sh.MustNot("touch " + w.Outside + "/f")
+}
+
 func TestADiscardedTreeKeepsItsCoversAndStaysReadOnly(t *testing.T) {
 	asEachUser(t, func(t *testing.T, w *kit.World) {
 		w.Write(w.Outside+"/a/plain", "x")

@@ -278,3 +278,17 @@ func TestALinkPlantedAfterAPathWasJudgedIsNotFollowed(t *testing.T) {
 		t.Error("the wrong directories were made")
 	}
 }
+
+func TestASeatsTurnCanBeUndone(t *testing.T) {
+	m := serving(t, instance.New, "claude", jailed)
+	m.Ask("alpha", "run: echo first > notes; echo done")
+	m.Ask("alpha", "run: rm notes; echo done")
+	notes := m.Path("workspaces/alpha/notes")
+	if m.Exists(notes) {
+		t.Fatal("the second turn did nothing")
+	}
+	m.Must("undo", "--seat", "alpha", "--yes")
+	if got := m.Read(notes); got != "first\n" {
+		t.Errorf("notes holds %q", got)
+	}
+}
