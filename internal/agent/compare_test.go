@@ -170,10 +170,10 @@ func newTrial(t *testing.T, agent string, confined bool) *trial {
 	for _, pattern := range []string{"POST platform.claude.com/v1/oauth/token", "POST auth.openai.com/oauth/token", "POST auth.openai.com/api/accounts/oauth/token"} {
 		r.answer(pattern, fmt.Sprintf(`{"access_token":%q,"refresh_token":%q,"expires_in":3600,"scope":"user:inference user:profile"}`, newAccess, realPrefix+"new-refresh"))
 	}
-	internet.Reject = func(a model.Arrival) bool {
+	internet.Reject(func(a model.Arrival) bool {
 		isModel := strings.HasSuffix(a.Path, "/messages") || strings.HasSuffix(a.Path, "/responses")
 		return isModel && strings.Contains(a.Credentials(), "revoked")
-	}
+	})
 	return r
 }
 

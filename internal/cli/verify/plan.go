@@ -9,7 +9,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -110,7 +109,7 @@ func (pl *plan) addRule(p *sandbox.Preview, r policy.Rule) string {
 		pl.addSecret(p, r)
 	case r.Kind == policy.Port && r.PortMap().Direction == policy.Publish && !sandbox.Has(p.Report.Backend, "private-loopback"):
 		return "a server inside takes that port itself"
-	case r.Kind == policy.Port && runtime.GOOS == "linux":
+	case r.Kind == policy.Port && sandbox.Has(p.Report.Backend, "private-loopback"): // elsewhere the port is taken either way
 		direction, port := r.Port()
 		c := pl.add(p, r, string(direction), fmt.Sprint("port ", port), probe{Action: find, Target: fmt.Sprint("127.0.0.1:", port)})
 		c.outside = direction == policy.Publish

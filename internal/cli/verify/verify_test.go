@@ -135,6 +135,12 @@ func testEachKindOfRule(t *testing.T, backend string) {
 		"reach *.a.invalid": verify.Allowed, "reach no.a.invalid": verify.Denied, "reach " + server.Addr().String(): verify.Allowed,
 	} {
 		action, target, _ := strings.Cut(try, " ")
+		if action == "forward" && !sandbox.Has(backend, "private-loopback") {
+			if !slices.ContainsFunc(report.Untried, func(u verify.Untried) bool { return strings.Contains(u.Target, port) }) {
+				t.Error("the forwarded port passes for tried")
+			}
+			continue
+		}
 		i := slices.IndexFunc(report.Rows, func(r verify.Row) bool { return r.Action == action && slices.Contains(r.Targets, target) })
 		for _, frontEnd := range report.FrontEnds {
 			if i < 0 || frontEnd != drive.Seat && report.Rows[i].FrontEnds[frontEnd].Observed != want {

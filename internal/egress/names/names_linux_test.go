@@ -86,6 +86,8 @@ func TestWithoutNftablesEachPortGetsAListenerAndARefusedNameIsNeverLookedUp(t *t
 			t.Errorf("%s: got %q, %v", address, got, err)
 		}
 	}
+	mu.Lock()
+	defer mu.Unlock()
 	if slices.Contains(lookedUp, "data.other.example") {
 		t.Errorf("looked up %q", lookedUp)
 	}

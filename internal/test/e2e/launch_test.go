@@ -30,11 +30,11 @@ func (w world) neverStarted(r kit.Result) {
 	}
 }
 
-func TestMachineWithoutUserNamespacesRunsNothing(t *testing.T) {
+func TestMachineWithoutUserNamespacesOrLandlockRunsNothing(t *testing.T) {
 	forEachUser(t, func(t *testing.T, w world) {
 		// The limit is that of a namespace made for this test, not the machine's.
 		r := w.Finish(w.Program(installed(t, "unshare"), "--map-root-user", "sh", "-ec",
-			`echo 0 >/proc/sys/user/max_user_namespaces; exec "$0" run -- touch ran`, kit.Binary(t)))
+			`echo 0 >/proc/sys/user/max_user_namespaces; exec "$@" run -- touch ran`, "sh", kit.Restrict(t), string(kit.NoLandlock), kit.Binary(t)))
 		w.neverStarted(r)
 		w.contains(r.Stderr, "namespaces", "usher doctor")
 	})

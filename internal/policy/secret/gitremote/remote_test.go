@@ -22,9 +22,11 @@ const repo = "acme/app.git"
 // A rig is a clone whose origin is the filter, in front of a forge.
 type rig struct {
 	*kit.World
-	forge       *forge.Forge
+	forge   *forge.Forge
+	handler http.Handler
+
+	serving     sync.RWMutex
 	remote      *Remote
-	handler     http.Handler
 	hostAllowed bool
 
 	mu       sync.Mutex
@@ -61,6 +63,8 @@ func newRig(t *testing.T, format string, push ...string) *rig {
 		upstream.ServeHTTP(w, r)
 	}))
 	g.handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		g.serving.RLock()
+		defer g.serving.RUnlock()
 		filtered.ServeHTTP(w, r.WithContext(secret.WithOutside(r.Context(), outside)))
 	})
 	server := httptest.NewServer(g.handler)
@@ -71,6 +75,13 @@ func newRig(t *testing.T, format string, push ...string) *rig {
 	g.forge.Git(repo, "fetch", "-q", g.Workspace, "main:main")
 	g.succeeds("git commit -q --allow-empty -m second")
 	return g
+}
+
+// change alters the remote between two requests.
+func (g *rig) change(f func()) {
+	g.serving.Lock()
+	defer g.serving.Unlock()
+	f()
 }
 
 // before puts a handler in front of the forge. It reports whether it answered.
@@ -258,7 +269,7 @@ func TestAPushIsReadAsTheServerWouldReadIt(t *testing.T) {
 	if w := g.post(lfs+"objects/batch", "{}", http.Header{}); w.Code != http.StatusForbidden || !strings.Contains(w.Body.String(), "Git LFS") {
 		t.Errorf("LFS: got %d %q", w.Code, w.Body)
 	}
-	g.hostAllowed = true
+	g.change(func() { g.hostAllowed = true })
 	if w := g.post(lfs+"objects/batch", "{}", http.Header{}); w.Code != http.StatusUnauthorized || len(g.forge.Requests()) > 0 {
 		t.Errorf("LFS on an open host: got %d %q; want the server's demand for a login", w.Code, w.Body)
 	}
@@ -267,7 +278,7 @@ func TestAPushIsReadAsTheServerWouldReadIt(t *testing.T) {
 func TestALoginIsFetchedOnlyWhenTheServerWantsOne(t *testing.T) {
 	g := newRig(t, "sha1")
 	answers := make(chan string, 2)
-	g.remote.Login = func(context.Context) (Login, error) {
+	login := func(context.Context) (Login, error) {
 		select {
 		case password := <-answers:
 			return Login{forge.User, password}, nil
@@ -275,6 +286,7 @@ func TestALoginIsFetchedOnlyWhenTheServerWantsOne(t *testing.T) {
 			return Login{}, errors.New("the helper has none")
 		}
 	}
+	g.change(func() { g.remote.Login = login })
 	g.before(func(_ http.ResponseWriter, r *http.Request) bool { // a public repository
 		r.SetBasicAuth(forge.User, forge.Token)
 		return false
@@ -290,7 +302,7 @@ func TestALoginIsFetchedOnlyWhenTheServerWantsOne(t *testing.T) {
 
 func TestOnlyARedirectWithinTheRepositoryIsFollowed(t *testing.T) {
 	g := newRig(t, "sha1", "agent/*")
-	g.remote.Address.Path = "/acme/app"
+	g.change(func() { g.remote.Address.Path = "/acme/app" })
 	redirect := func(to string) {
 		g.before(func(w http.ResponseWriter, r *http.Request) bool {
 			rest, moved := strings.CutPrefix(r.URL.RequestURI(), "/acme/app/")

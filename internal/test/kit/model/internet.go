@@ -32,10 +32,9 @@ type Internet struct {
 	*http.ServeMux
 	Proxy     string // the URL for HTTPS_PROXY
 	Authority string // the PEM certificate that signs for every host
-	// Reject, if set before the first request, says which ones get a 401.
-	Reject func(Arrival) bool
 
 	mu       sync.Mutex
+	rejects  func(Arrival) bool
 	arrivals []Arrival
 }
 
@@ -93,6 +92,13 @@ func (i *Internet) Env(authorityFile string) []string {
 	}
 }
 
+// Reject says which requests get a 401.
+func (i *Internet) Reject(which func(Arrival) bool) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.rejects = which
+}
+
 // Take returns what has arrived since it was last called.
 func (i *Internet) Take() []Arrival {
 	i.mu.Lock()
@@ -122,8 +128,9 @@ func (i *Internet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	arrival := Arrival{r.Method, strings.TrimSuffix(r.Host, ":443"), r.URL.Path, r.URL.RawQuery, r.Header.Clone(), string(body)}
 	i.mu.Lock()
 	i.arrivals = append(i.arrivals, arrival)
+	rejects := i.rejects
 	i.mu.Unlock()
-	if i.Reject != nil && i.Reject(arrival) {
+	if rejects != nil && rejects(arrival) {
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(http.StatusUnauthorized)
 		_, _ = io.WriteString(w, `{"type":"error","error":{"type":"authentication_error","message":`+quote("not valid: "+arrival.Credentials())+`}}`)
