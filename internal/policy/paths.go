@@ -181,12 +181,13 @@ func (p *Policy) access(at string) (Access, int) {
 		if private {
 			access, by = Private, -1
 		}
-		if len(p.byPath[dir]) == 0 {
+		here := p.byPath[dir]
+		if len(here) == 0 {
 			continue
 		}
 		// At one path, each kind overrides those before it.
 		for _, kind := range []Kind{Socket, Device, Read, Write, Protect, Hide} {
-			for _, i := range p.byPath[dir] {
+			for _, i := range here {
 				if r := &p.rules[i]; r.Kind == kind && r.Active() {
 					if next, applies := r.apply(access, private); applies {
 						access, by = next, i

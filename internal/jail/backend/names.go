@@ -18,6 +18,7 @@ func NameRules(p *policy.Policy, files Files, anyCase bool) []jail.NameRule {
 	}
 	for _, at := range p.NamedPaths() {
 		access, by := p.Access(at)
+		holder := p.Holder(at)
 		switch {
 		case access == policy.Private && (at == p.Frame().Home || at == policy.TempDir):
 			add(at, jail.Own)
@@ -26,12 +27,12 @@ func NameRules(p *policy.Policy, files Files, anyCase bool) []jail.NameRule {
 		case access == policy.Hidden && by.Kind == policy.Hide:
 			add(at, jail.Hide)
 		case access != policy.Readable:
-		case !p.Exposes(policy.Protect, at):
+		case holder == nil && !p.Exposes(policy.Protect, at):
 			add(at, jail.Show)
-		case p.Holder(at) == nil:
+		case holder == nil:
 			add(at, jail.Protect)
 		default:
-			if add(at, jail.Hold); p.Holder(at).Holding == policy.HoldConfig {
+			if add(at, jail.Hold); holder.Holding == policy.HoldConfig {
 				add(at+".lock", jail.Lock)
 				add(path.Dir(at), jail.OnlyDirectory)
 			}
