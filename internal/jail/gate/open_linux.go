@@ -91,7 +91,7 @@ func forWriting(flags int) bool {
 func (c *Call) openPlace(p *Place, flags int, mode uint32, resolve uint64) error {
 	device := p.kind == unix.S_IFCHR || p.kind == unix.S_IFBLK
 	switch {
-	case c.wall != nil && p.proc:
+	case c.wall != nil && (p.proc || p.Path == "/proc"):
 		return c.openInMachinesProc(p, flags)
 	case c.wall != nil && device:
 		return c.openDevice(p, flags)

@@ -117,6 +117,17 @@ func TestWithLandlockNoProcessOutlivesUsher(t *testing.T) {
 	})
 }
 
+func TestWithLandlockOnlyTheSandboxsProcessesShow(t *testing.T) {
+	inContainer(t, func(t *testing.T, w world) {
+		other := w.Program("sleep", "120")
+		must(t, other.Start())
+		t.Cleanup(func() { _ = other.Wait() })
+		list := fmt.Sprintf(`for p in /proc/[0-9]*; do case $p in */$$ | */%d) cat $p/comm || :; esac; done 2>/dev/null | sort`, other.Process.Pid)
+		w.equal(w.outside(list), "sh\nsleep")
+		w.equal(w.inside(list), "sh")
+	})
+}
+
 func TestWithLandlockNpmInstalls(t *testing.T) {
 	w := withPinnedTools(t, "npm")
 	w.Machine = kit.Container
