@@ -170,7 +170,7 @@ func TestGhOpensAndReadsPullRequestsAndNothingElse(t *testing.T) {
 		f, base := withForge(t, w)
 		w.outside("git remote add origin " + url + "; git push -q https://" + forge.User + ":" + forge.Token + "@" + base[len("https://"):] + "/" + app + " main")
 		w.outside("git checkout -q -b agent/new")
-		w.Vars = append(w.Vars, agents.Path(), "HTTPS_PROXY="+forge.Proxy(t, base[len("https://"):]))
+		w.Vars = append(w.Vars, agents.Path(), "HTTPS_PROXY="+kit.Proxy(t, base[len("https://"):]))
 		f.Requests()
 		return w, f
 	}

@@ -71,7 +71,7 @@ func TestClientsUseASecretWithNoSetUpThroughACompanyProxy(t *testing.T) {
 	kit.ForEachUser(t, func(t *testing.T, user kit.User) {
 		w := newWorld(t, user)
 		e, address := withEcho(t, w)
-		w.Vars = append(w.Vars, agents.Path(), "HTTPS_PROXY="+forge.Proxy(t, address))
+		w.Vars = append(w.Vars, agents.Path(), "HTTPS_PROXY="+kit.Proxy(t, address))
 		out := w.inside(script+dump, "--secret", "TOKEN="+forge.Enterprise, "--env", "TOK*")
 		w.contains(e.take(), "/curl "+forge.Token, "/h2 "+forge.Token, "/git/info/refs "+forge.Token, "/node "+forge.Token, "/python "+forge.Token, "/go token "+forge.Token)
 		w.contains(out, "\n2\n", "TOKEN=usher")

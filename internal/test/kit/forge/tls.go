@@ -52,28 +52,3 @@ func Serve(t testing.TB, handler http.Handler) (address, certificate string) {
 	t.Cleanup(server.Close)
 	return l.Addr().String(), string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
 }
-
-// Proxy returns the URL of a proxy that leads every tunnel to one address.
-func Proxy(t testing.TB, address string) string {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		upstream, err := net.Dial("tcp", address)
-		if err != nil {
-			http.Error(w, err.Error(), http.StatusBadGateway)
-			return
-		}
-		defer upstream.Close()
-		client, _, err := http.NewResponseController(w).Hijack()
-		if err != nil {
-			return
-		}
-		defer client.Close()
-		_, _ = io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n")
-		go func() {
-			_, _ = io.Copy(upstream, client)
-			upstream.Close()
-		}()
-		_, _ = io.Copy(client, upstream)
-	}))
-	t.Cleanup(server.Close)
-	return server.URL
-}

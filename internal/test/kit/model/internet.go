@@ -12,7 +12,6 @@ import (
 	"encoding/pem"
 	"io"
 	"log"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -20,6 +19,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/usher/usher/internal/test/kit"
 )
 
 // An Internet stands in for every provider's hosts at once. It is an upstream
@@ -73,13 +74,11 @@ func StartInternet(t testing.TB, steps ...Step) *Internet {
 	hosts.Config.ErrorLog = log.New(io.Discard, "", 0) // clients hang up when they exit
 	hosts.TLS = &tls.Config{GetCertificate: ca.certify, NextProtos: []string{"h2", "http/1.1"}}
 	hosts.StartTLS()
-	proxy := httptest.NewServer(tunnelTo(hosts.Listener.Addr().String()))
 	t.Cleanup(func() {
-		proxy.Close()
 		hosts.CloseClientConnections()
 		hosts.Close()
 	})
-	i.Proxy = proxy.URL
+	i.Proxy = kit.Proxy(t, hosts.Listener.Addr().String())
 	return i
 }
 
@@ -137,33 +136,6 @@ func (i *Internet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	i.ServeMux.ServeHTTP(w, r)
-}
-
-// tunnelTo returns a proxy that answers every CONNECT with a tunnel to address.
-func tunnelTo(address string) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		if r.Method != http.MethodConnect {
-			http.Error(w, "only CONNECT", http.StatusMethodNotAllowed)
-			return
-		}
-		server, err := net.Dial("tcp", address)
-		if err != nil {
-			http.Error(w, err.Error(), http.StatusBadGateway)
-			return
-		}
-		defer server.Close()
-		client, buffered, err := http.NewResponseController(w).Hijack()
-		if err != nil {
-			return
-		}
-		defer client.Close()
-		_, _ = io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n")
-		go func() {
-			_, _ = io.Copy(server, buffered.Reader)
-			server.Close()
-		}()
-		_, _ = io.Copy(client, server)
-	}
 }
 
 // An authority certifies whichever host a client asks for.
