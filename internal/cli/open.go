@@ -23,7 +23,9 @@ func openSandbox(cmd *cobra.Command, flags *sandbox.Options, frontEnd string, ar
 		return nil, nil, err
 	}
 	stderr := cmd.ErrOrStderr()
-	printWarnings(stderr, sb)
+	for _, line := range sb.Announce(sb.Warnings()...) {
+		printLines(stderr, line)
+	}
 	sb.OnAlert(func(e sandbox.Event) { printEvent(stderr, e) })
 	stopPlugins, err := plugin.Start(cmd.Context(), sb, stderr)
 	if err != nil {
@@ -38,19 +40,6 @@ func openSandbox(cmd *cobra.Command, flags *sandbox.Options, frontEnd string, ar
 		printRecorded(stderr, sb)
 		settleHeld(cmd, sb)
 	}, nil
-}
-
-// printWarnings spends one line on all the notes.
-func printWarnings(w io.Writer, sb *sandbox.Sandbox) {
-	notes := sb.Warnings()
-	if len(notes) == 0 {
-		return
-	}
-	line := describeNote(notes[0])
-	if len(notes) > 1 {
-		line += fmt.Sprintf(" (and %d more)", len(notes)-1)
-	}
-	fmt.Fprintf(w, "usher: %s; see usher explain\n", line)
 }
 
 func describeNote(note policy.Note) string { return printable.Quote(note.Source + ": " + note.Message) }

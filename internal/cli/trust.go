@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -40,7 +39,7 @@ applying until you accept them again.`,
 	project := addProjectFlag(cmd)
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "accept without asking")
 	cmd.Flags().BoolVar(&revoke, "revoke", false, "withdraw your trust")
-	cmd.Flags().BoolVar(&noImport, "no-import", false, "leave out Claude Code's and DeepCode's settings")
+	cmd.Flags().BoolVar(&noImport, "no-import", false, "leave out other tools' settings")
 	remote := cmd.Flags().String("remote", "", "accept the URL of the git remote `NAME`, for --allow-remote and --allow-push")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		req, err := project()
@@ -78,7 +77,7 @@ func trust(cmd *cobra.Command, req settings.Request, yes bool) error {
 	if err != nil {
 		return err
 	}
-	if len(review.Grants) == 0 && review.MCP == nil {
+	if len(review.Grants) == 0 && len(review.Servers) == 0 {
 		fmt.Fprintf(out, "%s asks for nothing that needs trust.\n", project)
 		// Left in place, earlier trust would revive if the old files came back.
 		_, err := settings.Distrust(req.Dirs, req.Workspace)
@@ -134,11 +133,13 @@ func printReview(w io.Writer, review *settings.Review) error {
 		}
 		rows = append(rows, []string{"", string(r.Kind), target, strings.TrimPrefix(r.Source, review.Workspace+"/")})
 	}
-	if err := printTable(w, rows); err != nil || review.MCP == nil {
+	if err := printTable(w, rows); err != nil {
 		return err
 	}
-	for _, line := range mcpgateway.ListProject(filepath.Join(review.Workspace, settings.MCPFile), review.MCP) {
-		fmt.Fprintln(w, " ", line)
+	for _, file := range review.Servers {
+		for _, line := range mcpgateway.ListProject(file) {
+			fmt.Fprintln(w, " ", line)
+		}
 	}
 	return nil
 }

@@ -22,6 +22,7 @@ type target struct {
 	port   int
 	plain  bool // for HTTP requests that usher forwards, not for a tunnel
 	chosen bool // by the user, as the host of a key or a secret, so only a deny stops it
+	route  bool // the upstream of a model's key, which the denies in an agent's own settings spare
 }
 
 func newTarget(host, port string) (target, error) {
@@ -54,12 +55,18 @@ func urlTarget(u *url.URL) (target, error) {
 
 func (t target) String() string { return net.JoinHostPort(t.host, strconv.Itoa(t.port)) }
 
+// isModel reports whether t is for an agent's own requests to its provider.
+func (t target) isModel(pol *policy.Policy) bool {
+	rule := pol.CanConnect(t.host, t.port).Rule
+	return t.route || t.chosen && rule != nil && rule.Kind == policy.Secret && rule.Origin == policy.Builtin
+}
+
 // checkName applies the host rules. It comes before any DNS lookup,
 // so a refused name cannot carry data out through DNS.
 func checkName(pol *policy.Policy, t target) (policy.Decision, *failure) {
 	d := pol.CanConnect(t.host, t.port)
 	switch {
-	case t.chosen && !d.Allowed && d.Rule == nil:
+	case t.chosen && !d.Allowed && (d.Rule == nil || t.route && d.Rule.Imported):
 		return policy.Decision{Allowed: true, Reason: "it is the model's provider"}, nil
 	case !d.Allowed && d.Rule == nil:
 		return d, blocked(t, d.Reason, d.Hint).wanting(t.host, t.port)
@@ -98,7 +105,7 @@ func (p *Proxy) decide(t target) policy.Decision {
 // checkAddress applies the address rules to one address of the target.
 func (p *Proxy) checkAddress(pol *policy.Policy, t target, addr netip.Addr) *failure {
 	rule := pol.AddressRule(netip.AddrPortFrom(addr, uint16(t.port)))
-	if rule != nil && rule.Kind == policy.DenyHost {
+	if rule != nil && rule.Kind == policy.DenyHost && (!rule.Imported || !t.isModel(pol)) {
 		return blocked(t, fmt.Sprintf("it leads to %s, which is denied (%s)", addr, rule.Source), "to allow it, remove the rule at "+rule.Source)
 	}
 	if rule != nil || t.chosen {

@@ -45,7 +45,7 @@ func (p *Proxy) Route(r Route) (http.Handler, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the model's base URL is not valid: %w", err)
 	}
-	t.chosen, t.plain = true, base.Scheme == "http"
+	t.chosen, t.route, t.plain = true, true, base.Scheme == "http"
 	h := &route{proxy: p, base: base, target: t, keys: slices.Clone(r.Keys), endpoints: slices.Clone(r.Endpoints), header: make(http.Header)}
 
 	if len(r.Keys) == 0 || len(r.Endpoints) == 0 {

@@ -9,13 +9,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pelletier/go-toml/v2"
-
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/policy/settings"
 	"github.com/usher/usher/internal/policy/survey"
 	"github.com/usher/usher/internal/protocol/environment"
 	"github.com/usher/usher/internal/sys/jsonfile"
+	"github.com/usher/usher/internal/sys/tomlfile"
 )
 
 // maxClaudeState is generous, as Claude Code keeps its history in that file.
@@ -38,14 +37,19 @@ func findConfigured(s scope, agent string) *configured {
 	case claude:
 		c.readClaude(filepath.Join(home("CLAUDE_CONFIG_DIR", "~"), ".claude.json"), c.rejected(home("CLAUDE_CONFIG_DIR", "~/.claude")))
 	case codex:
-		c.readProject(nil)
+		c.readProject(settings.CodexFile, nil)
+		c.readProject(settings.MCPFile, nil)
 		c.readUser(filepath.Join(home("CODEX_HOME", "~/.codex"), "config.toml"), codex, codexTable)
 	case pi:
-		c.readProject(nil)
+		c.readProject(settings.PiFile, nil)
+		c.readProject(settings.MCPFile, nil)
 		c.readUser(filepath.Join(home("PI_CODING_AGENT_DIR", "~/.pi/agent"), "mcp.json"), pi, serverTable)
 	}
 	winners := make(map[string]*entry)
 	for _, e := range c.entries {
+		if e.fault == nil {
+			e.fault = s.checkProgram(e)
+		}
 		name := strings.ReplaceAll(e.Name, "-", "_") // some agents do not tell them apart
 		switch winner := winners[name]; {
 		case winner != nil:
@@ -77,6 +81,7 @@ func (c *configured) add(table *jsonfile.Node, d dialect, file string, refusal e
 			source = n.Key.Pos.String()
 		}
 		e := d.read(n, source, c.env)
+		e.file = file
 		if !e.off {
 			e.fault = cmp.Or(refusal, e.fault)
 		}
@@ -113,21 +118,40 @@ func (c *configured) readUser(file string, d dialect, parse func(file string, ra
 	c.add(table, d, file, c.exposed(file))
 }
 
-func (c *configured) readProject(disabled []string) {
-	file := filepath.Join(c.workspace, settings.MCPFile)
-	raw, trusted, err := settings.TrustedMCP(c.dirs, c.workspace)
+var errInherited = errors.New("it holds a secret, which a worktree does not inherit; to use it here, run: usher trust")
+
+func (c *configured) readProject(name string, disabled []string) {
+	file, trust, err := settings.ProjectServers(c.dirs, c.workspace, name)
+	var d dialect
 	var table *jsonfile.Node
-	if raw != nil {
-		table, err = serverTable(file, raw)
+	if err == nil && file.Raw != nil {
+		d, table, err = projectTable(file)
 	}
 	if err != nil {
-		c.unread(file, err)
+		c.unread(file.Path, err)
 	}
-	refusal := errUntrusted
-	if trusted {
-		refusal = nil
+	var refusal error
+	if trust == settings.Untrusted {
+		refusal = errUntrusted
 	}
-	turnOff(c.add(table, claude, file, refusal), disabled)
+	entries := c.add(table, d, file.Path, refusal)
+	for _, e := range entries {
+		if trust == settings.Inherited && e.holdsSecret() {
+			e.fault = cmp.Or(e.fault, errInherited)
+		}
+	}
+	turnOff(entries, disabled)
+}
+
+func projectTable(file settings.ServerFile) (dialect, *jsonfile.Node, error) {
+	d, parse := claude, serverTable
+	if strings.HasSuffix(file.Path, settings.CodexFile) {
+		d, parse = codex, codexTable
+	} else if strings.HasSuffix(file.Path, settings.PiFile) {
+		d = pi
+	}
+	table, err := parse(file.Path, file.Raw)
+	return d, table, err
 }
 
 func turnOff(entries []*entry, names []string) {
@@ -193,7 +217,7 @@ func (c *configured) readClaude(file string, rejected []string) {
 		c.add(table, claude, file, c.exposed(file))
 	}
 	add(local.Table)
-	c.readProject(append(rejected, local.DisabledProject...))
+	c.readProject(settings.MCPFile, append(rejected, local.DisabledProject...))
 	add(state.Table)
 	turnOff(c.entries, local.Disabled)
 }
@@ -231,25 +255,12 @@ func serverTable(file string, raw []byte) (*jsonfile.Node, error) {
 	return table, nil
 }
 
-// codexTable returns Codex's mcp_servers as JSON, so that one reader serves all.
+// codexTable returns Codex's mcp_servers.
 func codexTable(file string, raw []byte) (*jsonfile.Node, error) {
-	text, err := jsonfile.Decode(file, raw)
-	if err != nil {
-		return nil, err
+	root, err := tomlfile.Parse(file, raw)
+	table := root.Get("mcp_servers")
+	if table != nil && table.Kind != jsonfile.Object {
+		return nil, errors.New("the servers must be a table with a key for each")
 	}
-	var config struct {
-		Table any `toml:"mcp_servers"`
-	}
-	err = toml.Unmarshal(text, &config)
-	if at, ok := errors.AsType[*toml.DecodeError](err); ok {
-		line, column := at.Position()
-		return nil, &jsonfile.Error{Pos: jsonfile.Position{File: file, Line: line, Column: column}, Message: at.Error()}
-	}
-	if err == nil {
-		raw, err = json.Marshal(config.Table)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return extract(raw)
+	return table, err
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/usher/usher/internal/policy/settings"
 	"github.com/usher/usher/internal/protocol/environment"
 	"github.com/usher/usher/internal/sys/dirs"
 	"github.com/usher/usher/internal/sys/jsonfile"
@@ -125,7 +126,7 @@ func TestAFileThatCannotBeReadIsNamed(t *testing.T) {
 		write(t, s.dirs.Home+"/.claude.json", "\ufeff// edited\r\n"+`{"mcpServers": {"mine": {"command": "wiki"},}}`)
 		c := findConfigured(s, "claude")
 		wantShown(t, c, "mine enforced: runs wiki")
-		if got := c.warnings(); len(got) != 1 || !strings.Contains(got[0], want) {
+		if got := c.warnings(); len(got) != 1 || !strings.Contains(got[0].Source+": "+got[0].Message, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
@@ -222,10 +223,10 @@ func TestSecretsAreToldFromSettings(t *testing.T) {
 }
 
 func TestTrustShowsWhatAnEntryWouldRunAndSend(t *testing.T) {
-	got := ListProject(".mcp.json", []byte(`{"mcpServers": {
-		"a": {"command": "node", "args": ["x\u001b[2K.js"], "env": {"TOKEN": "`+secret+`"}},
+	got := ListProject(settings.ServerFile{Path: ".mcp.json", Raw: []byte(`{"mcpServers": {
+		"a": {"command": "node", "args": ["x\u001b[2K.js"], "env": {"TOKEN": "` + secret + `"}},
 		"b": {"type": "http", "url": "https://b.example", "headers": {"Authorization": "${MY_KEY}"}, "headersHelper": "sign"},
-		"c": {"type": "http"}}}`))
+		"c": {"type": "http"}}}`)})
 	want := []string{
 		`MCP server a: command "node", args ["x\x1b[2K.js"], env "TOKEN=[redacted]"`,
 		`MCP server b: url "https://b.example", headersHelper "sign", headers "Authorization=${MY_KEY}"`,
@@ -247,7 +248,7 @@ func FuzzEntries(f *testing.F) {
 	f.Add([]byte(`{"mcpServers": {"a": {"command": "npx", "args": ["${A:-b}", "--key=$B"], "env": {"K": "$A"}}, "b": {"type": "sse", "url": "http://a?b"}}}`))
 	f.Add([]byte("[mcp_servers.a]\nurl = 'https://u:p@a'\nenv_http_headers = {A = 'A'}\nenabled_tools = ['a']"))
 	f.Fuzz(func(t *testing.T, raw []byte) {
-		ListProject("f", raw)
+		ListProject(settings.ServerFile{Path: "f", Raw: raw})
 		for d, parse := range map[dialect]func(string, []byte) (*jsonfile.Node, error){claude: serverTable, pi: serverTable, codex: codexTable} {
 			table, _ := parse("f", raw)
 			c := configured{scope: scope{env: dirs.Environ{"A=a"}}}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -208,6 +209,27 @@ func (s scope) confine(ctx context.Context, e *entry, p plan, stderr io.Writer) 
 		command.Dir = dir // else it starts in its own home
 	}
 	return sb, command, nil
+}
+
+// checkProgram refuses a server with a secret that needs a file which the
+// agent can write, as its sandbox would not show that file.
+func (s scope) checkProgram(e *entry) error {
+	if e.Remote() || !e.holdsSecret() || !s.confined || survey.Exists(s.grantFile(e)) {
+		return nil
+	}
+	view := s.view()
+	for i, word := range e.Argv() {
+		if i == 0 && !strings.Contains(word, "/") {
+			continue
+		}
+		path := s.dirs.Abs(word, s.dir(e))
+		_, apart := view.Follow(path)
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && !apart {
+			return fmt.Errorf("it holds a secret, and needs %s, which the agent can write; move that out of the agent's reach, or grant it in %s",
+				s.dirs.Short(path), s.dirs.Short(s.grantFile(e)))
+		}
+	}
+	return nil
 }
 
 // checkApart makes sure that the agent can write nothing that a server with a

@@ -17,6 +17,7 @@ type entry struct {
 	environment.Server // with its variables filled in
 
 	source  string
+	file    string // the file that source points into
 	secrets []string
 	helper  string // a shell command that prints more headers
 	tools   toolFilter

@@ -57,21 +57,21 @@ func (e *entry) rule() policy.Rule {
 	return r
 }
 
-// warnings returns what a launch says: a line for each problem, and only one
+// warnings returns what a launch says: a note for each problem, and only one
 // for a file that is not trusted.
-func (c *configured) warnings() []string {
-	var lines []string
-	for _, note := range c.notes.Notes {
-		lines = append(lines, c.dirs.Short(note.Source)+": "+note.Message)
-	}
+func (c *configured) warnings() []policy.Note {
+	notes := slices.Clone(c.notes.Notes)
 	for _, e := range c.entries {
 		if errors.Is(e.fault, errUntrusted) {
-			lines = append(lines, settings.MCPFile+": "+errUntrusted.Error())
+			notes = append(notes, policy.Note{Level: policy.Warning, Source: e.file, Message: errUntrusted.Error()})
 		} else if e.fault != nil && !e.off {
-			lines = append(lines, c.dirs.Short(e.source)+": "+e.failure().Error())
+			notes = append(notes, policy.Note{Level: policy.Warning, Source: e.source, Message: e.failure().Error()})
 		}
 	}
-	return slices.Compact(lines)
+	for i := range notes {
+		notes[i].Rank = policy.Action
+	}
+	return slices.Compact(notes)
 }
 
 // allNotes warns of each file and entry that does not work as it was written.
@@ -90,10 +90,10 @@ func (c *configured) allNotes() []policy.Note {
 	return notes
 }
 
-// ListProject returns a line for each server in a project's .mcp.json, for the
+// ListProject returns a line for each server in a project's file, for the
 // user to read before trusting it. Variables are named and not filled in.
-func ListProject(file string, raw []byte) []string {
-	table, err := serverTable(file, raw)
+func ListProject(file settings.ServerFile) []string {
+	d, table, err := projectTable(file)
 	if err != nil {
 		return []string{"no MCP server can be read: " + err.Error()}
 	}
@@ -101,7 +101,7 @@ func ListProject(file string, raw []byte) []string {
 	for _, n := range table.Items {
 		r := reader{node: n}
 		var words []string
-		for _, key := range []string{"command", "url", "cwd", "headersHelper"} {
+		for _, key := range []string{"command", "url", "cwd", "headersHelper", "bearer_token_env_var"} {
 			if value := r.text(key); value != "" {
 				words = append(words, fmt.Sprintf("%s %q", key, value))
 			}
@@ -109,16 +109,19 @@ func ListProject(file string, raw []byte) []string {
 				words = append(words, fmt.Sprintf("args %q", args))
 			}
 		}
-		for _, key := range []string{"env", "headers"} {
+		if names := r.list("env_vars"); len(names) > 0 {
+			words = append(words, fmt.Sprintf("your variables %q", names))
+		}
+		for _, key := range []string{"env", "headers", "http_headers", "env_http_headers"} {
 			pairs := r.pairs(key)
 			for _, name := range slices.Sorted(maps.Keys(pairs)) {
-				if secretName(name) && !strings.Contains(pairs[name], "${") {
+				if key != "env_http_headers" && secretName(name) && !strings.Contains(pairs[name], "${") {
 					pairs[name] = redacted
 				}
 				words = append(words, fmt.Sprintf("%s %q", key, name+"="+pairs[name]))
 			}
 		}
-		if e := claude.read(n, file, nil); e.fault != nil && !errors.Is(e.fault, errUnset) {
+		if e := d.read(n, file.Path, nil); e.fault != nil && !errors.Is(e.fault, errUnset) {
 			words = append(words, "problem: "+e.diagnostic(e.fault.Error()))
 		}
 		lines = append(lines, "MCP server "+safeName(n.Key.Text)+": "+strings.Join(words, ", "))

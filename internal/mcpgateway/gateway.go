@@ -115,7 +115,7 @@ func Attach(ctx context.Context, sb *sandbox.Sandbox, argv []string, warn func(s
 	if wantsServers(argv) {
 		c = findConfigured(g.scope(), sb.Agent().Name)
 	}
-	for _, line := range c.warnings() {
+	for _, line := range sb.Announce(c.warnings()...) {
 		warn(line)
 	}
 	if err = g.serve(ctx, c.entries, time.After(patience)); err == nil {

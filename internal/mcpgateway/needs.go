@@ -27,11 +27,27 @@ func (s scope) needs(e *entry) []policy.Rule {
 			if info, err := os.Stat(target); err == nil && (info.IsDir() || info.Mode().IsRegular()) {
 				layer.Rules = append(layer.Rules, policy.Rule{Kind: policy.Read, Target: installTree(view, filepath.Clean(word)), Source: e.source, Additive: true})
 			}
-		} else if u, err := url.Parse(word); err == nil && u.Host != "" {
+		}
+		for _, u := range addresses(word) {
 			layer.Rules = append(layer.Rules, s.route(u, e.source)...)
 		}
 	}
 	return layer.Rules
+}
+
+// addresses returns the servers that a word names, as a URL or as a package:
+// git+https://host/x, "name @ https://host/x" or npm's github:user/x.
+func addresses(word string) []*url.URL {
+	if strings.HasPrefix(word, "github:") {
+		return []*url.URL{{Scheme: "https", Host: "github.com"}, {Scheme: "https", Host: "codeload.github.com"}}
+	}
+	if before, _, ok := strings.Cut(word, "://"); ok {
+		word = word[strings.LastIndexAny(before, "@ ")+1:]
+	}
+	if u, err := url.Parse(strings.TrimPrefix(word, "git+")); err == nil && u.Host != "" {
+		return []*url.URL{u}
+	}
+	return nil
 }
 
 // route returns the rule that lets a sandbox reach a URL, unless it is denied.
@@ -48,17 +64,18 @@ func (s scope) route(u *url.URL, source string) []policy.Rule {
 }
 
 func hostPort(u *url.URL) (host string, port int, err error) {
-	usual := map[string]int{"http": 80, "ws": 80, "https": 443, "wss": 443, "postgres": 5432, "postgresql": 5432}
+	usual := map[string]int{"http": 80, "ws": 80, "https": 443, "wss": 443, "ssh": 22, "git": 9418, "postgres": 5432, "postgresql": 5432}
 	written, _ := strconv.ParseUint(u.Port(), 10, 16) // it may be left out
 	host, err = policy.NormalHost(u.Hostname())
 	return host, cmp.Or(int(written), usual[u.Scheme]), err
 }
 
-// denied applies the user's denied hosts, which always win.
+// denied applies the user's denied hosts, which always win. Those of an
+// agent's own settings are for its commands, and never stop its servers.
 func (s scope) denied(u *url.URL) error {
 	host, port, err := hostPort(u)
 	for _, r := range s.rules {
-		if r.Kind != policy.DenyHost {
+		if r.Kind != policy.DenyHost || r.Imported {
 			continue
 		}
 		if pattern, _ := policy.ParseHost(r.Target); pattern.Match(host, port) { // the policy has checked it

@@ -44,7 +44,7 @@ func secretsOf(s environment.Server) []string {
 
 // secretsIn judges one value by its name and by its looks.
 func secretsIn(name, value string) []string {
-	if secretName(name) {
+	if secretName(name) && !namesFile(name, value) {
 		return []string{value, lastWord(value)}
 	}
 	if strings.HasPrefix(value, "/") {
@@ -63,6 +63,12 @@ func secretsIn(name, value string) []string {
 		}
 	}
 	return found
+}
+
+// namesFile reports whether a value says only where a secret is kept.
+func namesFile(name, value string) bool {
+	isPath := strings.HasPrefix(value, "/") || strings.HasPrefix(value, "~/") || strings.HasPrefix(value, "./")
+	return isPath && slices.ContainsFunc([]string{"PATH", "FILE", "DIR"}, func(ending string) bool { return strings.HasSuffix(strings.ToUpper(name), ending) })
 }
 
 func secretName(name string) bool {

@@ -30,7 +30,12 @@ func (l *Layer) Hold(holding Holding, source string, targets ...string) {
 
 // Warn appends a warning.
 func (l *Layer) Warn(source, format string, args ...any) {
-	l.Notes = append(l.Notes, Note{Level: Warning, Source: source, Message: fmt.Sprintf(format, args...)})
+	l.WarnAs(Minor, source, format, args...)
+}
+
+// WarnAs appends a warning of a given rank.
+func (l *Layer) WarnAs(rank Rank, source, format string, args ...any) {
+	l.Notes = append(l.Notes, Note{Level: Warning, Source: source, Message: fmt.Sprintf(format, args...), Rank: rank})
 }
 
 // AddDirs returns a copy of l in which each of dirs is a writable root, and

@@ -12,7 +12,7 @@ type hostRule struct {
 }
 
 func (p *Policy) settleHosts() {
-	var allows, secrets, denies []hostRule
+	var allows, secrets, denies, imported []hostRule
 	for i, r := range p.rules {
 		if !r.Active() || r.Kind != Host && r.Kind != DenyHost && r.Kind != Secret {
 			continue
@@ -24,10 +24,25 @@ func (p *Policy) settleHosts() {
 		case Secret:
 			secrets = append(secrets, hostRule{pattern, i})
 		default:
-			denies = append(denies, hostRule{pattern, i})
+			if r.Imported {
+				imported = append(imported, hostRule{pattern, i})
+			} else {
+				denies = append(denies, hostRule{pattern, i})
+			}
 		}
 	}
-	p.hosts = denies // first, since they always win
+	// A deny in an agent's settings is for its commands, not for its own provider.
+	var spared []hostRule
+	secrets = slices.DeleteFunc(secrets, func(s hostRule) bool {
+		stops := func(deny hostRule) bool { return deny.Match(s.Host, s.Port) }
+		if p.rules[s.index].Origin != Builtin || !slices.ContainsFunc(imported, stops) || slices.ContainsFunc(denies, stops) {
+			return false
+		}
+		spared = append(spared, s)
+		return true
+	})
+	p.hosts = slices.Concat(denies, spared, imported) // first, since denies always win
+	denies = append(denies, imported...)
 next:
 	for _, allow := range append(allows, secrets...) { // a secret decides only where nothing allows more
 		for _, deny := range denies {

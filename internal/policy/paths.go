@@ -93,6 +93,10 @@ func (p *Policy) reopens(grant, deny Rule, dir string, same bool) bool {
 		return false
 	case same && deny.Kind == Protect && deny.Origin != Builtin:
 		return true // both stand, and together they mean read-only
+	case grant.Yields, grant.Imported && deny.Kind == Protect:
+		return false
+	case grant.Imported && !deny.Imported && deny.Origin != Builtin && !Within(p.frame.Home, dir):
+		return false // it was not written with usher's own denies in mind
 	case same:
 		return deny.Origin == Builtin && grant.Origin == User
 	case grant.Origin == User || grant.Origin == deny.Origin:

@@ -121,6 +121,9 @@ func (r Rule) identity() string {
 	if r.Kind == Secret {
 		id += "\x00" + r.Secret + "\x00" + r.Detail
 	}
+	if r.Imported || r.Yields {
+		id += fmt.Sprint("\x00", r.Imported, r.Yields)
+	}
 	for _, except := range r.Except {
 		id += "\x00" + except
 	}

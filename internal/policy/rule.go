@@ -106,6 +106,13 @@ type Rule struct {
 	Latent bool `json:"-"`
 	// Saved marks a port that a command saved. A launch goes on if it is taken.
 	Saved bool `json:"-"`
+	// Imported marks a rule from another tool's file. As there, such a grant
+	// lifts no protection, and such a deny spares the agent's own connections.
+	Imported bool `json:"-"`
+	// Yields marks a grant that loses to every deny, however deep it lies.
+	Yields bool `json:"-"`
+	// Optional marks a grant whose path may be missing without a warning.
+	Optional bool `json:"-"`
 	// Untrusted marks a project's grant that is ignored until the user trusts it.
 	Untrusted bool `json:"-"`
 	// Holding says what becomes of a write under a built-in Protect rule.
@@ -157,4 +164,18 @@ type Note struct {
 	Level   Level  `json:"level"`
 	Source  string `json:"source"`
 	Message string `json:"message"`
+
+	Rank Rank `json:"-"`
+	// Repeat marks a warning that every launch gives. Others are given once.
+	Repeat bool `json:"-"`
 }
+
+// A Rank orders the warnings of a launch.
+type Rank int
+
+// The gravest is the highest.
+const (
+	Minor  Rank = iota // a grant or a key has no effect
+	Action             // the user has something to do, or to know of
+	Grave              // the sandbox is less strict than was written
+)

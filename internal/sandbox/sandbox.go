@@ -25,6 +25,7 @@ import (
 	"github.com/usher/usher/internal/sandbox/control"
 	"github.com/usher/usher/internal/sandbox/event"
 	"github.com/usher/usher/internal/sandbox/home"
+	"github.com/usher/usher/internal/sandbox/notice"
 	"github.com/usher/usher/internal/sandbox/request"
 	"github.com/usher/usher/internal/sandbox/resolve"
 	"github.com/usher/usher/internal/sandbox/watch"
@@ -135,7 +136,7 @@ func (s *Sandbox) start(ctx context.Context, early *prespawned) error {
 		return err
 	}
 	if !d.Options.Bare && d.Confined() {
-		d.WriteGitConfig(s.privateHome)
+		d.PrepareHome(s.privateHome)
 	}
 	r, err := d.Resolve()
 	if err != nil {
@@ -245,8 +246,14 @@ func (s *Sandbox) Plugins() []string { return slices.Clone(s.resolved.Load().Plu
 // Dirs returns the writable roots in force, the workspace among them.
 func (s *Sandbox) Dirs() []policy.Rule { return s.Report().Grants(policy.Write) }
 
-// Warnings returns what a launch should tell the user.
+// Warnings returns what a launch could tell the user.
 func (s *Sandbox) Warnings() []policy.Note { return s.resolved.Load().Warnings() }
+
+// Announce returns the lines that tell the user of those warnings that are
+// news, the gravest first. The same warnings give no lines again.
+func (s *Sandbox) Announce(warnings ...policy.Note) []string {
+	return notice.Lines(s.at.Dirs, s.at.Owner(), warnings)
+}
 
 // Subscribe calls f for each event until it is cancelled, as event.Bus describes.
 func (s *Sandbox) Subscribe(f func(Event)) (cancel func()) { return s.events.Subscribe(f) }

@@ -17,6 +17,7 @@ import (
 	"sync"
 
 	"github.com/usher/usher/internal/frontend/job"
+	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/sandbox"
 	"github.com/usher/usher/internal/sandbox/filetool"
 	"github.com/usher/usher/internal/sys/dirs"
@@ -24,6 +25,8 @@ import (
 )
 
 const maxManifest = 1 << 20
+
+var errNoProcess = errors.New("this plugin has no process to start; what it contributes is for DeepCode to load, and its directory is readable")
 
 // Start starts every plugin of the sandbox, or none. What they log goes to
 // stderr. Call stop before closing the sandbox.
@@ -40,6 +43,12 @@ func Start(ctx context.Context, sb *sandbox.Sandbox, stderr io.Writer) (stop fun
 			continue
 		}
 		b, err := start(ctx, sb, dir, stderr)
+		if errors.Is(err, errNoProcess) {
+			for _, line := range sb.Announce(policy.Note{Level: policy.Warning, Source: filepath.Join(dir, "plugin.json"), Message: err.Error()}) {
+				fmt.Fprintln(stderr, "usher:", line)
+			}
+			continue
+		}
 		if err != nil {
 			stop()
 			return nil, fmt.Errorf("plugin %s: %w", dir, err)
@@ -60,6 +69,9 @@ func start(ctx context.Context, sb *sandbox.Sandbox, dir string, stderr io.Write
 	}
 	if m.Command == nil {
 		if !exists(filepath.Join(dir, "index.js")) {
+			if m.Contributes != nil {
+				return nil, errNoProcess
+			}
 			return nil, errors.New(`nothing to start: add index.js, or a "command" array to plugin.json`)
 		}
 		m.Command = []string{"node", "index.js"}
@@ -84,6 +96,8 @@ type manifest struct {
 	Name    string   `json:"name"`
 	Version string   `json:"version"`
 	Command []string `json:"command"`
+	// Contributes lists skills, commands and hooks, which need no process.
+	Contributes json.RawMessage `json:"contributes"`
 }
 
 func parseManifest(text []byte) (manifest, error) {

@@ -35,6 +35,7 @@ type Locator struct {
 	matched map[string]matches // by patternKey
 	lapsed  []policy.Rule
 	granted []string // the paths of all grants, if patterns go unscanned
+	sockets []string // the machine's, once Confine has needed them
 	entries map[string]entry
 	real    map[string]bool // paths that exist and have no link in them
 }

@@ -85,6 +85,11 @@ func (res *resolver) rule(r policy.Rule) error {
 	return nil
 }
 
+const (
+	missing   = "it does not exist; create it first, or check the spelling"
+	unmatched = "it matches nothing that can be granted"
+)
+
 // drop leaves a rule without effect, or fails if the user has just typed it.
 func (res *resolver) drop(r policy.Rule, reason string) error {
 	switch {
@@ -92,7 +97,11 @@ func (res *resolver) drop(r policy.Rule, reason string) error {
 		return fmt.Errorf("%s: %s", r.Target, reason)
 	case res.out.Origin != policy.Builtin:
 		res.keep(r.Ignore(reason))
-		res.out.Warn(r.Source, "%s: %s", r.Target, reason)
+		if !r.Kind.IsGrant() {
+			res.out.WarnAs(policy.Grave, r.Source, "%s: %s", r.Target, reason)
+		} else if !r.Optional || reason != missing && reason != unmatched {
+			res.out.Warn(r.Source, "%s: %s", r.Target, reason)
+		}
 	}
 	return nil
 }
@@ -131,7 +140,7 @@ func (res *resolver) objection(r policy.Rule, p Place) string {
 	case p.Locked != "":
 		return "you have no permission to enter " + p.Locked
 	case p.Info == nil:
-		return "it does not exist; create it first, or check the spelling"
+		return missing
 	case r.Kind == policy.Socket && p.Info.Mode()&fs.ModeSocket == 0:
 		return "it is not a socket"
 	case r.Kind == policy.Device && (!policy.Within(p.Path, "/dev") || p.Path == "/dev" || p.Info.Mode()&(fs.ModeDevice|fs.ModeDir) == 0):
@@ -213,7 +222,7 @@ func (res *resolver) pattern(r policy.Rule) error {
 	case !r.Kind.IsGrant():
 		r.Status, r.Reason = policy.Watched, "its matches are covered; files that appear later are only watched"
 	case len(r.Matches) == 0:
-		return res.drop(r, "it matches nothing that can be granted")
+		return res.drop(r, unmatched)
 	}
 	res.keep(r)
 	return nil

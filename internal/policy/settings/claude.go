@@ -23,8 +23,8 @@ func (f *file) claudeKeys() []key {
 		f.unhonoured("sandbox.", "excludedCommands allowUnsandboxedCommands", noEscape),
 		f.unhonoured("sandbox.", "failIfUnavailable", already),
 		f.unhonoured("sandbox.", "autoAllowBashIfSandboxed", "prompts are the agent's own affair"),
-		f.unhonoured("sandbox.", "filesystem.allowManagedReadPathsOnly network.allowManagedDomainsOnly", "it counts only in managed settings"),
-		f.unhonoured("permissions.", "blockReadsOutsideWorkingDirectories blockWritesOutsideWorkingDirectories", already),
+		f.unhonoured("permissions.", "blockWritesOutsideWorkingDirectories", already),
+		f.lockKeys(),
 		[]key{
 			{path: "sandbox.enabled", read: f.when("false", func(n *node) { f.ignoreKey(n, staysOn) })},
 			f.misplaced("mcpServers", "servers belong in .mcp.json"),

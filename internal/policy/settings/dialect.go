@@ -16,7 +16,9 @@ const (
 	usher    dialect = "usher"
 	claude   dialect = "Claude Code"
 	deepCode dialect = "DeepCode"
+	codex    dialect = "Codex"
 	srt      dialect = "srt"
+	fence    dialect = "fence"
 )
 
 // dialectAt returns the dialect that a file's path gives away, or "".
@@ -25,6 +27,10 @@ func (req Request) dialectAt(path string) dialect {
 	switch folder := filepath.Base(dir); {
 	case strings.HasSuffix(name, "srt-settings.json"):
 		return srt
+	case slices.Contains([]string{"fence.json", "fence.jsonc"}, strings.TrimPrefix(name, ".")):
+		return fence
+	case strings.HasSuffix(name, ".toml"):
+		return codex
 	case folder == ".usher" || dir == req.Dirs.Config:
 		return usher
 	case folder == ".claude" || dir == req.claudeDir():
@@ -39,11 +45,7 @@ func (req Request) dialectAt(path string) dialect {
 // detect tells a dialect by its keys. Where they fit several it is usher's,
 // which lets no mistake pass.
 func detect(root *jsonfile.Node) dialect {
-	has := func(paths string) bool {
-		return slices.ContainsFunc(strings.Fields(paths), func(path string) bool {
-			return root.Get(strings.Split(path, ".")...) != nil
-		})
-	}
+	has := func(paths string) bool { return hasAny(root, paths) }
 	if schema := root.Get("$schema"); schema != nil {
 		switch name := strings.ToLower(schema.Text); {
 		case strings.Contains(name, "usher"):
@@ -52,12 +54,16 @@ func detect(root *jsonfile.Node) dialect {
 			return deepCode
 		case strings.Contains(name, "claude"):
 			return claude
+		case strings.Contains(name, "fence"):
+			return fence
 		}
 	}
 	switch {
 	case has(`version imports backend daemon sandbox.readOnly sandbox.env sandbox.secrets sandbox.limits sandbox.filesystem.allowDevices
 		sandbox.network.allowedRegistries sandbox.network.publishPorts sandbox.network.forwardPorts`):
 		return usher
+	case has(fenceOnly) && !has("sandbox permissions"):
+		return fence
 	case has("filesystem network credentials") && !has("sandbox permissions"):
 		return srt
 	case has("sandbox.mode"):
@@ -72,6 +78,13 @@ func detect(root *jsonfile.Node) dialect {
 	}
 }
 
+// hasAny reports whether one of some dotted paths, separated by blanks, is a key.
+func hasAny(root *jsonfile.Node, paths string) bool {
+	return slices.ContainsFunc(strings.Fields(paths), func(path string) bool {
+		return root.Get(strings.Split(path, ".")...) != nil
+	})
+}
+
 func (f *file) dialectKeys() []key {
 	switch f.dialect {
 	case claude:
@@ -80,6 +93,10 @@ func (f *file) dialectKeys() []key {
 		return f.deepCodeKeys()
 	case srt:
 		return f.srtKeys()
+	case fence:
+		return f.fenceKeys()
+	case codex:
+		return f.codexKeys()
 	default:
 		return f.usherKeys()
 	}

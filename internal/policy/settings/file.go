@@ -11,6 +11,7 @@ import (
 	"github.com/usher/usher/internal/policy/secret"
 	"github.com/usher/usher/internal/sys/dirs"
 	"github.com/usher/usher/internal/sys/jsonfile"
+	"github.com/usher/usher/internal/sys/tomlfile"
 )
 
 type node = jsonfile.Node
@@ -26,10 +27,13 @@ type key struct {
 // A file is a settings file, and all that reading it has found.
 type file struct {
 	source
-	dirs dirs.Dirs
-	doc  *jsonfile.Document
-	keys []key
-	key  key // the one being read
+	dirs  dirs.Dirs
+	agent string // the one that is launched
+	raw   []byte
+	doc   *jsonfile.Document // nil for TOML
+	tree  *node
+	keys  []key
+	key   key // the one being read
 
 	names, namePaths []string // see index
 	unknownKeys      int
@@ -48,11 +52,12 @@ type file struct {
 	preferences Preferences
 	checkpoints Checkpoints
 	notImported []dialect
+	locks       []lock
 }
 
 // parse reads a file's bytes. Whatever is wrong with them is in its problems.
-func parse(d dirs.Dirs, src source, raw []byte) *file {
-	f := &file{source: src, dirs: d, layer: policy.Layer{Origin: policy.User}}
+func (req Request) parse(src source, raw []byte) *file {
+	f := &file{source: src, dirs: req.Dirs, agent: req.Agent, raw: raw, layer: policy.Layer{Origin: policy.User}}
 	if src.place == inProject || src.place == inRepository {
 		f.layer.Origin = policy.Project
 	}
@@ -61,13 +66,21 @@ func parse(d dirs.Dirs, src source, raw []byte) *file {
 		return f
 	}
 	var err error
-	if f.doc, err = jsonfile.Parse(src.path, raw); err != nil {
+	if f.dialect == codex {
+		f.tree, err = tomlfile.Parse(src.path, raw)
+	} else if f.doc, err = jsonfile.Parse(src.path, raw); err == nil {
+		f.tree = f.doc.Root
+	}
+	if err != nil {
 		f.failed, f.problems = true, Problems(src.path, err)
 		return f
 	}
-	root := f.doc.Root
+	root := f.tree
 	if root.Kind != jsonfile.Object {
 		f.report(Error, root, "settings must be an object, { ... }, not %s", root.Kind)
+		return f
+	}
+	if f.isForeign(root) {
 		return f
 	}
 	if f.dialect == "" {
@@ -76,7 +89,7 @@ func parse(d dirs.Dirs, src source, raw []byte) *file {
 	if f.dialect == usher && !f.knowsVersion(root.Get("version")) {
 		return f
 	}
-	if f.dialect != usher && !f.doc.IsStrict() {
+	if f.dialect != usher && f.dialect != fence && f.doc != nil && !f.doc.IsStrict() {
 		f.report(policy.Warning, &node{Pos: root.Pos, End: root.Pos},
 			"usher reads this file, but %s rejects comments and trailing commas; remove them", f.dialect)
 	}
@@ -190,14 +203,19 @@ func (f *file) oneOf(n *node, choices ...string) bool {
 
 // add appends a rule that comes from n.
 func (f *file) add(n *node, r policy.Rule) {
-	r.Source = n.Pos.String()
+	r.Source, r.Imported = n.Pos.String(), f.dialect != usher
+	r.Optional = r.Imported && r.Kind.IsPath() && r.Kind.IsGrant() && f.root != "" && policy.Within(r.Target, f.root)
 	f.layer.Rules = append(f.layer.Rules, r)
 }
 
 // skip records that n has no effect, and warns of it.
 func (f *file) skip(n *node, kind policy.Kind, reason string) {
 	f.add(n, policy.Rule{Kind: kind, Target: n.Text}.Ignore(reason))
-	f.report(policy.Warning, n, "%.80q has no effect: %s", n.Text, reason)
+	if kind == policy.Hide || kind == policy.Protect || kind == policy.DenyHost || kind == policy.DenyEnv {
+		f.warnAs(policy.Grave, n, "%.80q has no effect: %s", n.Text, reason)
+	} else {
+		f.report(policy.Warning, n, "%.80q has no effect: %s", n.Text, reason)
+	}
 }
 
 // reject records an entry that is not valid.

@@ -28,11 +28,11 @@ func TestClaudeLists(t *testing.T) {
 	got := w.expect(`ignored write D:\work\lib`, `ignored write \temp`, "ignored write *", "ignored write //",
 		"ignored setting sandbox.enabled", "ignored setting sandbox.excludedCommands",
 		"write P/dist pinned", "write /var/cache/app pinned", "read P additive pinned", "protect P/*.lock glob",
-		"hide H/certs/*.crt glob", "ignored hide /**/*.pfx", "hide H/box/{x,y}",
+		"hide H/certs/*.crt glob", "hide /**/*.pfx glob", "hide H/box/{x,y}",
 		"host mirror.example", "host [::1]:9443", "ignored host http://site.example/path", "ignored host %2A.img.example", "deny-host push.mirror.example",
 		"ignored setting sandbox.network.allowUnixSockets", "ignored setting sandbox.network.allowLocalBinding",
 		"hide H/.tokens", "deny-env RELEASE_KEY", "ignored setting WIKI_KEY", "write T/guide pinned", "write H/drafts pinned")
-	w.warns("Windows path", "Windows path", "no patterns", "whole disk", "scan the whole disk", `write "site.example"`, `write "*.img.example"`, "cannot mask")
+	w.warns("Windows path", "Windows path", "no patterns", "whole disk", `write "site.example"`, `write "*.img.example"`, "cannot mask")
 	if got.DisabledBy != "" {
 		t.Error("an imported file turned confinement off")
 	}

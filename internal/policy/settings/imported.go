@@ -68,7 +68,7 @@ func (f *file) runtimeKeys(prefix string, base func(*node, policy.Kind) (string,
 	for _, group := range [][2]string{
 		{"enableWeakerNestedSandbox enableWeakerNetworkIsolation allowAppleEvents allowNestedUserNamespaces filesystem.disabled network.allowMachLookup", noWeakening},
 		{"ignoreViolations ripgrep bwrapPath socatPath", ownTools},
-		{"network.strictAllowlist", already},
+		{"credentials.preset", "usher hides the usual credentials by itself, and passes a variable only if you grant it"},
 		{"network.allowUnixSockets network.allowAllUnixSockets", useSocket},
 		{"network.allowLocalBinding", usePorts},
 		{"network.httpProxyPort network.socksProxyPort", "usher filters with its own proxy; set HTTPS_PROXY outside to chain yours after it"},

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"path/filepath"
 	"runtime"
 )
@@ -12,6 +13,7 @@ func (req Request) managedSources() []source {
 	if runtime.GOOS == "darwin" {
 		dir = "/Library/Application Support/ClaudeCode"
 	}
+	dir = cmp.Or(req.managed, dir)
 	parts, _ := filepath.Glob(filepath.Join(dir, "managed-settings.d/[^.]*.json")) // the pattern is valid
 	var all []source
 	for _, path := range append([]string{filepath.Join(dir, "managed-settings.json")}, parts...) {

@@ -63,7 +63,7 @@ func (f *file) directory(n *node) {
 	if strings.Contains(dir, "*") && !survey.Exists(f.dirs.Abs(dir, f.root)) {
 		f.skip(n, policy.Write, "additionalDirectories takes no patterns; name each directory")
 	} else if f.mayGrant(n, policy.Write, f.dirs.Abs(dir, f.root)) {
-		f.added = append(f.added, policy.Rule{Target: dir, Source: n.Pos.String()})
+		f.added = append(f.added, policy.Rule{Target: dir, Source: n.Pos.String(), Imported: f.dialect != usher})
 	}
 }
 
@@ -74,7 +74,7 @@ func (f *file) mayGrant(n *node, kind policy.Kind, target string) bool {
 	}
 	// People write such rules to be rid of prompts, with no sandbox in mind.
 	if f.place == inUser && f.dialect != usher && kind == policy.Write && policy.Within(f.dirs.Home, target) {
-		f.report(policy.Warning, n, "%.80q makes your real home writable in every sandbox; narrow it, or pass --no-import", n.Text)
+		f.warnAs(policy.Grave, n, "%.80q makes your real home writable in every sandbox; narrow it, or pass --no-import", n.Text)
 	}
 	return true
 }
@@ -175,7 +175,7 @@ func (f *file) addWritten(n *node, kind policy.Kind, at writtenPath) {
 			continue
 		}
 		seen[ruleKey(r)] = true
-		if start, _ := policy.SplitGlob(target); glob && start == "/" {
+		if start, _ := policy.SplitGlob(target); glob && start == "/" && kind.IsGrant() {
 			f.skip(n, kind, "matching it would scan the whole disk; start it with a directory")
 			return
 		}

@@ -70,6 +70,8 @@ func (p *permissions) grant(n *node, argument string) {
 	first := len(p.layer.Rules)
 	p.path(n, policy.Write, argument)
 	for i := first; i < len(p.layer.Rules); i++ {
+		// Deny is checked before allow, and such a rule is written ahead of its files.
+		p.layer.Rules[i].Yields, p.layer.Rules[i].Optional = true, true
 		// Mounting each match would cost a scan, and could only lift protections.
 		if r := p.layer.Rules[i]; r.Glob && p.root != "" && policy.Within(r.Target, policy.EscapeGlob(p.root)) {
 			p.layer.Rules[i] = r.Ignore("the workspace is writable already")
@@ -85,8 +87,7 @@ func (p *permissions) deny(n *node) {
 		p.host(n, policy.DenyHost, argument)
 		return
 	case tool == "Write" && p.dialect == claude:
-		p.skip(n, policy.Setting, writeRule)
-		return
+		p.report(policy.Info, n, "usher protects this path, though %s", writeRule)
 	case tool == "Read":
 		kind = policy.Hide
 	case tool != "Edit" && tool != "Write":

@@ -51,14 +51,14 @@ func Check(req Request, path string, raw []byte) (problems []Problem, isSettings
 	req.Workspace, _ = filepath.Abs(req.Dirs.Expand(req.Workspace))
 	known, _ := req.sources() // without them, the file's place still tells
 	known = append(known, projectSources(filepath.Dir(filepath.Dir(path)), inProject)...)
-	if req.dialectAt(path) == srt {
-		known = append(known, source{path, byName, srt, req.Workspace})
+	if d := req.dialectAt(path); d == srt || d == fence {
+		known = append(known, source{path, byName, d, req.Workspace})
 	}
 	i := slices.IndexFunc(known, func(s source) bool { return s.path == path || realPath(s.path) == path })
 	if i < 0 {
 		return nil, false
 	}
-	return parse(req.Dirs, known[i], raw).problems, true
+	return req.parse(known[i], raw).problems, true
 }
 
 func (f *file) report(level policy.Level, n *node, format string, args ...any) {
@@ -72,6 +72,14 @@ func (f *file) report(level policy.Level, n *node, format string, args ...any) {
 	if level != Error {
 		f.layer.Notes = append(f.layer.Notes, policy.Note{Level: level, Source: p.Pos.String(), Message: p.Message})
 	}
+}
+
+// warnAs reports a warning that ranks above the rest. A file's bound on
+// problems does not apply to it.
+func (f *file) warnAs(rank policy.Rank, n *node, format string, args ...any) {
+	p := Problem{n.Pos, n.End, policy.Warning, fmt.Sprintf(format, args...)}
+	f.problems = append(f.problems, p)
+	f.layer.WarnAs(rank, p.Pos.String(), "%s", p.Message)
 }
 
 // mistake reports a bad value of the key being read. Another tool's file stops

@@ -13,8 +13,8 @@ type Review struct {
 	Workspace string
 	// Grants are as they would apply: patterns matched and links followed.
 	Grants  []policy.Rule
-	MCP     []byte // the project's MCPFile, if it has one
-	Trusted bool   // the user has accepted exactly this already
+	Servers []ServerFile
+	Trusted bool // the user has accepted exactly this already
 
 	dirs   dirs.Dirs
 	record trustRecord
@@ -26,7 +26,7 @@ func NewReview(req Request) (*Review, error) {
 	if err != nil {
 		return nil, err
 	}
-	record := trustRecord{stateVersion, req.Workspace, map[string]string{}, map[string][]savedPath{}}
+	record := newTrustRecord(req.Workspace)
 	review := &Review{Workspace: req.Workspace, dirs: req.Dirs, record: record}
 	for _, f := range files {
 		if f.place == inProject {
@@ -36,17 +36,20 @@ func NewReview(req Request) (*Review, error) {
 		}
 	}
 	describeSecrets(req, files, review.Grants)
-	if review.MCP, err = readMCP(req.Workspace); err != nil {
+	for _, name := range serverFiles {
+		servers, err := readServers(req.Workspace, name)
+		if err != nil {
+			return nil, err
+		}
+		if servers.digest != "" {
+			review.Servers, record.Digests[servers.key] = append(review.Servers, servers), servers.digest
+		}
+	}
+	old, err := readTrust(req.Dirs, req.Workspace)
+	if err != nil {
 		return nil, err
 	}
-	if review.MCP != nil {
-		record.Digests[MCPFile] = digestOf(review.MCP)
-	}
-	var old trustRecord
-	if _, err := readState(trustPath(req.Dirs, req.Workspace), &old); err != nil {
-		return nil, err
-	}
-	review.Trusted = maps.Equal(old.Digests, record.Digests) && maps.EqualFunc(old.Paths, record.Paths, slices.Equal)
+	review.Trusted = !old.Inherited && maps.Equal(old.Digests, record.Digests) && maps.EqualFunc(old.Paths, record.Paths, slices.Equal)
 	return review, nil
 }
 
@@ -72,5 +75,8 @@ func (r *Review) add(f *file) (err error) {
 // Accept trusts the grants as they were when the review was made, whatever
 // has happened to the files since.
 func (r *Review) Accept() error {
+	if err := settle(r.dirs, r.Workspace); err != nil {
+		return err
+	}
 	return locked(r.dirs, func() error { return writeState(trustPath(r.dirs, r.Workspace), r.record) })
 }

@@ -31,6 +31,8 @@ type grantRecord struct {
 	Hosts       []string    `json:"hosts,omitempty"`
 	ReadOnly    []savedPath `json:"readOnly,omitempty"`
 	Ports       []string    `json:"ports,omitempty"`
+	// Inheritance is what a new worktree took over, until a launch has said so.
+	Inheritance *Inheritance `json:"inheritance,omitempty"`
 }
 
 func (s Scope) path(d dirs.Dirs) string {
@@ -51,6 +53,13 @@ func savedLayer(d dirs.Dirs, s Scope) (policy.Layer, error) {
 	root, err := readState(s.path(d), &record)
 	if err != nil {
 		return layer, err
+	}
+	if root == nil && s.Seat == "" {
+		start, err := inherit(d, s.Workspace)
+		if err != nil || start == nil {
+			return layer, err
+		}
+		record, root = start.grants, start.grantsTree
 	}
 	source := func(key string, i int) string {
 		if list := root.Get(key); list != nil && i < len(list.Items) {
@@ -102,6 +111,11 @@ func change(d dirs.Dirs, s Scope, kind policy.Kind, targets []string,
 	if err != nil {
 		return "", nil, err
 	}
+	if !s.User && s.Seat == "" {
+		if err := settle(d, s.Workspace); err != nil {
+			return "", nil, err
+		}
+	}
 	err = locked(d, func() error {
 		record := grantRecord{Version: stateVersion}
 		if _, err := readState(s.path(d), &record); err != nil {
@@ -149,13 +163,13 @@ func checkTargets(s Scope, kind policy.Kind, targets []string) ([]savedPath, err
 			if err != nil {
 				return nil, err
 			}
-			paths = append(paths, savedPath{host.String(), host.String()})
+			paths = append(paths, savedPath{Path: host.String(), Target: host.String()})
 		case kind == policy.Port && !s.User:
 			ports, err := policy.ParsePortTarget(target)
 			if err != nil {
 				return nil, err
 			}
-			paths = append(paths, savedPath{ports.String(), ports.String()})
+			paths = append(paths, savedPath{Path: ports.String(), Target: ports.String()})
 		case kind != policy.Write && kind != policy.Read || !filepath.IsAbs(target):
 			return nil, fmt.Errorf("cannot save %s %q: only hosts, absolute directories and a workspace's ports can be saved", kind, target)
 		default:
@@ -193,7 +207,9 @@ func (g *grantRecord) grant(kind policy.Kind, p savedPath) bool {
 	if kind == policy.Read {
 		list = &g.ReadOnly
 	}
-	if slices.ContainsFunc(*list, func(old savedPath) bool { return old.Target == p.Target && realPath(old.Path) == p.Target }) {
+	if slices.ContainsFunc(*list, func(old savedPath) bool {
+		return old.Target == p.Target && realPath(old.Path) == p.Target && !old.Inherited
+	}) {
 		return false
 	}
 	// Granting a path again replaces the target that it no longer leads to.

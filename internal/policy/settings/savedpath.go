@@ -21,9 +21,11 @@ const maxScanned = 500_000
 type savedPath struct {
 	Path   string `json:"path"`
 	Target string `json:"target"`
+	// Inherited marks a main worktree's grant, which reopens nothing that is hidden.
+	Inherited bool `json:"inherited,omitempty"`
 }
 
-func savePath(path string) savedPath { return savedPath{path, realPath(path)} }
+func savePath(path string) savedPath { return savedPath{Path: path, Target: realPath(path)} }
 
 // realPath follows the links in a path. It leaves a path with a dangling link
 // as it is, so that nothing which appears behind that link is ever granted.
@@ -39,6 +41,9 @@ func realPath(path string) string {
 // layer, if the path as it was granted now leads elsewhere.
 func (p savedPath) apply(r policy.Rule, layer *policy.Layer) policy.Rule {
 	r.Target, r.Glob, r.NoFollow = p.Target, false, true
+	if p.Inherited {
+		r.Yields, r.Detail = true, "from the main worktree"
+	}
 	if p.Path == p.Target {
 		return r // whoever follows Target's links sees any change
 	}
@@ -47,7 +52,7 @@ func (p savedPath) apply(r policy.Rule, layer *policy.Layer) policy.Rule {
 		return r
 	}
 	reason := p.Path + " no longer leads there"
-	layer.Warn(r.Source, "%s is not granted: %s; grant it again if you mean it", p.Target, reason)
+	layer.WarnAs(policy.Action, r.Source, "%s is not granted: %s; grant it again if you mean it", p.Target, reason)
 	return r.Ignore(reason)
 }
 

@@ -1,5 +1,5 @@
 // Package settings turns settings files into layers of rules. It reads usher's
-// own format and those of Claude Code, DeepCode and srt, holds a project's
+// own format and those of Claude Code, Codex, DeepCode, srt and fence, holds a project's
 // grants back until the user trusts them, and keeps the grants that the user
 // saves.
 package settings
@@ -27,6 +27,10 @@ type Request struct {
 	Seat string
 	// OnlyNamedGrant takes grants from the named files alone.
 	OnlyNamedGrant bool
+	// Agent names the agent that is launched, if one is.
+	Agent string
+
+	managed string // stands in for the directory of Claude Code's managed settings
 }
 
 // Loaded is all that the settings say. The paths in its layers are absolute,
@@ -64,8 +68,10 @@ func Load(req Request) (*Loaded, error) {
 	if err := applyTrust(req, files); err != nil {
 		return nil, err
 	}
+	applyLocks(files)
 	loaded := new(Loaded)
 	for _, f := range files {
+		f.narrow(req.claudeDir())
 		if req.Seat != "" {
 			f.dropGrants()
 		} else if f.isUsers() {

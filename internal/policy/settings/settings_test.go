@@ -87,7 +87,7 @@ var mistakes = map[string]string{
 	`{"sandbox": {"limits": {"processes": 0}}}`:                "not a limit",
 	`{"backend": "docker"}`:                                    "one of: native, bwrap, landlock, seatbelt",
 	`{"plugins": ["tools"]}`:                                   "must be an absolute path",
-	`{"imports": ["codex"]}`:                                   "one of: claude, deepcode",
+	`{"imports": ["emacs"]}`:                                   "one of: claude, codex, deepcode",
 
 	`{"sandbox": {"network": {"allowedDomains": ["https://a.example/x"]}}}`: `write "a.example"`,
 	`{"daemon": {"allow": {"hosts": ["a.*"]}}}`:                             "is not a host",
@@ -242,7 +242,7 @@ func FuzzSettings(f *testing.F) {
 	w := newWorld(f)
 	f.Fuzz(func(t *testing.T, raw []byte) {
 		for _, src := range append(w.userSources(), projectSources(w.Workspace, inProject)[1], source{"/named", byName, "", w.Workspace}) {
-			file := parse(w.Dirs, src, raw)
+			file := (Request{Dirs: w.Dirs}).parse(src, raw)
 			if file.err() != nil {
 				continue
 			}

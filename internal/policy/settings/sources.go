@@ -65,6 +65,7 @@ func projectSources(root string, p place) []source {
 		{filepath.Join(root, ".usher", fileName), p, usher, root},
 		{filepath.Join(root, ".claude", fileName), p, claude, root},
 		{filepath.Join(root, ".claude", localName), p, claude, root},
+		{filepath.Join(root, CodexFile), p, codex, root},
 		{filepath.Join(root, ".deepcode", fileName), p, deepCode, root},
 		{filepath.Join(root, ".deepcode", localName), p, deepCode, root},
 	}
@@ -120,7 +121,7 @@ func readAll(req Request) ([]*file, error) {
 	var files []*file
 	var skipped []dialect
 	if req.NoImport {
-		skipped = []dialect{claude, deepCode}
+		skipped = []dialect{claude, codex, deepCode}
 	}
 	rules := 0
 	for _, src := range sources {
@@ -137,7 +138,7 @@ func readAll(req Request) ([]*file, error) {
 		case !found:
 			continue
 		}
-		f := parse(req.Dirs, src, raw)
+		f := req.parse(src, raw)
 		if err := f.err(); err != nil {
 			return nil, src.advise(err)
 		}

@@ -15,7 +15,7 @@ func (f *file) srtKeys() []key {
 		f.runtimeKeys("", func(*node, policy.Kind) (string, bool) { return f.root, true }),
 		f.unhonoured("", "default filesystem.default network.default", "usher always denies what is not allowed"),
 		f.unhonoured("", "filesystem.allowGitConfig", noWeakening),
-		f.unhonoured("", "allowPty", already),
+		f.unhonoured("", "allowPty network.strictAllowlist", already),
 		f.unhonoured("", "mandatoryDenySearchDepth seccomp javaAgentJarPath git windows network.deniedDomainReasons", ownTools),
 		f.unhonoured("network.", "allowLocalPorts", usePorts),
 		f.unhonoured("network.", "parentProxy", "set HTTPS_PROXY outside to chain a proxy after usher's"),
@@ -42,7 +42,7 @@ func (f *file) srtPaths(kind policy.Kind) func(*node) {
 		if kind == policy.Write && f.root != "" && !slices.ContainsFunc(f.layer.Rules, func(r policy.Rule) bool {
 			return r.Kind == policy.Write && r.Active() && policy.Within(f.root, r.Target)
 		}) {
-			f.report(policy.Warning, n.Key, "srt would keep the workspace read-only, as it is not listed here; usher does that only with --read-only")
+			f.warnAs(policy.Grave, n.Key, "%s would keep the workspace read-only, as it is not listed here; usher does that only with --read-only", f.dialect)
 		}
 	}
 }

@@ -13,9 +13,6 @@ import (
 	"github.com/usher/usher/internal/sys/dirs"
 )
 
-// MCPFile is where a project lists its MCP servers.
-const MCPFile = ".mcp.json"
-
 // A trustRecord is the user's acceptance of one project's grants.
 type trustRecord struct {
 	Version   int    `json:"version"`
@@ -24,6 +21,12 @@ type trustRecord struct {
 	// launch that leaves one file out can so still trust the others.
 	Digests map[string]string      `json:"digests"`
 	Paths   map[string][]savedPath `json:"pins"` // by ruleKey
+	// Inherited marks trust that came from the main worktree, and leaves out secrets.
+	Inherited bool `json:"inherited,omitempty"`
+}
+
+func newTrustRecord(workspace string) trustRecord {
+	return trustRecord{Version: stateVersion, Workspace: workspace, Digests: map[string]string{}, Paths: map[string][]savedPath{}}
 }
 
 func trustPath(d dirs.Dirs, workspace string) string {
@@ -85,11 +88,15 @@ func applyTrust(req Request, files []*file) error {
 			continue
 		}
 		if record.Version == 0 {
-			if _, err := readState(trustPath(req.Dirs, req.Workspace), &record); err != nil {
+			var err error
+			if record, err = readTrust(req.Dirs, req.Workspace); err != nil {
 				return err
 			}
 		}
 		if record.Digests[f.name()] == digest && record.Workspace == req.Workspace {
+			if record.Inherited {
+				f.withholdSecrets()
+			}
 			f.restorePaths(record.Paths)
 			continue
 		}
@@ -98,7 +105,10 @@ func applyTrust(req Request, files []*file) error {
 			reason = "this file's grants have changed since you trusted them"
 		}
 		reason += "; to review them, run: usher trust"
-		f.layer.Warn(f.withhold(reason), "%s", reason)
+		matters := slices.ContainsFunc(f.layer.Rules, func(r policy.Rule) bool { return needsTrust(r) && !f.isMoot(r) })
+		if source := f.withhold(reason); matters {
+			f.layer.WarnAs(policy.Action, source, "%s", reason)
+		}
 	}
 	return nil
 }
@@ -139,30 +149,11 @@ func (f *file) restorePaths(paths map[string][]savedPath) {
 	f.layer.Rules = rules
 }
 
-// TrustedMCP returns the bytes of a project's .mcp.json, or nil if it has none,
-// and whether they are those that the user trusted.
-func TrustedMCP(d dirs.Dirs, workspace string) (raw []byte, trusted bool, err error) {
-	raw, err = readMCP(workspace)
-	if raw == nil {
-		return nil, false, err
-	}
-	var record trustRecord
-	if _, err := readState(trustPath(d, workspace), &record); err != nil {
-		return nil, false, err
-	}
-	return raw, record.Digests[MCPFile] == digestOf(raw) && record.Workspace == workspace, nil
-}
-
-func readMCP(workspace string) ([]byte, error) {
-	raw, _, err := readIfThere(filepath.Join(workspace, MCPFile))
-	if len(raw) == 0 {
-		return nil, err
-	}
-	return raw, nil
-}
-
 // Distrust withdraws the trust in a workspace, and reports whether it had any.
 func Distrust(d dirs.Dirs, workspace string) (bool, error) {
+	if err := settle(d, workspace); err != nil {
+		return false, err
+	}
 	err := os.Remove(trustPath(d, workspace))
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil

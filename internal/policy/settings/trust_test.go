@@ -92,8 +92,8 @@ func TestOnlyWhatWasShownIsTrusted(t *testing.T) {
 	w.expect("ignored write H")
 	for text, want := range map[string]bool{"{}": true, `{"mcpServers": {}}`: false} {
 		w.write("project/.mcp.json", text)
-		if raw, trusted, err := TrustedMCP(w.Dirs, w.Workspace); string(raw) != text || trusted != want || err != nil {
-			t.Errorf("TrustedMCP = %q, %v, %v", raw, trusted, err)
+		if file, trust, err := ProjectServers(w.Dirs, w.Workspace, MCPFile); string(file.Raw) != text || (trust == Trusted) != want || err != nil {
+			t.Errorf("ProjectServers = %q, %v, %v", file.Raw, trust, err)
 		}
 	}
 }

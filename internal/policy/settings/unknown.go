@@ -18,11 +18,14 @@ const maxUnknown = 1000
 func (f *file) unknown(prefix string, value *node) {
 	name := value.Key.Text
 	// Other tools keep much besides the sandbox in these two objects.
-	shared := f.dialect != usher && f.dialect != srt && (prefix == "" || prefix == "permissions.")
+	shared := f.dialect != usher && f.dialect != srt && f.dialect != fence && (prefix == "" || prefix == "permissions.")
 	if f.unknownKeys++; f.unknownKeys == maxUnknown+1 {
 		f.report(Error, value.Key, "the file has more unknown keys than the limit of %d", maxUnknown)
 	}
 	if f.unknownKeys > maxUnknown || f.dialect != usher && isComment(name) {
+		return
+	}
+	if f.dialect == codex && prefix == "" && f.isCodexTable(value) {
 		return
 	}
 	meant := f.suggest(prefix, name, shared)

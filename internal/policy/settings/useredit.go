@@ -28,7 +28,7 @@ func editUser(d dirs.Dirs, s Scope, record *grantRecord, kind policy.Kind, targe
 	if !found {
 		raw = []byte("{\n  \"version\": 1\n}\n")
 	}
-	f := parse(d, src, raw)
+	f := (Request{Dirs: d}).parse(src, raw)
 	if err := f.err(); err != nil {
 		return nil, fmt.Errorf("%w\nnothing was saved; correct the file first", err)
 	}
@@ -46,7 +46,7 @@ func editUser(d dirs.Dirs, s Scope, record *grantRecord, kind policy.Kind, targe
 	if len(changed) == 0 {
 		return nil, nil
 	}
-	if err := parse(d, src, e.doc.Bytes()).err(); err != nil {
+	if err := (Request{Dirs: d}).parse(src, e.doc.Bytes()).err(); err != nil {
 		return nil, fmt.Errorf("nothing was saved, as the settings could not be read afterwards: %w", err)
 	}
 	// Whenever usher may be killed, the record covers each listed directory:

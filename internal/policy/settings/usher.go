@@ -156,13 +156,13 @@ func (f *file) imports(n *node) {
 	if n.Kind == jsonfile.Bool && n.Text == "true" {
 		return
 	}
-	f.notImported = []dialect{claude, deepCode}
+	f.notImported = []dialect{claude, codex, deepCode}
 	if n.Kind == jsonfile.Bool {
 		return
 	}
 	f.list(func(tool *node) {
-		if f.oneOf(tool, "claude", "deepcode") {
-			wanted := map[string]dialect{"claude": claude, "deepcode": deepCode}[tool.Text]
+		if f.oneOf(tool, "claude", "codex", "deepcode") {
+			wanted := map[string]dialect{"claude": claude, "codex": codex, "deepcode": deepCode}[tool.Text]
 			f.notImported = slices.DeleteFunc(f.notImported, func(d dialect) bool { return d == wanted })
 		}
 	})(n)

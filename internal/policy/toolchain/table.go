@@ -7,7 +7,8 @@ type manager struct {
 	name     string
 	variable string   // moves the directory
 	dir      string   // the usual place, under the home
-	parts    []string // "*" stands for each entry but those in caches
+	parts    []string // a pattern stands for each entry that fits it, but those in caches
+	partial  bool     // the directory is a prefix too, with more to show
 	caches   []string
 	expects  []string // directories that it would make, were it in the private home
 	files    []string // under the home: which version is the default
@@ -21,6 +22,11 @@ var shimParts = []string{"bin", "libexec", "plugins", "shims", "version", "versi
 var managers = []manager{
 	{name: "rustup", variable: "RUSTUP_HOME", dir: ".rustup", parts: []string{"toolchains", "settings.toml"}, expects: []string{"update-hashes", "downloads", "tmp"}, env: []string{"RUSTUP_TOOLCHAIN"}},
 	{name: "nvm", variable: "NVM_DIR", dir: ".nvm", parts: []string{"versions", "alias", "nvm.sh", "nvm-exec"}},
+	{name: "fnm", variable: "FNM_DIR", dir: ".local/share/fnm", parts: fnmParts, env: fnmVariables},
+	{name: "fnm", dir: ".fnm", parts: fnmParts, env: fnmVariables},
+	{name: "n", variable: "N_PREFIX", dir: "n", parts: []string{"n/versions"}, partial: true},
+	{name: "corepack", variable: "COREPACK_HOME", dir: ".cache/node/corepack", parts: []string{"v1/*/*", "lastKnownGood.json"}},
+	{name: "proto", variable: "PROTO_HOME", dir: ".proto", parts: []string{"bin", "plugins", "shims", "tools"}},
 	{name: "volta", variable: "VOLTA_HOME", dir: ".volta", parts: []string{"bin", "tools", "layout.v3", "layout.v4"}},
 	{name: "pnpm", variable: "PNPM_HOME", dir: ".local/share/pnpm", parts: []string{"*"}, caches: []string{"store"}},
 	{name: "pyenv", variable: "PYENV_ROOT", dir: ".pyenv", parts: shimParts, env: []string{"PYENV_VERSION"}},
@@ -28,10 +34,25 @@ var managers = []manager{
 	{name: "rbenv", variable: "RBENV_ROOT", dir: ".rbenv", parts: shimParts, env: []string{"RBENV_VERSION"}},
 	{name: "nodenv", variable: "NODENV_ROOT", dir: ".nodenv", parts: shimParts, env: []string{"NODENV_VERSION"}},
 	{name: "goenv", variable: "GOENV_ROOT", dir: ".goenv", parts: shimParts, env: []string{"GOENV_VERSION"}},
-	{name: "sdkman", variable: "SDKMAN_DIR", dir: ".sdkman", parts: []string{"candidates"}},
+	{name: "jenv", variable: "JENV_ROOT", dir: ".jenv", parts: shimParts, env: []string{"JENV_VERSION"}},
+	{name: "tfenv", variable: "TFENV_ROOT", dir: ".tfenv", parts: []string{"bin", "lib", "libexec", "version", "versions"}, env: []string{"TFENV_TERRAFORM_VERSION"}},
+	{name: "rvm", variable: "rvm_path", dir: ".rvm", parts: []string{"bin", "environments", "gems", "rubies", "scripts", "wrappers"}},
+	{name: "chruby", dir: ".rubies", parts: []string{"*"}},
+	{name: "ghcup", dir: ".ghcup", parts: []string{"bin", "ghc", "hls", "share"}},
+	{name: "elan", variable: "ELAN_HOME", dir: ".elan", parts: []string{"bin", "settings.toml", "toolchains"}},
+	{name: "sdkman", variable: "SDKMAN_DIR", dir: ".sdkman", parts: []string{"bin", "candidates", "contrib", "etc", "libexec", "src"}},
 	{name: "asdf", variable: "ASDF_DATA_DIR", dir: ".asdf", parts: []string{"bin", "lib", "installs", "plugins", "shims"}, files: []string{".tool-versions"}, env: []string{"ASDF_DIR"}},
-	{name: "mise", variable: "MISE_DATA_DIR", dir: ".local/share/mise", parts: []string{"installs", "plugins", "shims"}, files: []string{".tool-versions"}},
+	{name: "mise", variable: "MISE_DATA_DIR", dir: ".local/share/mise", parts: []string{"installs", "plugins", "shims"}, files: []string{".tool-versions"}, env: []string{"MISE_ENV"}},
+	// Browsers for tests. Playwright keeps profiles, with their cookies, beside them.
+	{name: "playwright", variable: "PLAYWRIGHT_BROWSERS_PATH", dir: cacheDir + "/ms-playwright", parts: []string{"chromium*-[0-9]*", "firefox*-[0-9]*", "webkit*-[0-9]*", "ffmpeg-[0-9]*"}},
+	{name: "puppeteer", variable: "PUPPETEER_CACHE_DIR", dir: ".cache/puppeteer", parts: []string{"*/*"}},
+	{name: "cypress", variable: "CYPRESS_CACHE_FOLDER", dir: cacheDir + "/Cypress", parts: []string{"[0-9]*"}},
 }
+
+var (
+	fnmParts     = []string{"node-versions", "aliases"}
+	fnmVariables = []string{"FNM_ARCH", "FNM_COREPACK_ENABLED", "FNM_LOGLEVEL", "FNM_RESOLVE_ENGINES", "FNM_VERSION_FILE_STRATEGY"}
+)
 
 // A layout is an install tree that its programs need whole. It is recognised
 // by a path in it.
@@ -47,6 +68,7 @@ var layouts = []layout{
 	{name: "conda", marker: "conda-meta", secrets: []string{".condarc", "condarc", "pip.conf", "etc/npmrc"}},
 	{name: "java", marker: "lib/jvm.cfg"},
 	{name: "java", marker: "jre/lib/rt.jar"},
+	{name: "gem", marker: "specifications"},
 	{name: "maven", marker: "bin/m2.conf"},
 }
 

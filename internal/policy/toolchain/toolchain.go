@@ -69,7 +69,10 @@ func Survey(req Request) policy.Layer {
 	}
 	s.layer.Add(policy.Env, source, buildVariables...)
 	s.certificates()
-	s.redirectInstalls()
+	s.preferences()
+	if path := s.redirectInstalls(s.redirectFnm(req.Env.Get("PATH"))); path != req.Env.Get("PATH") {
+		s.set("PATH", path)
+	}
 	s.hideSecrets()
 	return s.layer
 }
@@ -112,6 +115,9 @@ func (s *surveyor) hide(path string) {
 func (s *surveyor) manager(m manager) {
 	dir := s.Env.Get(m.variable)
 	moved := filepath.IsAbs(dir)
+	if dir == "0" { // Playwright's word for "in node_modules"
+		s.layer.Add(policy.Env, source, m.variable)
+	}
 	if !moved {
 		dir = filepath.Join(s.Dirs.Home, m.dir)
 	}
@@ -126,16 +132,14 @@ func (s *surveyor) manager(m manager) {
 		return
 	}
 	s.layer.Add(policy.Env, source, m.env...)
-	s.prefixes[resolved] = !slices.Contains(m.parts, "*") // the table says all that it needs
-	parts := m.parts
-	if parts[0] == "*" {
-		s.piecemeal[resolved], parts = true, nil
-		entries, _ := survey.ReadDir(dir, maxEntries)
-		for _, e := range entries {
-			if !slices.Contains(m.caches, e.Name()) {
-				parts = append(parts, e.Name())
-			}
-		}
+	if m.parts[0] == "*" {
+		s.prefixes[resolved], s.piecemeal[resolved] = false, true
+	} else if !m.partial {
+		s.prefixes[resolved] = true // the table says all that it needs
+	}
+	var parts []string
+	for _, part := range m.parts {
+		parts = append(parts, slices.DeleteFunc(expand(dir, part), func(name string) bool { return slices.Contains(m.caches, name) })...)
 	}
 	if !policy.Within(dir, s.Dirs.Home) {
 		parts = slices.Concat(parts, m.expects)
@@ -146,6 +150,32 @@ func (s *surveyor) manager(m manager) {
 	for _, file := range m.files {
 		s.show(filepath.Join(s.Dirs.Home, file), m.name)
 	}
+	if m.name == "mise" { // its record of trust stays outside, and inside a project's file can do no harm
+		s.set("MISE_TRUSTED_CONFIG_PATHS", s.Workspace)
+	}
+}
+
+// expand returns the paths below dir that fit a pattern. It follows no link.
+func expand(dir, pattern string) (found []string) {
+	if !strings.Contains(pattern, "*") {
+		return []string{pattern}
+	}
+	first, rest, deeper := strings.Cut(pattern, "/")
+	entries, _ := survey.ReadDir(dir, maxEntries)
+	for _, e := range entries {
+		if fits, _ := filepath.Match(first, e.Name()); fits && !deeper {
+			found = append(found, e.Name())
+		} else if fits && e.IsDir() && len(found) < maxEntries {
+			for _, below := range expand(dir+"/"+e.Name(), rest) {
+				found = append(found, e.Name()+"/"+below)
+			}
+		}
+	}
+	return found
+}
+
+func (s *surveyor) set(name, value string) {
+	s.layer.Rules = append(s.layer.Rules, policy.EnvRule(name+"="+value, source))
 }
 
 // binDir shows a directory of programs and what they need.
@@ -229,18 +259,19 @@ func (s *surveyor) certificates() {
 }
 
 // redirectInstalls gives go install and cargo install a place in the private
-// home, when their usual one is the user's own and so read-only.
-func (s *surveyor) redirectInstalls() {
+// home, when their usual one is the user's own and so read-only. It returns PATH.
+func (s *surveyor) redirectInstalls(path string) string {
 	root := filepath.Join(s.Dirs.Home, installRoot)
 	before := len(s.layer.Rules)
 	for _, in := range installers {
 		if s.shown[s.view.Real(filepath.Join(s.Dirs.Home, in.usual))] {
-			s.layer.Rules = append(s.layer.Rules, policy.EnvRule(in.variable+"="+filepath.Join(root, in.below), source))
+			s.set(in.variable, filepath.Join(root, in.below))
 		}
 	}
 	if len(s.layer.Rules) > before {
-		s.layer.Rules = append(s.layer.Rules, policy.EnvRule("PATH="+s.Env.Get("PATH")+":"+filepath.Join(root, "bin"), source))
+		path += ":" + filepath.Join(root, "bin")
 	}
+	return path
 }
 
 func (s *surveyor) hideSecrets() {

@@ -53,6 +53,9 @@ func Declare(ctx context.Context, s Location, privateHome string) (*Declaration,
 	if err != nil {
 		return nil, err
 	}
+	if privateHome != "" {
+		flags.Notes = s.inheritWorktree(privateHome)
+	}
 	loaded, err := s.LoadSettings()
 	if err != nil {
 		return nil, err
@@ -112,8 +115,11 @@ func DeclareSettings(s Location) (*Declaration, error) {
 // Confined is false when the user has turned confinement off.
 func (d *Declaration) Confined() bool { return d.UnconfinedBy == "" }
 
-// WriteGitConfig gives git the user's settings in the private home.
-func (d *Declaration) WriteGitConfig(privateHome string) {
+// PrepareHome gives git and other tools the user's settings in the private home.
+func (d *Declaration) PrepareHome(privateHome string) {
+	if err := toolchain.PrepareHome(toolchain.Request{Dirs: d.Dirs, Env: d.Env, Home: privateHome}); err != nil {
+		d.layers[0].Warn("toolchain", "%v", err)
+	}
 	if err := git.WriteConfig(d.gitRequest(nil), privateHome); err != nil {
 		d.layers[0].Warn("git", "your git settings are not available inside: %v", err)
 	}
@@ -121,7 +127,7 @@ func (d *Declaration) WriteGitConfig(privateHome string) {
 
 // SettingsRequest says which settings files are read.
 func (s *Location) SettingsRequest() settings.Request {
-	req := settings.Request{Dirs: s.Dirs, Env: s.Env, Workspace: s.Workspace, NoImport: s.Options.NoImport, Seat: s.Options.Seat}
+	req := settings.Request{Dirs: s.Dirs, Env: s.Env, Workspace: s.Workspace, NoImport: s.Options.NoImport, Seat: s.Options.Seat, Agent: s.agentName()}
 	for _, file := range s.Options.Settings {
 		req.Named = append(req.Named, s.Dirs.Abs(file, s.Cwd))
 	}

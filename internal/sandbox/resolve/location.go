@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"github.com/usher/usher/internal/agent"
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/policy/paths"
 	"github.com/usher/usher/internal/sys/dirs"
@@ -118,3 +119,11 @@ func (s *Location) MakeOwnDirs() error {
 
 // HomeOwner names whose private home the sandbox gets.
 func (s *Location) HomeOwner() string { return cmp.Or(s.Options.HomeKey, s.Owner(), "server") }
+
+// agentName names the agent that the options launch, or is "".
+func (s *Location) agentName() string {
+	if adapter := agent.Recognise(s.Options.Command); adapter != nil && s.Options.Agent == "" {
+		return adapter.Name
+	}
+	return s.Options.Agent
+}

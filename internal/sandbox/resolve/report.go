@@ -32,7 +32,7 @@ func (d *Declaration) unconfinedNote() []policy.Note {
 	if d.UnconfinedBy == "" {
 		return []policy.Note{}
 	}
-	return []policy.Note{{Level: policy.Warning, Source: d.UnconfinedBy, Message: "confinement is off: commands run unconfined, with all your access"}}
+	return []policy.Note{{Level: policy.Warning, Source: d.UnconfinedBy, Message: "confinement is off: commands run unconfined, with all your access", Rank: policy.Grave, Repeat: true}}
 }
 
 // Report returns the policy as usher shows it.

@@ -24,7 +24,7 @@ func toolsDir() string {
 }
 
 func binDirs() []string {
-	return []string{filepath.Join(toolsDir(), "npm/bin"), filepath.Join(toolsDir(), "node/bin"), filepath.Join(toolsDir(), "uv/bin"), filepath.Join(toolsDir(), "gh/bin")}
+	return []string{filepath.Join(toolsDir(), "npm/bin"), filepath.Join(toolsDir(), "node/bin"), filepath.Join(toolsDir(), "uv/bin"), filepath.Join(toolsDir(), "gh/bin"), filepath.Join(toolsDir(), "fnm/bin")}
 }
 
 // Tool returns the path of an installed program, such as claude, node, pnpm or uv.
