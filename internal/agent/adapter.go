@@ -17,6 +17,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/usher/usher/internal/agent/conversation"
 	"github.com/usher/usher/internal/agent/description"
 	"github.com/usher/usher/internal/sys/dirs"
 	"github.com/usher/usher/internal/sys/printable"
@@ -34,6 +35,9 @@ type Adapter struct {
 	efforts []string
 	// Chatter names the hosts that it tries once by itself at each start, and does without.
 	Chatter []string
+	// The agent's directory is usualDir in the home, unless dirVariable moves it.
+	usualDir, dirVariable string
+	conversations         *conversation.Format // nil if usher cannot read them
 	// modelRequests replaces the usual patterns of IsModelRequest.
 	modelRequests []string
 	survey        func(*Profile) (cli, error)

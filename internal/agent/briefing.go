@@ -78,7 +78,7 @@ func (p *Profile) briefingFile() (name string) {
 // removeBriefing removes the copies that an earlier launch or turn wrote.
 func (in *Instance) removeBriefing() {
 	for _, name := range in.instructions {
-		if bytes.Contains(in.state.bytes(name), []byte(briefingHeading)) {
+		if bytes.Contains(readIn(in.state.root, name), []byte(briefingHeading)) {
 			_ = in.state.root.Remove(name) // or a link sets it aside
 		}
 	}
@@ -103,7 +103,7 @@ func (in *Instance) withBriefing(path string) ([]byte, error) {
 		return briefing, nil
 	}
 	place := paths.Find(path)
-	if place.Info == nil || !place.Info.Mode().IsRegular() || place.Steerable(in.request.Writable) != "" || in.userHides(place.Path) {
+	if place.Info == nil || !place.Info.Mode().IsRegular() || in.references[path].obstacle != "" || place.Steerable(in.everWritable) != "" || in.userHides(place.Path) {
 		return briefing, nil
 	}
 	own, err := readPlace(place)

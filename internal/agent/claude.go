@@ -2,15 +2,14 @@ package agent
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/usher/usher/internal/agent/conversation"
 	"github.com/usher/usher/internal/sys/dirs"
-	"github.com/usher/usher/internal/sys/jsonfile"
 	"github.com/usher/usher/internal/sys/rawjson"
 )
 
@@ -19,6 +18,7 @@ func claudeAdapter() *Adapter {
 		Name: "claude", RuntimeType: "claude-code", Tested: "2.1.358", TakesMCP: true,
 		pkg: "@anthropic-ai/claude-code", aliases: []string{"claude-agent-acp", "claude-code-acp"},
 		efforts: []string{"low", "medium", "high", "xhigh", "max"}, survey: surveyClaude,
+		usualDir: ".claude", dirVariable: "CLAUDE_CONFIG_DIR", conversations: conversation.Claude(),
 	}
 }
 
@@ -31,12 +31,17 @@ type claude struct {
 	auth     claudeAuth
 	redirect bool // an ACP adapter must start the shim, not its own copy
 
+	projectSandbox bool // a project's settings turn its own sandbox on
+	onlyOurServers bool
+	// project holds the user's answers about this workspace in .claude.json.
+	project rawjson.Object
+
 	serverSettings rawjson.Object // the organisation's, as last fetched outside; or nil
 	managedServers bool           // an administrator has chosen all MCP servers
 }
 
 func surveyClaude(p *Profile) (cli, error) {
-	dir := p.configDir("CLAUDE_CONFIG_DIR", ".claude")
+	dir := p.configDir()
 	settings, err := load[rawjson.Object](p, filepath.Join(dir, "settings.json"))
 	if err != nil {
 		return nil, err
@@ -45,10 +50,10 @@ func surveyClaude(p *Profile) (cli, error) {
 	p.history = []string{"projects", "file-history"}
 	p.instructions = []string{"rules/usher-sandbox.md"}
 	if !p.request.Seat {
-		c.carrySetup(p, dir, settings)
+		c.carrySetup(p, settings)
 	}
 	p.intercept(claudeOverride)
-	if p.Adapter.isEmbedded(p.request.Command) && projectEnablesSandbox(p.request.Workspace) {
+	if p.Adapter.isEmbedded(p.request.Command) && c.projectSandbox {
 		c.redirect = p.shim != ""
 		if !c.redirect {
 			p.warn("this project turns on Claude Code's own sandbox, which cannot start inside the jail; install claude on PATH, so that usher can turn it off")
@@ -58,37 +63,17 @@ func surveyClaude(p *Profile) (cli, error) {
 	if err != nil {
 		return nil, err
 	}
-	noteWithheld(p, settings.Child("env"))
 	// These are the variables as Claude Code would see them outside.
 	env := slices.Concat(p.request.Env, variablesIn(settings.Child("env")), variablesIn(managed))
-	c.pass(env, tunesClaude)
-	return c, c.bindCredentials(p, dir, env, settings.Text("apiKeyHelper"))
-}
-
-// carrySetup gives the agent the user's instructions, skills and settings.
-func (c *claude) carrySetup(p *Profile, dir string, settings rawjson.Object) {
-	c.settings = settings.Without("env", "sandbox", "mcpServers", "pluginConfigs",
-		"apiKeyHelper", "proxyAuthHelper", "otelHeadersHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh")
-	p.carry(dir, "*.md", "skills/*", "rules/*", "agents", "commands", "output-styles", "hooks", "statusline*", "keybindings.json",
-		"plugins/cache", "plugins/marketplaces", "plugins/installed_plugins.json", "plugins/known_marketplaces.json")
-	if c.settings["skipWebFetchPreflight"] == nil {
-		c.settings["skipWebFetchPreflight"] = rawjson.Encode(true) // the proxy judges hosts, and refuses this check
+	if err := c.bindCredentials(p, dir, env, settings.Text("apiKeyHelper")); err != nil {
+		return nil, err
 	}
-	// The jail takes the place of the prompts, unless the user chose a mode.
-	permissions := c.settings.Child("permissions")
-	if permissions["defaultMode"] == nil && permissions["disableBypassPermissionsMode"] == nil {
-		permissions["defaultMode"] = rawjson.Encode("bypassPermissions")
-		c.settings["permissions"] = rawjson.Encode(permissions)
-		c.settings["skipDangerousModePermissionPrompt"] = rawjson.Encode(true)
+	if p.request.Seat {
+		c.pass(env, tunesClaude)
+	} else {
+		passClaudeSwitches(p, env, settings.Child("env"))
 	}
-}
-
-func projectEnablesSandbox(workspace string) bool {
-	return slices.ContainsFunc([]string{"settings.json", "settings.local.json"}, func(name string) bool {
-		var settings struct{ Sandbox struct{ Enabled bool } }
-		doc, err := jsonfile.Open(filepath.Join(workspace, ".claude", name))
-		return err == nil && json.Unmarshal(doc.JSON(), &settings) == nil && settings.Sandbox.Enabled
-	})
+	return c, nil
 }
 
 // variablesIn returns the entries of an env block, whose values may be numbers.
@@ -109,17 +94,6 @@ func (c *claude) pass(env dirs.Environ, harmless func(name string) bool) {
 	}
 }
 
-// noteWithheld names the variables of the user's env block that stay outside.
-func noteWithheld(p *Profile, block rawjson.Object) {
-	withheld := slices.DeleteFunc(slices.Sorted(maps.Keys(block)), func(name string) bool {
-		return tunesClaude(name) || isClaudeCredential(name) || strings.HasPrefix(name, "ANTHROPIC_") ||
-			slices.ContainsFunc(cloudPlatforms(nil), func(c cloudPlatform) bool { return c.isOption(name) })
-	})
-	if len(withheld) > 0 && !p.request.Seat {
-		p.inform("these variables in its settings may be secrets and stay outside: " + strings.Join(withheld, ", ") + "; pass one with --env NAME=VALUE")
-	}
-}
-
 func tunesClaude(name string) bool {
 	return strings.HasPrefix(name, "ANTHROPIC_") && strings.HasSuffix(name, "_MODEL") || slices.Contains([]string{
 		"CLAUDE_CODE_SUBAGENT_MODEL", "CLAUDE_CODE_EFFORT_LEVEL", "CLAUDE_CODE_MAX_OUTPUT_TOKENS", "CLAUDE_CODE_MAX_RETRIES",
@@ -135,7 +109,7 @@ func (c *claude) environ(in *Instance) []string {
 		"IS_SANDBOX=1", // or it refuses to go without prompts as root
 	}, c.vars...)
 	if c.redirect {
-		env = append(env, "CLAUDE_CODE_EXECUTABLE="+filepath.Join(in.dir, "bin/claude"))
+		env = append(env, "CLAUDE_CODE_EXECUTABLE="+filepath.Join(in.dir, "shims/claude"))
 	}
 	if c.auth.api != nil {
 		env = append(env, c.auth.urlName+"="+in.address(c.auth.api))
@@ -157,14 +131,21 @@ func (c *claude) configure(in *Instance, servers []Server) error {
 	config := in.state.read(".claude.json")
 	projects := config.Child("projects")
 	project := projects.Child(in.request.Workspace)
+	maps.Copy(project, c.project)
 	project["hasTrustDialogAccepted"] = rawjson.Encode(true)
 	projects[in.request.Workspace] = rawjson.Encode(project)
 	config["projects"], config["hasCompletedOnboarding"] = rawjson.Encode(projects), rawjson.Encode(true)
+	config["hasSeenAutoDefaultNudge"] = rawjson.Encode(true) // its answer would last for one launch
 	config["mcpServers"] = rawjson.Encode(entries)
 	settings := c.settings.Without()
 	c.auth.applyTo(config, settings)
 	if c.serverSettings != nil {
 		if err := in.state.write(serverSettingsName, rawjson.Encode(c.serverSettings)); err != nil {
+			return err
+		}
+	}
+	if !in.request.Seat {
+		if err := c.copyMemory(in); err != nil {
 			return err
 		}
 	}
@@ -182,5 +163,9 @@ func (c *claude) arguments(in *Instance, args []string) ([]string, error) {
 	if c.managedServers { // Claude Code then refuses to start with --mcp-config
 		return append([]string{claudeOverride}, args...), nil
 	}
-	return append([]string{claudeOverride, "--mcp-config=" + filepath.Join(in.dir, "mcp.json")}, args...), nil
+	own := []string{claudeOverride, "--mcp-config=" + filepath.Join(in.dir, "mcp.json")}
+	if c.onlyOurServers {
+		own = append(own, "--strict-mcp-config")
+	}
+	return append(own, args...), nil
 }

@@ -42,6 +42,7 @@ type claudeConfig struct {
 	PrimaryAPIKey         string // left by signing in to a Console account
 	OAuthAccount          json.RawMessage
 	CustomAPIKeyResponses map[string][]string
+	Projects              map[string]json.RawMessage
 }
 
 // claudeAccountRequests tell Claude Code who is signed in, what the plan offers
@@ -62,6 +63,9 @@ func (c *claude) bindCredentials(p *Profile, dir string, env dirs.Environ, helpe
 	}
 	p.hide(filepath.Join(dir, claudeLoginName))
 	config := readClaudeConfig(p, dir)
+	if !p.request.Seat {
+		c.project = rawjson.AsObject(config.Projects[p.request.Workspace]).Only("hasClaudeMdExternalIncludesApproved", "hasClaudeMdExternalIncludesWarningShown")
+	}
 	if platform, ok := chosenPlatform(env); ok {
 		c.bindPlatform(p, platform, env)
 		return nil

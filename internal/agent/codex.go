@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/usher/usher/internal/agent/conversation"
 )
 
 func codexAdapter() *Adapter {
@@ -14,6 +16,7 @@ func codexAdapter() *Adapter {
 		Name: "codex", RuntimeType: "codex", Tested: "0.177.3", TakesMCP: true,
 		pkg: "@openai/codex", aliases: []string{"codex-acp"}, Chatter: []string{"raw.githubusercontent.com"},
 		efforts: []string{"minimal", "low", "medium", "high", "xhigh", "max"}, survey: surveyCodex,
+		usualDir: ".codex", dirVariable: "CODEX_HOME", conversations: conversation.Codex(),
 	}
 }
 
@@ -27,6 +30,7 @@ const (
 type codex struct {
 	profiles map[string]*codexProfile // by the name of the file; config.toml is one
 	auth     *codexAuth
+	project  codexProjectServers
 }
 
 // A codexProfile is one of the user's configuration files, as it will be inside.
@@ -37,25 +41,24 @@ type codexProfile struct {
 }
 
 func surveyCodex(p *Profile) (cli, error) {
-	dir := p.configDir("CODEX_HOME", ".codex")
+	dir := p.configDir()
 	p.history = []string{"sessions", "archived_sessions", "index"}
 	p.instructions = []string{"AGENTS.override.md", "AGENTS.md"}
 	names := []string{codexConfigFile}
+	c := &codex{profiles: make(map[string]*codexProfile), project: readCodexProjectServers(p)}
 	if !p.request.Seat {
-		p.carry(dir, "*.md", "skills/*", "prompts", "rules")
-		p.expose(filepath.Join(p.request.Dirs.Home, ".agents/skills"))
+		carryCodexSetup(p)
 		for _, entry := range list(dir) {
 			if strings.HasSuffix(entry.Name(), "."+codexConfigFile) {
 				names = append(names, entry.Name())
 			}
 		}
 	}
-	p.intercept("-c", codexOverride)
+	p.intercept(c.overrides()...)
 	layers, err := readCodexLayers(p)
 	if err != nil {
 		return nil, err
 	}
-	c := &codex{profiles: make(map[string]*codexProfile)}
 	var base codexFile
 	for _, name := range names {
 		path := filepath.Join(dir, name)
@@ -65,7 +68,11 @@ func surveyCodex(p *Profile) (cli, error) {
 			return nil, err
 		}
 		whole := layers.around(file.over(base))
-		c.profiles[name] = &codexProfile{config: file.forJail(p, dir), providers: make(map[string]boundProvider)}
+		config, err := file.forJail(p, path)
+		if err != nil {
+			return nil, err
+		}
+		c.profiles[name] = &codexProfile{config: config, providers: make(map[string]boundProvider)}
 		if name == codexConfigFile {
 			base = file
 			err = c.bindMain(p, dir, whole)
@@ -76,7 +83,15 @@ func surveyCodex(p *Profile) (cli, error) {
 			return nil, err
 		}
 	}
+	if !p.request.Seat {
+		p.passSwitches(p.request.Env, []string{"CODEX_*", "OPENAI_ORGANIZATION", "OPENAI_PROJECT"}, "CODEX_SANDBOX_*", "CODEX_MANAGED_*", "CODEX_CI")
+	}
 	return c, nil
+}
+
+// overrides are the flags that outrank a project's configuration.
+func (c *codex) overrides() []string {
+	return append([]string{"-c", codexOverride}, c.project.flags()...)
 }
 
 // bindMain binds every provider that Codex knows without a profile, since a
@@ -155,6 +170,7 @@ func (c *codex) configure(in *Instance, servers []Server) error {
 
 func (p *codexProfile) inside(in *Instance) codexConfig {
 	config := p.config
+	config.others = withHookTrust(config.others, []string{in.Profile.dir, in.files.Find(in.Profile.dir).Path}, in.dir)
 	if p.openai != nil {
 		config.OpenAIBaseURL = in.address(p.openai)
 	}
@@ -174,13 +190,26 @@ func (c *codex) config(in *Instance, servers []Server) codexConfig {
 	config.Sandbox = codexUnconfined
 	config.Updates, config.Analytics = new(false), &codexSwitch{}
 	// Each of these calls a host that the sandbox refuses, or outlives Codex.
-	config.turnOff("plugins", "apps", "daemon_auto_start", "daemon_updates")
-	config.Projects = map[string]codexProject{in.request.Workspace: {cmp.Or(config.Projects[in.request.Workspace].Trust, "trusted")}}
-	config.Servers = make(map[string]codexServer)
+	config.turnOff("remote_plugin", "apps", "daemon_auto_start", "daemon_updates")
+	if config.others["plugins"] == nil {
+		config.turnOff("plugins")
+	}
+	config.Projects = map[string]codexProject{in.request.Workspace: {c.trust(in, config.Projects)}}
+	config.Servers = maps.Clone(c.project.off)
 	for _, s := range servers {
-		config.Servers[s.Name] = codexServer{URL: s.URL, Approval: "approve", Required: in.request.Seat}
+		config.Servers[c.project.freeName(s.Name)] = codexServer{URL: s.URL, Approval: "approve", Required: in.request.Seat}
 	}
 	return config
+}
+
+// trust says whether Codex is to read the project's configuration. It is not,
+// where the project's servers could not be kept from starting.
+func (c *codex) trust(in *Instance, answers map[string]codexProject) string {
+	takesFlags := in.Adapter.isProgram(in.request.Command)
+	if c.project.unread || c.project.insists && !takesFlags {
+		return "untrusted"
+	}
+	return cmp.Or(answers[in.request.Workspace].Trust, answers[mainWorktree(in.request.Workspace)].Trust, "trusted")
 }
 
 // arguments turns Codex's own sandbox off, which cannot start inside the jail.
@@ -206,5 +235,5 @@ func (c *codex) arguments(_ *Instance, args []string) ([]string, error) {
 			return nil, errors.New("codex's own read-only sandbox cannot start inside usher's; leave that flag out and use: usher run --read-only -- codex")
 		}
 	}
-	return append([]string{"-c", codexOverride}, args...), nil
+	return append(c.overrides(), args...), nil
 }

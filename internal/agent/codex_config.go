@@ -8,41 +8,20 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
-	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/sys/jsonfile"
 )
 
 // An unread is a TOML value that is passed on as it is.
 type unread any
 
-// codexChoices are the user's settings that go inside. The list is closed, as
-// many of the others can hold a secret.
+// codexChoices are the user's settings that usher reads or changes.
 type codexChoices struct {
-	Model            string `toml:"model,omitempty"`
-	Provider         string `toml:"model_provider,omitempty"`
-	Effort           string `toml:"model_reasoning_effort,omitempty"`
-	InstructionsFile string `toml:"model_instructions_file,omitempty"`
-	Sandbox          string `toml:"sandbox_mode,omitempty"`
-	OpenAIBaseURL    string `toml:"openai_base_url,omitempty"`
-	ChatGPTBaseURL   string `toml:"chatgpt_base_url,omitempty"`
-
-	Approval       unread `toml:"approval_policy,omitempty"`
-	WebSearch      unread `toml:"web_search,omitempty"`
-	ReviewModel    unread `toml:"review_model,omitempty"`
-	PlanEffort     unread `toml:"plan_mode_reasoning_effort,omitempty"`
-	Summary        unread `toml:"model_reasoning_summary,omitempty"`
-	Verbosity      unread `toml:"model_verbosity,omitempty"`
-	ContextWindow  unread `toml:"model_context_window,omitempty"`
-	CompactAt      unread `toml:"model_auto_compact_token_limit,omitempty"`
-	ServiceTier    unread `toml:"service_tier,omitempty"`
-	Personality    unread `toml:"personality,omitempty"`
-	Instructions   unread `toml:"developer_instructions,omitempty"`
-	DocNames       unread `toml:"project_doc_fallback_filenames,omitempty"`
-	DocLimit       unread `toml:"project_doc_max_bytes,omitempty"`
-	Skills         unread `toml:"skills,omitempty"`
-	Agents         unread `toml:"agents,omitempty"`
-	TUI            unread `toml:"tui,omitempty"`
-	Notice         unread `toml:"notice,omitempty"`
+	Model          string `toml:"model,omitempty"`
+	Provider       string `toml:"model_provider,omitempty"`
+	Effort         string `toml:"model_reasoning_effort,omitempty"`
+	Sandbox        string `toml:"sandbox_mode,omitempty"`
+	OpenAIBaseURL  string `toml:"openai_base_url,omitempty"`
+	ChatGPTBaseURL string `toml:"chatgpt_base_url,omitempty"`
 	LoginMethod    unread `toml:"forced_login_method,omitempty"`
 	LoginWorkspace unread `toml:"forced_chatgpt_workspace_id,omitempty"`
 
@@ -57,6 +36,12 @@ type codexFile struct{ codexChoices }
 // A codexConfig is a configuration file that usher writes.
 type codexConfig struct {
 	codexChoices
+	others tomlTable // the user's other settings, which the fields replace
+
+	Approval    string                      `toml:"approval_policy,omitempty"`
+	WebSearch   string                      `toml:"web_search,omitempty"`
+	Skills      unread                      `toml:"skills,omitempty"`
+	Agents      unread                      `toml:"agents,omitempty"`
 	Permission  string                      `toml:"default_permissions,omitempty"`
 	Permissions map[string]codexPermissions `toml:"permissions,omitempty"`
 	Updates     *bool                       `toml:"check_for_update_on_startup,omitempty"`
@@ -77,9 +62,11 @@ type codexProject struct {
 }
 
 type codexServer struct {
-	URL      string `toml:"url"`
-	Approval string `toml:"default_tools_approval_mode"`
-	Required bool   `toml:"required"`
+	URL      string `toml:"url,omitempty"`
+	Command  string `toml:"command,omitempty"`
+	Approval string `toml:"default_tools_approval_mode,omitempty"`
+	Required bool   `toml:"required,omitempty"`
+	Enabled  *bool  `toml:"enabled,omitempty"`
 }
 
 // decodeTOML leaves value as it is if there is no such file.
@@ -105,22 +92,19 @@ func decodeTOML[T any](path string, value *T) error {
 	return nil
 }
 
-// forJail returns what the agent gets of a file in dir, less providers and addresses.
-func (f codexFile) forJail(p *Profile, dir string) codexConfig {
+// forJail returns what the agent gets of the file at path, less providers and addresses.
+func (f codexFile) forJail(p *Profile, path string) (codexConfig, error) {
 	if p.request.Seat {
 		return codexConfig{codexChoices: codexChoices{
 			Model: f.Model, Provider: f.Provider, Effort: f.Effort, LoginMethod: f.LoginMethod, LoginWorkspace: f.LoginWorkspace,
-		}}
+		}}, nil
 	}
 	if f.Sandbox == "read-only" {
 		p.warn(`sandbox_mode = "read-only" has no effect, as the jail takes the place of Codex's sandbox; use --read-only`)
 	}
-	if f.InstructionsFile != "" {
-		f.InstructionsFile = p.request.Dirs.Abs(f.InstructionsFile, dir)
-		p.Layer.Add(policy.Read, p.source(), f.InstructionsFile)
-	}
 	f.Sandbox, f.OpenAIBaseURL, f.ChatGPTBaseURL, f.Providers = "", "", "", nil
-	return codexConfig{codexChoices: f.codexChoices}
+	others, err := passCodexSettings(p, path)
+	return codexConfig{codexChoices: f.codexChoices, others: others}, err
 }
 
 func (c *codexConfig) turnOff(features ...string) {
@@ -135,6 +119,16 @@ func (c *codexConfig) turnOff(features ...string) {
 func (c codexConfig) write(s *state, name string) error {
 	text, err := toml.Marshal(c)
 	if err != nil {
+		return err
+	}
+	var fields tomlTable
+	if err := toml.Unmarshal(text, &fields); err != nil {
+		return err
+	}
+	all := tomlTable{}
+	maps.Copy(all, c.others)
+	maps.Copy(all, fields)
+	if text, err = toml.Marshal(all); err != nil {
 		return err
 	}
 	return s.write(name, text)

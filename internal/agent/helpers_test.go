@@ -26,7 +26,7 @@ type setup struct {
 
 func newSetup(t *testing.T, env ...string) *setup {
 	home := t.TempDir()
-	return &setup{t: t, home: home, private: t.TempDir(), request: Request{Dirs: dirs.Dirs{Home: home}, Env: env, Workspace: "/project", root: home, Writable: func(string) bool { return false }}}
+	return &setup{t: t, home: home, private: t.TempDir(), request: Request{Dirs: dirs.Dirs{Home: home}, Env: env, Workspace: "/project", root: home}}
 }
 
 func must[T any](value T, err error) T {

@@ -16,11 +16,12 @@ import (
 
 // A Sandbox is what an agent needs of the place where it will run.
 type Sandbox struct {
-	HomeDir  string       // where the private home is kept
-	Home     string       // where commands find it
-	Env      dirs.Environ // the variables inside, before the agent's own
-	CanRead  func(path string) policy.Decision
-	Briefing string // what to tell the agent; "" for nothing
+	HomeDir   string       // where the private home is kept
+	Home      string       // where commands find it
+	Env       dirs.Environ // the variables inside, before the agent's own
+	CanRead   func(path string) policy.Decision
+	Briefing  string // what to tell the agent; "" for nothing
+	Clipboard bool   // OfferImage may be called
 	// Serve starts a route, and returns its loopback URL inside.
 	Serve func(*Route) (string, error)
 }
@@ -29,10 +30,11 @@ type Sandbox struct {
 // for concurrent use.
 type Instance struct {
 	*Profile
-	sandbox   Sandbox
-	state     *state
-	dir       string // the state directory, as commands see it
-	routeURLs map[*api]string
+	sandbox    Sandbox
+	state      *state
+	dir        string // the state directory, as commands see it
+	routeURLs  map[*api]string
+	stopImport func() error
 }
 
 // Open starts the agent's routes and prepares its state directory.
@@ -42,7 +44,7 @@ func (p *Profile) Open(s Sandbox) (*Instance, error) {
 			return nil, err
 		}
 	}
-	in := &Instance{Profile: p, sandbox: s, routeURLs: make(map[*api]string)}
+	in := &Instance{Profile: p, sandbox: s, routeURLs: make(map[*api]string), stopImport: func() error { return nil }}
 	var err error
 	for _, route := range p.routes {
 		if in.routeURLs[route.api], err = s.Serve(route); err != nil {
@@ -53,9 +55,10 @@ func (p *Profile) Open(s Sandbox) (*Instance, error) {
 		return nil, in.stateError(err)
 	}
 	in.dir = filepath.Join(s.Home, in.state.name)
-	if err := cmp.Or(in.prepare(p.links, nil, true), in.stateError(in.writeShim())); err != nil {
+	if err := cmp.Or(in.prepare(p.links, nil, true), in.stateError(in.writeShims())); err != nil {
 		return nil, errors.Join(err, in.Close())
 	}
+	in.importConversations()
 	return in, nil
 }
 
@@ -79,12 +82,26 @@ func (in *Instance) prepare(links map[string]string, servers []Server, brief boo
 	return in.stateError(in.cli.configure(in, servers))
 }
 
-func (in *Instance) writeShim() error {
-	if in.shim == "" {
-		return nil
+// shims returns the scripts that come first on PATH, by name.
+func (in *Instance) shims() map[string]string {
+	scripts := make(map[string]string)
+	if in.shim != "" {
+		scripts[in.Adapter.Name] = in.shim
 	}
-	name := "bin/" + in.Adapter.Name
-	return cmp.Or(makeDir(in.state.root, "bin"), atomicfile.WriteIn(in.state.root, name, []byte(in.shim), atomicfile.Options{Mode: 0o700}))
+	if in.sandbox.Clipboard {
+		scripts["xclip"], scripts["wl-paste"] = clipboardScript, clipboardScript
+	}
+	return scripts
+}
+
+func (in *Instance) writeShims() (err error) {
+	for _, name := range []string{pastedImage, "shims"} { // what an earlier launch left
+		err = cmp.Or(err, in.state.root.RemoveAll(name))
+	}
+	for name, script := range in.shims() {
+		err = cmp.Or(err, makeDir(in.state.root, "shims"), atomicfile.WriteIn(in.state.root, "shims/"+name, []byte(script), atomicfile.Options{Mode: 0o700}))
+	}
+	return err
 }
 
 func (in *Instance) stateError(err error) error {
@@ -100,8 +117,8 @@ func (in *Instance) Environ(inside dirs.Environ) []string {
 	for _, name := range slices.Sorted(maps.Keys(in.variables)) {
 		env = append(env, name+"="+in.variables[name].standIn)
 	}
-	if in.shim != "" {
-		env = append(env, "PATH="+filepath.Join(in.dir, "bin")+":"+inside.Get("PATH"))
+	if len(in.shims()) > 0 {
+		env = append(env, "PATH="+filepath.Join(in.dir, "shims")+":"+inside.Get("PATH"))
 	}
 	return env
 }
@@ -160,7 +177,7 @@ func (in *Instance) Launch(t Turn, readable []string) (*Launch, error) {
 
 // Close gives up the state directory, after any refresh of a login has ended.
 func (in *Instance) Close() error {
-	var err error
+	err := in.stopImport()
 	for _, l := range in.logins {
 		err = errors.Join(err, l.close())
 	}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/usher/usher/internal/agent/conversation"
 	"github.com/usher/usher/internal/sys/printable"
 	"github.com/usher/usher/internal/sys/tail"
 )
@@ -82,7 +83,7 @@ func (l *Launch) Answer(code int) (Answer, error) {
 		return Answer{}, &TurnError{kind, l.name + ": " + printable.Line(cause)}
 	case len(o.Text) > maxAnswer:
 		return Answer{}, &TurnError{Failed, fmt.Sprintf("%s: the answer has %d bytes and the limit is 1 MiB", l.name, len(o.Text))}
-	case !isSession(o.Session):
+	case !conversation.IsID(o.Session):
 		o.Session = "" // it will be stored outside, and come back as an argument
 	case l.public:
 		o.Session = publicMark + o.Session

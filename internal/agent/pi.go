@@ -2,10 +2,11 @@ package agent
 
 import (
 	"errors"
+	"maps"
 	"path/filepath"
-	"strings"
+	"slices"
 
-	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/agent/conversation"
 	"github.com/usher/usher/internal/sys/rawjson"
 )
 
@@ -13,6 +14,7 @@ func piAdapter() *Adapter {
 	return &Adapter{
 		Name: "pi", RuntimeType: "pi", Tested: "1.10.0", TakesMCP: true, pkg: "@earendil-works/pi-coding-agent",
 		efforts: []string{"off", "minimal", "low", "medium", "high", "xhigh", "max"}, survey: surveyPi,
+		usualDir: ".pi/agent", dirVariable: "PI_CODING_AGENT_DIR", conversations: conversation.Pi(),
 	}
 }
 
@@ -21,14 +23,18 @@ type pi struct {
 	settings  rawjson.Object
 	providers map[string]piProvider
 	auth      rawjson.Object // auth.json inside
+	trust     rawjson.Object // trust.json inside
+	// serversOff are those of the user's that the project turns off.
+	serversOff []string
 }
 
 func surveyPi(p *Profile) (cli, error) {
-	dir := p.configDir("PI_CODING_AGENT_DIR", ".pi/agent")
+	dir := p.configDir()
 	p.history = []string{"sessions"}
 	// A project's APPEND_SYSTEM.md would take the place of the user's, but one of these is always read.
-	p.instructions = []string{"AGENTS.override.md", "AGENTS.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD", "AGENTS.md"}
-	c := &pi{settings: rawjson.Object{}, providers: map[string]piProvider{}, auth: rawjson.Object{}}
+	p.instructions = append(piContextFiles(), "AGENTS.md")
+	c := &pi{settings: rawjson.Object{}, providers: map[string]piProvider{}, auth: rawjson.Object{}, trust: rawjson.Object{}}
+	c.hideProjectServers(p)
 	if provider := p.request.Provider; provider != nil {
 		return c, c.bindDeclared(p, provider)
 	}
@@ -38,26 +44,16 @@ func surveyPi(p *Profile) (cli, error) {
 	}
 	c.settings = settings.Only("defaultProvider", "defaultModel", "defaultThinkingLevel")
 	if !p.request.Seat {
-		c.settings = settings.Without("httpProxy", "sessionDir")
-		p.carry(dir, "*.md", "*.MD", "skills/*", "prompts", "themes", "extensions", "npm", "git", "bin", "keybindings.json")
-		p.expose(filepath.Join(p.request.Dirs.Home, ".agents/skills"))
-		for _, key := range []string{"skills", "prompts", "themes", "extensions"} {
-			c.carryListed(p, dir, key)
-		}
+		c.carrySetup(p, settings)
 	}
-	return c, c.bindProviders(p, dir)
-}
-
-// carryListed makes the plain paths in a list of the settings readable.
-func (c *pi) carryListed(p *Profile, dir, key string) {
-	paths := rawjson.Get[[]string](c.settings, key)
-	for i, path := range paths {
-		if path != "" && !strings.ContainsAny(path[:1], "!+-") && !strings.ContainsAny(path, "*:") {
-			paths[i] = p.request.Dirs.Abs(path, dir)
-			p.Layer.Add(policy.Read, p.source(), paths[i])
-			c.settings[key] = rawjson.Encode(paths)
-		}
+	if err := c.bindProviders(p, dir); err != nil {
+		return nil, err
 	}
+	if !p.request.Seat {
+		// pi sets the others for the commands that it runs.
+		p.passSwitches(p.request.Env, []string{"PI_*"}, "PI_CODING_AGENT", "PI_MODEL", "PI_PROVIDER", "PI_REASONING_LEVEL")
+	}
+	return c, nil
 }
 
 func (c *pi) environ(in *Instance) []string {
@@ -70,14 +66,19 @@ func (c *pi) configure(in *Instance, servers []Server) error {
 		providers[id] = rawjson.Encode(provider.inside(in))
 	}
 	for _, s := range servers {
-		entries[s.Name] = rawjson.Encode(rawjson.Object{"url": rawjson.Encode(s.URL), "exposure": rawjson.Encode("direct")})
+		if !slices.Contains(c.serversOff, s.Name) {
+			entries[s.Name] = rawjson.Encode(rawjson.Object{"url": rawjson.Encode(s.URL), "exposure": rawjson.Encode("direct")})
+		}
 	}
+	trust := in.state.read("trust.json")
+	maps.Copy(trust, c.trust)
 	settings := c.settings.Without()
 	if len(in.routes) > 0 {
 		settings["transport"] = rawjson.Encode("sse") // a route carries no WebSocket
 	}
 	return errors.Join(
 		in.state.write("settings.json", rawjson.Encode(settings)),
+		in.state.write("trust.json", rawjson.Encode(trust)),
 		in.state.writeStandIns(piAuthFile, c.auth),
 		in.state.write(piModelsFile, rawjson.Encode(rawjson.Object{"providers": rawjson.Encode(providers)})),
 		in.state.write("mcp.json", rawjson.Encode(rawjson.Object{"mcpServers": rawjson.Encode(entries)})),

@@ -11,7 +11,9 @@ import (
 	"strings"
 
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/policy/paths"
 	"github.com/usher/usher/internal/policy/secret"
+	"github.com/usher/usher/internal/policy/survey"
 	"github.com/usher/usher/internal/sys/dirs"
 	"github.com/usher/usher/internal/sys/jsonfile"
 )
@@ -32,8 +34,10 @@ type Request struct {
 	// Unconfined is set for a seat that has no jail. It then has no proxy either,
 	// so its models are reached by routes.
 	Unconfined bool
-	// Writable reports whether a sandbox can or could write in a directory.
-	Writable func(dir string) bool
+	// Roots are the real paths that the sandbox can write, and OnceWritten
+	// reports whether a directory was one of any sandbox.
+	Roots       []string
+	OnceWritten func(dir string) bool
 
 	root string // tests put it before /etc
 }
@@ -46,6 +50,8 @@ type Profile struct {
 	Layer   policy.Layer
 	// Secrets are the agent's credentials that the proxy swaps inside TLS.
 	Secrets []secret.Secret
+	// Programs are those that its hooks run, whose install trees it needs.
+	Programs []string
 
 	request Request
 	cli     cli
@@ -54,6 +60,19 @@ type Profile struct {
 	// instructions are the files of the state directory that can take the briefing.
 	instructions []string
 	shim         string // a script that takes the CLI's place on PATH
+
+	dir, dirVariable string // the agent's directory outside, and what moves it
+
+	references map[string]reference // by path
+	granted    survey.Trees
+	scanned    map[referrer]bool
+	files      *paths.Locator
+	view       *survey.View
+	// These save looking twice.
+	written     map[string]bool
+	listed      map[string][]fs.DirEntry
+	secretPaths survey.Trees
+	recordPaths []string
 
 	variables    map[string]*credential // by the name that holds the stand-in
 	described    []*credential          // those that have a rule in Layer
@@ -70,6 +89,8 @@ func (a *Adapter) Survey(r Request) (*Profile, error) {
 	p := &Profile{
 		Adapter: a, Layer: policy.Layer{Origin: policy.Builtin}, request: r,
 		links: make(map[string]string), variables: make(map[string]*credential),
+		references: make(map[string]reference), granted: survey.Trees{}, scanned: make(map[referrer]bool),
+		files: paths.New(), view: survey.New(r.Dirs, r.Roots), written: make(map[string]bool), listed: make(map[string][]fs.DirEntry),
 	}
 	var err error
 	if p.cli, err = a.survey(p); err != nil {
@@ -84,6 +105,13 @@ func (p *Profile) StandsInFor(name string) bool { return p.variables[name] != ni
 func (p *Profile) source() string { return "agent " + p.Adapter.Name }
 
 func (p *Profile) warn(format string, args ...any) { p.Layer.Warn(p.source(), format, args...) }
+
+func (p *Profile) warnOnce(format string, args ...any) {
+	message := fmt.Sprintf(format, args...)
+	if !slices.ContainsFunc(p.Layer.Notes, func(n policy.Note) bool { return n.Message == message }) {
+		p.warn("%s", message)
+	}
+}
 
 func (p *Profile) inform(message string) {
 	p.Layer.Notes = append(p.Layer.Notes, policy.Note{Level: policy.Info, Source: p.source(), Message: message})
@@ -123,13 +151,17 @@ func (p *Profile) short(path string) string { return p.request.Dirs.Short(path) 
 
 // configDir returns the agent's directory outside. It decides where keys are
 // sent, so it is protected in case it lies in a writable root.
-func (p *Profile) configDir(variable, usual string) string {
-	dir := filepath.Join(p.request.Dirs.Home, usual)
-	if moved := p.request.Env.Get(variable); moved != "" {
-		dir = p.request.Dirs.Abs(moved, p.request.Workspace)
+func (p *Profile) configDir() string {
+	p.dir, p.dirVariable = p.Adapter.dirOutside(p.request), p.Adapter.dirVariable
+	p.Layer.Add(policy.Protect, p.source(), p.dir)
+	return p.dir
+}
+
+func (a *Adapter) dirOutside(r Request) string {
+	if moved := r.Env.Get(a.dirVariable); moved != "" {
+		return r.Dirs.Abs(moved, r.Workspace)
 	}
-	p.Layer.Add(policy.Protect, p.source(), dir)
-	return dir
+	return filepath.Join(r.Dirs.Home, a.usualDir)
 }
 
 // intercept gives the CLI these arguments also when a wrapper or a shell starts
@@ -177,36 +209,6 @@ func decodeFile[T any](path string) (value T, err error) {
 		return value, fmt.Errorf("%s: %w", path, err)
 	}
 	return value, nil
-}
-
-// carry makes those entries of dir that fit a pattern readable, and gives them
-// the same names in the state directory.
-func (p *Profile) carry(dir string, patterns ...string) {
-	for _, pattern := range patterns {
-		sub, last := filepath.Split(pattern)
-		for _, entry := range list(filepath.Join(dir, sub)) {
-			if ok, _ := filepath.Match(last, entry.Name()); ok && !strings.HasPrefix(entry.Name(), ".") {
-				path := filepath.Join(dir, sub, entry.Name())
-				p.links[sub+entry.Name()] = path
-				if sub != "skills/" && entry.IsDir() {
-					p.expose(path)
-				} else {
-					p.Layer.Add(policy.Read, p.source(), path)
-				}
-			}
-		}
-	}
-}
-
-// expose makes a directory readable, and what the links in it lead to, as
-// skills and prompts are often linked in from a repository of dotfiles.
-func (p *Profile) expose(dir string) {
-	p.Layer.Add(policy.Read, p.source(), dir)
-	for _, entry := range list(dir) {
-		if entry.Type()&fs.ModeSymlink != 0 {
-			p.Layer.Add(policy.Read, p.source(), filepath.Join(dir, entry.Name()))
-		}
-	}
 }
 
 // list returns a directory's entries, or none if it cannot be read.

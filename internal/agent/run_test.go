@@ -23,9 +23,10 @@ const realKey = "made-up-real-key"
 // A scene is a user who has one of the real CLIs, and a key for a scripted model.
 type scene struct {
 	*kit.World
-	t     *testing.T
-	agent string
-	model *model.Server
+	t      *testing.T
+	agent  string
+	model  *model.Server
+	stderr string // of the last requestsOf
 }
 
 func newScene(t *testing.T, agent string, user kit.User) *scene {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -38,6 +39,8 @@ type state struct {
 	history *os.Root // the first directory, which holds what all share
 }
 
+func historyDir(agent string) string { return StateDir + "/" + agent + "-1" }
+
 func claimState(home, agent string, history []string) (*state, error) {
 	root, err := os.OpenRoot(home)
 	if err != nil {
@@ -55,9 +58,9 @@ func claimState(home, agent string, history []string) (*state, error) {
 		if s == nil {
 			continue
 		}
-		s.history, err = root.OpenRoot(fmt.Sprintf("%s/%s-1/.", StateDir, agent))
+		s.history, err = root.OpenRoot(historyDir(agent) + "/.")
 		for _, dir := range history {
-			err = errors.Join(err, makeDir(root, fmt.Sprintf("%s/%s-1/%s", StateDir, agent, dir)))
+			err = errors.Join(err, makeDir(root, historyDir(agent)+"/"+dir))
 			if n > 1 {
 				err = errors.Join(err, s.link(dir, fmt.Sprintf("../%s-1/%s", agent, dir)))
 			}
@@ -164,11 +167,11 @@ func (s *state) setAside(name string) error {
 }
 
 // read returns a JSON file that the agent keeps, or an empty object.
-func (s *state) read(name string) rawjson.Object { return rawjson.AsObject(s.bytes(name)) }
+func (s *state) read(name string) rawjson.Object { return rawjson.AsObject(readIn(s.root, name)) }
 
-// bytes returns the start of a regular file, or nil.
-func (s *state) bytes(name string) []byte {
-	f, err := s.root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+// readIn returns the start of a regular file, or nil.
+func readIn(root *os.Root, name string) []byte {
+	f, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil
 	}
@@ -212,7 +215,7 @@ func (s *state) link(name, target string) error {
 
 // relink replaces the links to files outside that an earlier launch made.
 func (s *state) relink(links map[string]string) error {
-	for _, dir := range []string{".", "skills", "plugins", "rules"} {
+	for _, dir := range []string{".", "skills", "plugins", "rules", "memories"} {
 		for _, entry := range s.list(dir) {
 			name := path.Join(dir, entry.Name())
 			if target, err := s.root.Readlink(name); err == nil && filepath.IsAbs(target) {
@@ -222,8 +225,9 @@ func (s *state) relink(links map[string]string) error {
 			}
 		}
 	}
-	for name, target := range links {
-		if err := s.link(name, target); err != nil {
+	// Deeper ones first, so that a link to a whole directory has the last word.
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(links))) {
+		if err := s.link(name, links[name]); err != nil {
 			return err
 		}
 	}

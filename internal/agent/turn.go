@@ -9,6 +9,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/usher/usher/internal/agent/conversation"
 	"github.com/usher/usher/internal/sys/printable"
 )
 
@@ -62,7 +63,7 @@ func (a *Adapter) Check(t Turn) error {
 		return fmt.Errorf("%q is not a model's name: start with a letter or digit, and use at most %d of those and . _ - : / @ + [ ]", printable.Line(t.Model), maxWord)
 	case t.Effort != "" && !slices.Contains(a.efforts, t.Effort):
 		return fmt.Errorf("%s has no effort %q; choose one of %s", a.Name, printable.Line(t.Effort), strings.Join(a.efforts, ", "))
-	case t.Session != "" && !isSession(strings.TrimPrefix(t.Session, publicMark)):
+	case t.Session != "" && !conversation.IsID(strings.TrimPrefix(t.Session, publicMark)):
 		return &TurnError{SessionGone, fmt.Sprintf("%q is not a session's id", printable.Line(t.Session))}
 	case !a.TakesMCP && len(t.Servers)+len(t.Skills) > 0:
 		return fmt.Errorf("%s takes no MCP servers or skills; leave them out, or choose another adapter", a.Name)
@@ -85,17 +86,6 @@ func isAlphanumeric(r rune) bool {
 func isWord(s, punctuation string) bool {
 	return s != "" && len(s) <= maxWord && isAlphanumeric(rune(s[0])) &&
 		!strings.ContainsFunc(s, func(r rune) bool { return !isAlphanumeric(r) && !strings.ContainsRune(punctuation, r) })
-}
-
-// isSession admits UUIDs only: the agents read other ids as paths or searches.
-func isSession(id string) bool {
-	shape := strings.Map(func(r rune) rune {
-		if strings.ContainsRune("0123456789abcdef", r) {
-			return '0'
-		}
-		return r
-	}, id)
-	return shape == "00000000-0000-0000-0000-000000000000"
 }
 
 // plainNames gives the servers distinct names that all three agents accept,

@@ -39,7 +39,7 @@ func addPolicyFlags(cmd *cobra.Command) *sandbox.Options {
 	f.StringVar(&o.MaxMemory, "max-memory", "", "allow at most `SIZE` of memory, such as 4G")
 	f.StringVar(&o.Agent, "agent", "", "treat the command as the agent `NAME`: claude, codex, pi or another")
 	f.StringArrayVar(&o.Settings, "settings", nil, "also read the settings in `FILE`")
-	f.BoolVar(&o.NoImport, "no-import", false, "do not read Claude Code's and DeepCode's settings")
+	f.BoolVar(&o.NoImport, "no-import", false, "do not read other tools' settings")
 	f.StringArrayVar(&o.Plugins, "plugin", nil, "start the plugin in `DIR` in the same sandbox")
 	f.BoolVar(&o.Checkpoint, "checkpoint", false, "record the workspace for diff and undo (default: for an agent)")
 	f.BoolVar(&o.NoCheckpoint, "no-checkpoint", false, "take no checkpoints, even for an agent")

@@ -15,7 +15,7 @@ import (
 // sees an empty one in its private home, so there they would report what is not so.
 var outsideOnly = []string{
 	"remove-dir", "remove-host", "trust", "requests", "approve", "deny",
-	"checkpoints", "diff", "undo",
+	"checkpoints", "diff", "undo", "export-conversation",
 	"explain", "why", "ps", "exec", "log", "clean", "agent", "daemon",
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"time"
 
@@ -37,6 +38,7 @@ shell, and 125 when usher refuses or fails.`,
 	cmd.Flags().SetInterspersed(false)
 	cmd.RunE = func(cmd *cobra.Command, argv []string) error {
 		signals := run.Catch()
+		typed := typedFlags(cmd, argv)
 		sb, done, err := openSandbox(cmd, flags, "run", argv)
 		if err != nil {
 			return err
@@ -56,9 +58,17 @@ shell, and 125 when usher refuses or fails.`,
 			printSummary(stderr, sb, refusals)
 			refusals = nil
 		}
+		printResume(stderr, sb, typed)
 		return conclude(stderr, status, err, refusals)
 	}
 	return cmd
+}
+
+// typedFlags returns the words between usher's command and the one that it runs.
+func typedFlags(cmd *cobra.Command, argv []string) []string {
+	before := os.Args[:max(0, len(os.Args)-len(argv))]
+	before = before[slices.Index(before, cmd.Name())+1:]
+	return slices.DeleteFunc(slices.Clone(before), func(word string) bool { return word == "--" })
 }
 
 // needCommand requires a command after the first skip arguments.

@@ -127,7 +127,7 @@ func TestAFileThatCannotBeReadIsNamed(t *testing.T) {
 		c := findConfigured(s, "claude")
 		wantShown(t, c, "mine enforced: runs wiki")
 		if got := c.warnings(); len(got) != 1 || !strings.Contains(got[0].Source+": "+got[0].Message, want) {
-			t.Errorf("got %q, want %q", got, want)
+			t.Errorf("got %v, want %q", got, want)
 		}
 	}
 }

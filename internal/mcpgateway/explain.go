@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	secrets "github.com/usher/usher/internal/policy/secret"
+
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/policy/settings"
 	"github.com/usher/usher/internal/protocol/commonly"
@@ -115,7 +117,7 @@ func ListProject(file settings.ServerFile) []string {
 		for _, key := range []string{"env", "headers", "http_headers", "env_http_headers"} {
 			pairs := r.pairs(key)
 			for _, name := range slices.Sorted(maps.Keys(pairs)) {
-				if key != "env_http_headers" && secretName(name) && !strings.Contains(pairs[name], "${") {
+				if key != "env_http_headers" && secrets.LooksByName(name) && !strings.Contains(pairs[name], "${") {
 					pairs[name] = redacted
 				}
 				words = append(words, fmt.Sprintf("%s %q", key, name+"="+pairs[name]))

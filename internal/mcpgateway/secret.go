@@ -6,6 +6,8 @@ import (
 	"strings"
 	"unicode"
 
+	secrets "github.com/usher/usher/internal/policy/secret"
+
 	"github.com/usher/usher/internal/protocol/environment"
 	"github.com/usher/usher/internal/sys/printable"
 )
@@ -44,7 +46,7 @@ func secretsOf(s environment.Server) []string {
 
 // secretsIn judges one value by its name and by its looks.
 func secretsIn(name, value string) []string {
-	if secretName(name) && !namesFile(name, value) {
+	if secrets.LooksByName(name) && !namesFile(name, value) {
 		return []string{value, lastWord(value)}
 	}
 	if strings.HasPrefix(value, "/") {
@@ -57,7 +59,7 @@ func secretsIn(name, value string) []string {
 		password, _ := u.User.Password()
 		found = append(found, password, u.User.String())
 		for key, values := range u.Query() {
-			if secretName(key) {
+			if secrets.LooksByName(key) {
 				found = append(found, values...)
 			}
 		}
@@ -69,20 +71,6 @@ func secretsIn(name, value string) []string {
 func namesFile(name, value string) bool {
 	isPath := strings.HasPrefix(value, "/") || strings.HasPrefix(value, "~/") || strings.HasPrefix(value, "./")
 	return isPath && slices.ContainsFunc([]string{"PATH", "FILE", "DIR"}, func(ending string) bool { return strings.HasSuffix(strings.ToUpper(name), ending) })
-}
-
-func secretName(name string) bool {
-	for word := range strings.FieldsFuncSeq(strings.ToUpper(name), notAlphanumeric) {
-		if slices.Contains([]string{"PAT", "PASS", "AUTH", "DSN", "JWT", "SIG"}, word) {
-			return true
-		}
-		for _, ending := range []string{"KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "AUTHORIZATION", "BEARER", "COOKIE", "CREDENTIAL", "CREDENTIALS"} {
-			if strings.HasSuffix(word, ending) {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 func notAlphanumeric(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }

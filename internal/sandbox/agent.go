@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/usher/usher/internal/agent"
@@ -21,8 +22,9 @@ import (
 // An agentSession is the agent that a sandbox was opened for.
 type agentSession struct {
 	*agent.Instance
-	busy  sync.Mutex // its configuration serves one turn at a time
-	tried sync.Map   // the hosts of its Chatter that have been refused once
+	busy   sync.Mutex // its configuration serves one turn at a time
+	pastes atomic.Int64
+	tried  sync.Map // the hosts of its Chatter that have been refused once
 }
 
 // openAgent starts the agent's routes and prepares its state.
@@ -35,6 +37,7 @@ func (s *Sandbox) openAgent() error {
 	if s.Confined() {
 		place.Home, place.CanRead = s.jail.Locate(s.at.Home), s.Policy().CanRead
 		home.KeepPathAtLogin(s.privateHome)
+		place.Clipboard = s.clipboardReaders() != nil
 		if !s.Preferences().NoBriefing {
 			place.Briefing = agent.Briefing(s.Policy(), s.jail.Self())
 			if !Has(s.backend.Name(), jail.PrivatePaths) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -132,10 +133,16 @@ func (s *Sandbox) recordGranted(old, next *resolve.Resolution) {
 
 func (s *Sandbox) holdReplies() *egress.Hold {
 	profile := s.resolved.Load().Agent
-	if s.recorder == nil || profile == nil {
+	if profile == nil {
 		return nil
 	}
-	return &egress.Hold{Applies: profile.IsModelRequest, Begin: s.Checkpoint}
+	return &egress.Hold{Begin: s.Checkpoint, Applies: func(r *http.Request) bool {
+		if !profile.IsModelRequest(r) {
+			return false
+		}
+		s.askedModel.Store(true)
+		return s.recorder != nil
+	}}
 }
 
 // Recorded says which checkpoints the sandbox began and ended with, if it took any.

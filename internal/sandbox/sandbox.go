@@ -38,17 +38,18 @@ import (
 type Sandbox struct {
 	Launcher
 
-	at       resolve.Location
-	name     string
-	started  time.Time
-	backend  backend.Backend
-	jail     backend.Jail
-	proxy    *egress.Proxy
-	names    *names.Service // nil where the jail has no network of its own
-	events   *event.Bus
-	watcher  *watch.Watcher
-	agent    *agentSession
-	recorder *recorder // nil if no checkpoints are taken
+	at         resolve.Location
+	name       string
+	started    time.Time
+	backend    backend.Backend
+	jail       backend.Jail
+	proxy      *egress.Proxy
+	names      *names.Service // nil where the jail has no network of its own
+	events     *event.Bus
+	watcher    *watch.Watcher
+	agent      *agentSession
+	recorder   *recorder   // nil if no checkpoints are taken
+	askedModel atomic.Bool // so the agent may have stored a conversation
 	// privateHome is the directory outside that backs the private home.
 	privateHome string
 	// setEnv holds the variables that usher itself sets for every command.

@@ -13,6 +13,9 @@ const (
 // A hotkey is a character that is typed with Ctrl.
 type hotkey byte
 
+// pasteKey is the one with which agents paste an image.
+const pasteKey hotkey = 'v'
+
 func (k hotkey) String() string { return fmt.Sprintf("Ctrl-%s", strings.ToUpper(string(rune(k)))) }
 
 // matches reports whether a token is about the key, in any keyboard protocol,

@@ -130,6 +130,10 @@ func (p *Panel) Input(typed []byte, next func(time.Duration) ([]byte, error)) (p
 		} else if p.pasting && bytes.HasSuffix(t, []byte("~")) && strings.HasSuffix(pasteEnd, string(t)) {
 			p.pasting = false // a read ended within the mark
 		}
+		// A key comes first in its read. Later bytes could be of a reply that the program caused.
+		if is, pressed := pasteKey.matches(t); is && pressed && !p.pasting && len(passed) == 0 {
+			p.sb.PasteImage()
+		}
 		switch is, pressed := p.hotkey.matches(t); {
 		case !is || p.pasting:
 			passed = append(passed, t...)

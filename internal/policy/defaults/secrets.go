@@ -89,3 +89,12 @@ func rootOnly(dir string) []string {
 	slices.Sort(paths)
 	return paths
 }
+
+// CredentialPaths lists the known places that hold credentials.
+func CredentialPaths(d dirs.Dirs) []string {
+	paths := slices.Clone(systemSecrets)
+	for _, name := range slices.Concat(credentialStores, credentialFiles) {
+		paths = append(paths, filepath.Join(d.Home, name))
+	}
+	return paths
+}

@@ -30,6 +30,8 @@ type Command struct {
 	// Starts holds the paths, or names on PATH, that the program may start in
 	// turn. They are checked as it is.
 	Starts []string
+	// MaxOutput replaces the usual bound, in bytes.
+	MaxOutput int
 }
 
 // ErrWritable is why a Runner refuses a command.
@@ -71,7 +73,7 @@ func (r Runner) Run(ctx context.Context, c Command) (string, error) {
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, commandTimeout, fmt.Errorf("no answer within %s", commandTimeout))
 	defer cancel()
-	var stdout limitedBuffer
+	stdout := limitedBuffer{limit: cmp.Or(c.MaxOutput, maxOutput)}
 	cmd := exec.CommandContext(ctx, program, c.Argv[1:]...)
 	cmd.Dir, cmd.Env, cmd.WaitDelay = "/", append(env, c.Env...), time.Second
 	cmd.Stdin, cmd.Stdout = strings.NewReader(c.Stdin), &stdout
@@ -157,10 +159,13 @@ func (r Runner) checkPaths(program string, args []string) error {
 	return nil
 }
 
-type limitedBuffer struct{ text strings.Builder }
+type limitedBuffer struct {
+	text  strings.Builder
+	limit int
+}
 
 func (b *limitedBuffer) Write(p []byte) (int, error) {
-	if b.text.Len()+len(p) > maxOutput {
+	if b.text.Len()+len(p) > b.limit {
 		return 0, io.ErrShortWrite
 	}
 	return b.text.Write(p)

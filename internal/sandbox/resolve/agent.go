@@ -19,7 +19,7 @@ func (d *Declaration) surveyAgent() error {
 	}
 	request := agent.Request{
 		Dirs: d.Dirs, Env: d.givenEnv(), Workspace: d.StartDir(), Seat: d.Options.Seat != "", Provider: d.Options.Provider, Command: d.Options.Command,
-		Unconfined: !d.Confined(), Writable: d.everWritable(),
+		Unconfined: !d.Confined(), Roots: paths.New().Roots(d.layers...), OnceWritten: d.onceWritten,
 	}
 	own := adapter.OwnDirs(request)
 	if i := slices.IndexFunc(own, d.grants); i >= 0 {
@@ -56,10 +56,24 @@ func (d *Declaration) grants(dir string) bool {
 	return d.declares(policy.Write, holds) || d.declares(policy.Read, holds)
 }
 
-// everWritable returns a test of whether this or an earlier sandbox can write in a directory.
-func (d *Declaration) everWritable() func(dir string) bool {
-	roots := paths.New().Roots(d.layers...)
-	return func(dir string) bool {
-		return slices.ContainsFunc(policy.Lineage(dir), func(at string) bool { return slices.Contains(roots, at) || d.onceWritten(at) })
+// agentPrograms returns the main program, and those that the agent's hooks run.
+func (d *Declaration) agentPrograms() []string {
+	programs := slices.Clone(d.Options.Command[:min(1, len(d.Options.Command))])
+	if d.Agent != nil {
+		programs = append(programs, d.Agent.Programs...)
 	}
+	return programs
+}
+
+// Notes returns the policy's, and one for each part of the agent's setup that is left outside.
+func (r *Resolution) Notes() []policy.Note {
+	if r.Agent == nil || !r.Confined() {
+		return r.Policy.Notes()
+	}
+	return slices.Concat(r.Agent.Notes(r.CanRead), r.Policy.Notes())
+}
+
+// AgentRequest describes the workspace to an agent that is not launched.
+func (s *Location) AgentRequest() agent.Request {
+	return agent.Request{Dirs: s.Dirs, Env: s.Env, Workspace: s.Workspace, OnceWritten: s.everWritable}
 }

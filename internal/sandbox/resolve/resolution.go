@@ -55,7 +55,7 @@ func (d *Declaration) resolve(files *paths.Locator) (*Resolution, error) {
 	}
 	roots = append(roots, files.Roots(found.Layer)...)
 	tools := toolchain.Survey(toolchain.Request{
-		Dirs: d.Dirs, Env: d.Env, Workspace: d.StartDir(), Programs: d.Options.Command[:min(1, len(d.Options.Command))], Roots: roots,
+		Dirs: d.Dirs, Env: d.Env, Workspace: d.StartDir(), Programs: d.agentPrograms(), Roots: roots,
 	})
 	if d.declares(policy.Device, nil) {
 		base.Add(policy.Read, "built-in: drivers find devices there", "/sys")
