@@ -131,9 +131,9 @@ func (c *claude) configure(in *Instance, servers []Server) error {
 	config := in.state.read(".claude.json")
 	projects := config.Child("projects")
 	project := projects.Child(in.request.Workspace)
-	maps.Copy(project, c.project)
 	project["hasTrustDialogAccepted"] = rawjson.Encode(true)
 	projects[in.request.Workspace] = rawjson.Encode(project)
+	projects.Edit(func(answers rawjson.Object) { maps.Copy(answers, c.project) }, mainWorktree(in.request.Workspace))
 	config["projects"], config["hasCompletedOnboarding"] = rawjson.Encode(projects), rawjson.Encode(true)
 	config["hasSeenAutoDefaultNudge"] = rawjson.Encode(true) // its answer would last for one launch
 	config["mcpServers"] = rawjson.Encode(entries)

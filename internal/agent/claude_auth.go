@@ -64,7 +64,7 @@ func (c *claude) bindCredentials(p *Profile, dir string, env dirs.Environ, helpe
 	p.hide(filepath.Join(dir, claudeLoginName))
 	config := readClaudeConfig(p, dir)
 	if !p.request.Seat {
-		c.project = rawjson.AsObject(config.Projects[p.request.Workspace]).Only("hasClaudeMdExternalIncludesApproved", "hasClaudeMdExternalIncludesWarningShown")
+		c.project = rawjson.AsObject(config.Projects[mainWorktree(p.request.Workspace)]).Only("hasClaudeMdExternalIncludesApproved", "hasClaudeMdExternalIncludesWarningShown")
 	}
 	if platform, ok := chosenPlatform(env); ok {
 		c.bindPlatform(p, platform, env)

@@ -56,7 +56,10 @@ func (s *scene) script(path, text string) string {
 // setUpFully uses each kind of set-up that the agent has. It returns the words
 // by which the model's first request shows them.
 func (s *scene) setUpFully() []string {
-	s.Write(s.Root+"/AGENTS.md", "FROM-PARENT")
+	top := s.Workspace
+	s.Finish(s.Program("git", "init", "-q"))
+	s.Workspace = s.Mkdir(top, "part")
+	s.Write(top+"/AGENTS.md", "FROM-PARENT")
 	s.Write(s.config("skills/tidy/SKILL.md"), "---\nname: tidy\ndescription: Tidies.\n---\nTidy up.")
 	s.Write(s.Home+"/tools/words.sh", "word=FROM-HOOK")
 	hook := s.script(s.Home+"/tools/start.sh", `. "${0%/*}/words.sh"; echo $word`)
@@ -64,12 +67,12 @@ func (s *scene) setUpFully() []string {
 	marks := []string{"FROM-PARENT", "tidy", "FROM-USER", "FROM-HOOK"}
 	switch s.agent {
 	case "claude":
-		s.Write(s.Root+"/CLAUDE.md", "@AGENTS.md")
+		s.Write(top+"/CLAUDE.md", "@AGENTS.md")
 		s.Write(s.config("CLAUDE.md"), "FROM-USER @~/.claude/docs/style.md")
 		s.Write(s.config("docs/style.md"), "FROM-IMPORT")
 		s.Write(s.config("agents/checker.md"), "---\nname: checker\ndescription: FROM-SUBAGENT\n---\nCheck.")
 		s.Write(s.config("commands/ship.md"), "---\ndescription: FROM-COMMAND\n---\nShip.")
-		s.Write(s.config(conversation.Claude().Dir(s.Workspace)+"/memory/MEMORY.md"), "FROM-MEMORY")
+		s.Write(s.config(conversation.Claude().Dir(top)+"/memory/MEMORY.md"), "FROM-MEMORY")
 		s.Write(s.Home+"/market/.claude-plugin/marketplace.json", `{"name": "own", "owner": {"name": "me"}, "plugins": [{"name": "extra", "source": "./extra"}]}`)
 		s.Write(s.Home+"/market/extra/skills/more/SKILL.md", "---\nname: more\ndescription: FROM-PLUGIN\n---\nMore.")
 		s.Write(s.config("settings.json"), `{`+hooks+`, "permissions": {"defaultMode": "acceptEdits"}, "env": {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": 4321}}`)
@@ -78,11 +81,10 @@ func (s *scene) setUpFully() []string {
 				s.t.Fatal(r)
 			}
 		}
-		s.Write(s.Home+"/.claude.json", `{"projects": {"`+s.Workspace+`": {"hasClaudeMdExternalIncludesApproved": true}}}`)
+		s.Write(s.Home+"/.claude.json", `{"projects": {"`+top+`": {"hasClaudeMdExternalIncludesApproved": true}}}`)
 		s.Vars = append(s.Vars, "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS=1", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1")
 		return append(marks, "FROM-IMPORT", "FROM-SUBAGENT", "FROM-COMMAND", "FROM-MEMORY", "FROM-PLUGIN", "4321")
 	case "codex":
-		s.Finish(s.Program("git", "init", "-q", s.Root))
 		s.Write(s.config("AGENTS.md"), "FROM-USER")
 		s.Write(s.config("hooks.json"), "{"+hooks+"}")
 		s.Write(s.config("agents/checker.toml"), "name = 'checker'\ndescription = 'FROM-SUBAGENT'\ndeveloper_instructions = 'Check.'")

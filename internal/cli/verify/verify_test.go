@@ -50,7 +50,7 @@ func TestEveryFrontEndHasADriver(t *testing.T) {
 		}
 	}
 	for _, cmd := range cli.Root().Commands() {
-		if cmd.GroupID == "front ends" || cmd.GroupID == "run" && !slices.Contains([]string{"ps", "checkpoints", "diff", "undo"}, cmd.Name()) {
+		if cmd.GroupID == "front ends" || cmd.GroupID == "run" && !slices.Contains([]string{"ps", "checkpoints", "diff", "undo", "export-conversation"}, cmd.Name()) {
 			names = append(names, cmd.Name())
 		}
 	}

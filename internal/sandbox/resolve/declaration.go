@@ -98,6 +98,7 @@ func Declare(ctx context.Context, s Location, privateHome string) (*Declaration,
 	if err := d.declareRemotes(); err != nil {
 		return nil, err
 	}
+	d.declareKeyring(privateHome)
 	return d, d.surveyAgent()
 }
 

@@ -6,6 +6,9 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
+
+	"github.com/usher/usher/internal/agent/conversation"
 )
 
 const bare = "bare bubblewrap"
@@ -60,6 +63,25 @@ func launchWithRoots(w *world, roots int) ([]row, error) {
 		flags = append(flags, "--add-dir", dir)
 	}
 	return w.compareLaunch("Launch with "+count(roots, "writable root"), flags, "none added", w.usherRun(), max(1, 3500/roots), 10)
+}
+
+// launchWithConversations has them on both sides of the wall, as after some use.
+func launchWithConversations(w *world, n int) ([]row, error) {
+	empty, stored := filepath.Join(w.root, "empty"), filepath.Join(w.home, ".claude", conversation.Claude().Dir(w.workspace))
+	if err := errors.Join(os.Mkdir(empty, 0o700), os.MkdirAll(stored, 0o700)); err != nil {
+		return nil, err
+	}
+	line := fmt.Sprintf(`{"type":"user","cwd":%q,"message":{"content":%q}}`+"\n", w.workspace, strings.Repeat("word ", 10_000))
+	for i := range n {
+		if err := os.WriteFile(fmt.Sprintf("%s/00000000-0000-4000-8000-%012d.jsonl", stored, i), []byte(line), 0o600); err != nil {
+			return nil, err
+		}
+	}
+	flags := []string{"--agent", "claude", "--env", "ANTHROPIC_API_KEY=made-up"}
+	if _, err := race(1, w.spawn(append(w.usherRun(flags...), "/bin/true", "--continue"))); err != nil {
+		return nil, err
+	}
+	return w.compareLaunch("An agent's launch with "+count(n, "stored conversation"), flags, "none", w.usherRun(append(flags, "-C", empty)...), 100, 1.2)
 }
 
 func (w *world) compareLaunch(work string, flags []string, name string, baseline prefix, rounds int, most float64) ([]row, error) {

@@ -46,6 +46,7 @@ var works = []work{
 	{"parallel", 2, 50, launchAtOnce},
 	{"idle", 1, 1, idleSandboxes},
 	{"files", 10, 100_000, launchAmongFiles},
+	{"conversations", 10, 1000, launchWithConversations},
 	{"roots", 2, 500, launchWithRoots},
 	{"checkpoints", 10, 100_000, checkpoints},
 	{"mention", 1, 100, mentions},

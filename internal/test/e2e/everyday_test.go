@@ -79,3 +79,13 @@ func TestBrowsersForTestsAreFoundReadOnly(t *testing.T) {
 	w.refused("cat " + cache + "/mcp-chrome-12ab/Cookies")
 	w.inside("mkdir " + cache + "/firefox-1500")
 }
+
+func TestGpgWorksWithAKeyringOfItsOwn(t *testing.T) {
+	w := selfWorld(t)
+	w.Write(w.Home+"/.gnupg/private-keys-v1.d/own.key", "made-up")
+	w.Write("text", "hello")
+	w.alike("gpg --batch --no-autostart --quiet --store -o - text 2>/dev/null | gpg --batch --no-autostart --quiet -d 2>/dev/null", "hello")
+	w.inside("gpg --no-autostart --list-keys")
+	w.refused("cat ~/.gnupg/*/own.key")
+	w.equal(w.inside("echo $GNUPGHOME", "--env", "GNUPGHOME=/tmp/chosen"), "/tmp/chosen")
+}
