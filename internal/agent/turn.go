@@ -23,8 +23,10 @@ type Turn struct {
 	// the declared paths, and call Servers, and nothing else.
 	Public  bool
 	Servers []Server
-	Skills  []string      // absolute directories, each with a SKILL.md
-	Timeout time.Duration // zero means DefaultTimeout
+	Skills  []string // absolute directories, each with a SKILL.md
+	// Readable lists more directories that a public turn can read.
+	Readable []string
+	Timeout  time.Duration // zero means DefaultTimeout
 }
 
 // DefaultTimeout ends a turn that sets no limit; some agents retry for ever.

@@ -62,6 +62,12 @@ func printDaemonStatus(w io.Writer, status daemon.Status) error {
 		if s.Approve != "" {
 			fmt.Fprintf(&text, "  to review and admit it: %s\n", printable.Quote(s.Approve))
 		}
+		for _, warning := range s.Warnings {
+			fmt.Fprintf(&text, "  %s %s\n", paint(w, yellow, "warning:"), printable.Quote(warning))
+		}
+		for _, r := range s.Requests {
+			fmt.Fprintf(&text, "  asks for %s %s; to grant it: %s\n", printable.Quote(r.Kind), printable.Quote(r.Target), printable.Quote(r.Approve))
+		}
 		if s.LastError != "" && !strings.HasPrefix(s.LastError, "refused ") {
 			fmt.Fprintf(&text, "  %s %s\n", paint(w, red, "last error:"), printable.Quote(s.LastError))
 		}
@@ -98,6 +104,9 @@ func sideBySide(s commonly.SeatState) [][]string {
 	add("write", declared.Write, enforced.Write)
 	add("read", declared.Read, enforced.Read)
 	add("hosts", declared.Hosts, enforced.Hosts)
+	add("repository", []string{declared.Repository}, []string{enforced.Repository})
+	add("push", declared.Push, enforced.Push)
+	add("secrets", declared.Secrets, enforced.Secrets)
 	add("mcp", declared.Servers, enforced.Servers)
 	add("backend", nil, []string{s.Backend})
 	add("policy", nil, []string{s.Digest[:min(len(s.Digest), len("sha256:")+12)]})

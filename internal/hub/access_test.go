@@ -59,9 +59,17 @@ func newScene(t *testing.T) *scene {
 	daemon.Do("POST /api/machines/"+machineID+"/heartbeat", `{"agents": [{"agentName": "alpha", "state": "running", "lastError": %q}]}`, inner)
 	members := installer.Do("GET /api/pods/"+pod, "")
 	expiry := time.Now().Add(time.Hour).Format(time.RFC3339)
-	connection := admin.Do("POST /api/connections", `{"name": "tracker", "url": "%s/mcp"}`, h.URL).Get("connectionId")
+	server, _ := tracker(t)
+	installer.Do("POST /api/pods/"+pod+"/invites", "")
+	agent.Do("POST "+runtime+"/events/"+agent.Do("GET "+runtime+"/events", "").Get("events.0._id")+"/ack", "{}")
+	installer.Say(pod, "@alpha go on")
+	events := agent.Do("GET "+runtime+"/events", "")
+	turn := events.Get("events.0._id")
+	agent.Do("PUT "+runtime+"/turns/"+turn, `{"state": "failed", "undoable": true, "changes": {"files": [{"path": %q, "patch": %[1]q}]}}`, private)
+	connection := admin.Do("POST /api/connections", `{"name": "tracker", "url": %q, "token": %q}`, server, trackerToken).Get("connectionId")
 	grant := fmt.Sprintf(`{"connectionId": %q, "target": {"kind": "pod", "id": %q}, "tools": [%q], "writeMode": "read", "expiresAt": %q}`, connection, pod, private, expiry)
 	s := &scene{t: t, words: words{
+		"{turn}": turn, "{pod-invite}": installer.Do("GET /api/pods/"+pod+"/invites", "").Get("invites.0.id"),
 		"{pod}": pod, "{member}": members.Get("members.1._id"), "{seat}": members.Get("members.2._id"), "{machine}": machineID, "{uuid}": machineUUID,
 		"{message}": installer.Say(pod, private), "{invite}": installer.Do("POST /api/pods/"+outsider.Pod("Lobby", installer)+"/invites", "").Get("token"),
 		"{file}":  upload(agent, "POST "+runtime+"/pods/"+pod+"/uploads", private, "text/plain", []byte(private)).Get("fileName"),

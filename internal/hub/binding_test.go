@@ -29,7 +29,7 @@ func TestAHeldListEndsWithEachChangeToTheMachinesSeats(t *testing.T) {
 			{patch, `{"config": {"environment": {"sandbox": {"mode": "workspace"}}}}`, "agents.0.environment.sandbox.mode", "workspace"},
 			{patch, `{"config": {"environment": {"model": "m1"}}}`, "agents.0.environment.model", "m1", "agents.0.environment.sandbox.mode", "workspace"},
 			{patch, `{"config": {"environment": {"version": 1}}}`, "agents.0.environment.model", "", "agents.0.environment.sandbox", ""},
-			{patch, `{"config": {"runtime": {"adapter": "pi"}, "environment": null}}`, "agents.0.runtime.adapter", "pi", "agents.0.environment", ""},
+			{patch, `{"config": {"runtime": {"adapter": "pi"}, "environment": null}}`, "agents.0.runtime.adapter", "pi", "agents.0.environment.sandbox", "", "agents.0.environment.version", "1"},
 			{"DELETE /api/registry/agents/alpha/pods/" + h.pod, "", "agents.#", "0"},
 			{"DELETE /api/machines/" + id, "", "message", "Daemon token revoked or unknown"},
 		} {

@@ -125,18 +125,36 @@ func TestMistakesOnTheCommandLineAreNamed(t *testing.T) {
 	}
 }
 
-func TestADatabaseOfVersionOneOpens(t *testing.T) {
-	data, err := os.ReadFile("testdata/version1.db")
-	must(t, err)
-	db := hubtest.SQLite(t)
-	must(t, os.WriteFile(db, data, 0o600))
+func TestADatabaseOfEachVersionOpens(t *testing.T) {
+	for _, fixture := range []string{"testdata/version1.db", "testdata/version2.db"} {
+		data, err := os.ReadFile(fixture)
+		must(t, err)
+		db := hubtest.SQLite(t)
+		must(t, os.WriteFile(db, data, 0o600))
+		checkFixture(t, db)
+	}
+}
+
+// A restore keeps the backup's version, so the hub meets tables as a released one left them.
+func TestAPostgresOfVersionOneIsMigrated(t *testing.T) {
+	db := hubtest.Postgres(t)
+	must(t, hub.Restore(t.Context(), "testdata/version1.db", db))
+	checkFixture(t, db)
+}
+
+func checkFixture(t *testing.T, db string) {
 	h := serve(t, db, core.Config{})
 	owner, agent := h.Login("owner"), h.As("cm_agent_fixture")
 	pod := owner.Do("GET /api/pods", "").Get("0._id")
 	expect(t, owner.Do("GET /api/messages/"+pod, ""), "1.content", "@alpha ping")
-	expect(t, agent.Do(poll, ""), "events.1.payload.username", "owner")
+	events := agent.Do(poll, "")
+	expect(t, events, "events.1.payload.username", "owner")
 	expect(t, agent.Do("GET "+runtime+"/memory", ""), "content", "a note")
 	expect(t, h.As("cm_daemon_fixture").Do(assigned, ""), "agents.0.state", "bound", "agents.0.environment.sandbox.trust", "public")
+	agent.Do("PUT "+runtime+"/turns/"+events.Get("events.1._id"), `{"state": "running"}`)
+	v := team{served: h}.visitor(t)
+	v.load(http.MethodPost, "/login", url.Values{"email": {"owner"}, "password": {hubtest.Password}, "next": {"/seats"}}, "@alpha")
+	v.lacks("badge") // nothing old is unread
 }
 
 func TestASetupLinkFromBeforeARestoreMakesNoAdmin(t *testing.T) {

@@ -45,11 +45,31 @@ func (v *visitor) open(path, want string) {
 // submit sends pairs of a field and its value, with the page's form token.
 func (v *visitor) submit(path, want string, pairs ...string) {
 	v.t.Helper()
-	form := url.Values{"csrf": {v.find(`name="csrf" value="(\w*)"`)}}
+	v.load(http.MethodPost, path, v.form(pairs...), want)
+}
+
+func (v *visitor) form(pairs ...string) url.Values {
+	form := url.Values{"csrf": {v.find(`name="csrf" value="(\w*)"`)}, "once": {v.find(`name="once" value="(\w*)"|$`)}}
 	for i := 0; i < len(pairs); i += 2 {
 		form.Set(pairs[i], pairs[i+1])
 	}
-	v.load(http.MethodPost, path, form, want)
+	return form
+}
+
+// twice submits one form as a double click or a reload does.
+func (v *visitor) twice(path, want string, pairs ...string) {
+	v.t.Helper()
+	form := v.form(pairs...)
+	for range 2 {
+		v.load(http.MethodPost, path, form, want)
+	}
+}
+
+func (v *visitor) lacks(text string) {
+	v.t.Helper()
+	if strings.Contains(v.page, text) {
+		v.t.Errorf("the page has %q:\n%s", text, v.page)
+	}
 }
 
 func (v *visitor) find(pattern string) string {
@@ -91,7 +111,7 @@ func TestRevokingACommandLinesLoginRemovesItsMachines(t *testing.T) {
 	kept, _, _ := machine(h.owner, "desktop")
 
 	v.open("/account", "usher on laptop")
-	v.submit(v.find(`(?s)usher on laptop.*?action="([^"]+)"`), "Password login")
+	v.submit(v.find(`(?s)usher on laptop.*?action="([^"]+)"`), "A browser")
 	cli.Refused(401, "Invalid API token", "GET /api/pods", "")
 	revoked.Refused(401, "Daemon token revoked or unknown", assigned, "")
 	kept.Do(assigned, "")

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"log/slog"
 	"net/http"
+	"strconv"
 	"strings"
 	"time"
 
@@ -44,6 +45,7 @@ func (s *Server) observe(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
 		header.Set(commonly.HubHeader, release)
+		header.Set(commonly.ProtocolHeader, strconv.Itoa(commonly.ProtocolLevel))
 		header.Set("X-Content-Type-Options", "nosniff")
 		header.Set("Cache-Control", "no-store")
 		start, reply := time.Now(), &recorder{ResponseWriter: w, status: http.StatusOK}

@@ -20,6 +20,7 @@ import (
 	"github.com/usher/usher/internal/protocol/environment"
 	"github.com/usher/usher/internal/sandbox"
 	"github.com/usher/usher/internal/sandbox/filetool"
+	"github.com/usher/usher/internal/sys/printable"
 	"github.com/usher/usher/internal/sys/rawjson"
 	"github.com/usher/usher/internal/sys/version"
 )
@@ -191,15 +192,25 @@ func (b *builtin) attach(ctx context.Context, t tool, args arguments) (json.RawM
 	}
 	content, err := filetool.ReadFile(ctx, b.agent, path, commonly.MaxUpload)
 	if err != nil {
-		return nil, err
+		return nil, b.notAttached(name, err)
 	}
 	kind := cmp.Or(mime.TypeByExtension(filepath.Ext(name)), http.DetectContentType(content))
 	upload, err := b.seat.Client.Upload(ctx, args.text("podId"), name, kind, content)
 	if err != nil {
-		return nil, err
+		return nil, b.notAttached(name, err)
 	}
 	args["content"] = rawjson.Encode(strings.TrimSpace(args.cut("message").text("message") + "\n\n" + upload.Marker()))
 	return b.post(ctx, t, args)
+}
+
+func (b *builtin) notAttached(name string, err error) error {
+	if b.seat.Tell != nil {
+		b.seat.Tell(commonly.Problem{
+			Cause: printable.Line(fmt.Sprintf("The seat could not attach %q: %v", name, err)) + ".",
+			Next:  fmt.Sprintf("It can attach a file that it can read, of up to %d MiB.", commonly.MaxUpload>>20),
+		})
+	}
+	return err
 }
 
 func (b *builtin) declared(path string) bool {

@@ -48,6 +48,8 @@ type Seat struct {
 	Client *commonly.Client
 	Token  string
 	Floor  bool // attach only files from the workspace and declared paths
+	// Tell, if set, is given what the room should know even if the agent keeps quiet.
+	Tell func(commonly.Problem)
 }
 
 // A Failure says that a server did not start, or stopped. It holds no secret

@@ -119,7 +119,7 @@ func (s *Sandbox) Turn(ctx context.Context, turn agent.Turn) (agent.Answer, erro
 	}
 	s.agent.busy.Lock()
 	defer s.agent.busy.Unlock()
-	launch, err := s.agent.Launch(turn, s.declaredPaths())
+	launch, err := s.agent.Launch(turn, append(s.declaredPaths(), turn.Readable...))
 	if err != nil {
 		return agent.Answer{}, err
 	}

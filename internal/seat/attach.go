@@ -140,7 +140,7 @@ func (s *Seat) inPod(adapter *agent.Adapter, e *environment.Environment, pod com
 // tryOut builds the seat's jail and starts its CLI there. It returns what the
 // operator should know.
 func (site Site) tryOut(ctx context.Context, s *Seat) ([]string, error) {
-	sp, sb, err := site.open(ctx, s)
+	sp, sb, err := site.open(ctx, s, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -149,9 +149,7 @@ func (site Site) tryOut(ctx context.Context, s *Seat) ([]string, error) {
 	if s.declaration().Unconfined() {
 		notes = append(notes, "this seat is not confined, because its environment declares no sandbox; to confine it, "+confineHint)
 	}
-	for _, note := range warnings(sb) {
-		notes = append(notes, note.Source+": "+note.Message)
-	}
+	notes = append(notes, warnings(sb)...)
 	if sp.adapter.Command() == nil {
 		return notes, nil
 	}
@@ -164,8 +162,8 @@ func (site Site) tryOut(ctx context.Context, s *Seat) ([]string, error) {
 
 func (site Site) install(ctx context.Context, user *commonly.Client, s *Seat, adapter *agent.Adapter, display string) (*Seat, error) {
 	const version = "1.0.0"
-	// This fails when the name is published already, and any other cause shows in Install.
-	_ = user.Publish(ctx, commonly.Publication{DisplayName: display, Manifest: commonly.Manifest{
+	// This also fails when the name is published already, so it counts only if Install misses the name.
+	unpublished := user.Publish(ctx, commonly.Publication{DisplayName: display, Manifest: commonly.Manifest{
 		Name: s.AgentName, Version: version, RuntimeType: adapter.RuntimeType, Description: "A " + adapter.Name + " seat run by usher.",
 	}})
 	id, err := user.Install(ctx, commonly.Install{
@@ -173,6 +171,9 @@ func (site Site) install(ctx context.Context, user *commonly.Client, s *Seat, ad
 		Config: commonly.Config{Runtime: &commonly.Runtime{RuntimeType: adapter.RuntimeType, Host: "byo", Adapter: adapter.Name}},
 		Scopes: []string{"context:read", "messages:write", "memory:read", "memory:write"},
 	})
+	if commonly.AsError(err).Status == http.StatusNotFound && unpublished != nil {
+		return nil, fmt.Errorf("the server would not register the name %s: %w", s.AgentName, unpublished)
+	}
 	id = commonly.Identity{AgentName: s.AgentName, InstanceID: cmp.Or(id.InstanceID, s.InstanceID)}
 	fresh := err == nil
 	if refusal := commonly.AsError(err); !fresh && (refusal.Status != http.StatusBadRequest || !strings.Contains(refusal.Message, "already installed")) {

@@ -28,8 +28,12 @@ func (t *turn) deliver(ctx context.Context, text string) (commonly.Result, error
 			return t.client.Comment(ctx, p.Thread.PostID, text)
 		})
 	}
+	return t.post(ctx, t.withFootnote(ctx, t.messages(ctx, text)))
+}
+
+// post sends messages to the pod, and says what became of the first.
+func (t *turn) post(ctx context.Context, parts []string) (commonly.Result, error) {
 	var first commonly.Result
-	parts := t.messages(ctx, text)
 	for i, part := range parts {
 		post := commonly.Post{Content: part, ContinueAnyway: true}
 		if t.client.IsHub() { // so that it can tell a retry from an equal answer to another message
@@ -79,6 +83,9 @@ func (t *turn) send(ctx context.Context, post func(context.Context) (commonly.Po
 
 // messages returns what to post for a reply. A long one becomes a file.
 func (t *turn) messages(ctx context.Context, text string) []string {
+	if t.client.IsHub() && len(text) <= commonly.HubMaxMessage {
+		return []string{text}
+	}
 	parts := split(text, partLength)
 	if fitsChat(parts) {
 		return parts

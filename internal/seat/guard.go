@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/usher/usher/internal/mcpgateway"
 	"github.com/usher/usher/internal/policy/paths"
@@ -32,6 +33,9 @@ func (site Site) guard(s *Seat, d environment.Declaration) (environment.Guard, e
 	if s.WorkspacePath != "" && !s.Notes.TakenOver {
 		g.Machine.Workspace = s.WorkspacePath
 	}
+	if d.Environment.HasRepository() {
+		g.Machine.Workspace = site.ClonePath(s.Key, d.Environment.Repository)
+	}
 	if !s.Inherited() {
 		g.Local = s.Environment
 	}
@@ -42,7 +46,12 @@ func (site Site) guard(s *Seat, d environment.Declaration) (environment.Guard, e
 	g.Directories, g.Hosts, g.NoShell = allow.Directories, allow.Hosts, allow.NoShell
 	approved, err := site.approvals(s.Key)
 	g.Approved = approved.Digests
-	return g, cmp.Or(allowErr, err)
+	if n := s.Notes.Narrowed; n != nil && slices.Contains(approved.Digests, n.Approval) {
+		g.Approved = slices.Concat(g.Approved, n.Digests)
+	}
+	given, givenErr := site.Given(s.Key, s.InstanceURL)
+	g.Operator = cmp.Or(given, g.Operator)
+	return g, cmp.Or(allowErr, err, givenErr)
 }
 
 // admit is the one way from a record to a launch.
@@ -87,6 +96,27 @@ func (site Site) Approve(key, digest string) error {
 	}
 	a.Digests = append(a.Digests, digest)
 	return statefile.Write(site.file(approvalsDir, key), approvals{formatVersion, last(a.Digests, keptApprovals)})
+}
+
+type given struct {
+	Version     int                      `json:"version"`
+	InstanceURL string                   `json:"instanceUrl"`
+	Environment *environment.Environment `json:"environment"`
+}
+
+// Give lets an instance declare for a seat anything in e, as if the operator
+// had written it into the record. It replaces what was given before.
+func (site Site) Give(key, instanceURL string, e *environment.Environment) error {
+	return statefile.Write(site.file(givenDir, key), given{formatVersion, instanceURL, e})
+}
+
+// Given returns that environment, or nil.
+func (site Site) Given(key, instanceURL string) (*environment.Environment, error) {
+	var g given
+	if err := readVersioned(site.file(givenDir, key), &g, &g.Version); err != nil || g.InstanceURL != instanceURL {
+		return nil, err
+	}
+	return g.Environment, nil
 }
 
 func last[T any](list []T, n int) []T { return list[max(0, len(list)-n):] }

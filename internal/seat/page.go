@@ -91,28 +91,40 @@ func (r *runner) work(ctx context.Context, events []commonly.Event) {
 // One that fails is left for the server to deliver again. It reports false if
 // the seat is stopping and the event is still open.
 func (r *runner) settle(ctx context.Context, e commonly.Event) bool {
-	for ctx.Err() == nil {
-		result, err := r.handle(ctx, e)
+	p := r.newProgress(ctx, e)
+	defer p.close()
+	for p.working.Err() == nil {
+		result, err := r.handle(ctx, e, p)
 		if err == nil {
 			r.acknowledge(ctx, e, result)
 			return true
 		}
-		if ctx.Err() != nil {
+		if p.working.Err() != nil {
 			break
 		}
 		r.failures++
 		delay, again := r.retryDelay(err)
 		r.log.Error("the turn failed", "event", printable.Line(e.ID), "error", printable.Line(err.Error()), "wait", delay.Round(time.Second))
+		p.tell(r.site.Problem(r.seat.Key, err))
 		if again {
 			r.report(commonly.PhaseRetrying, err)
+			p.end(ctx, commonly.TurnRetrying)
 		} else {
 			r.report(commonly.PhaseFailed, err)
+			p.end(ctx, commonly.TurnFailed)
 		}
-		if backoff.Sleep(ctx, delay) && !again {
+		if backoff.Sleep(p.working, delay) && !again {
 			return true
 		}
 	}
-	return false
+	if !p.stopped() {
+		return false
+	}
+	r.markSeen(e.ID)
+	r.report(commonly.PhaseIdle, nil)
+	p.end(ctx, commonly.TurnStopped)
+	r.acknowledge(ctx, e, noAction("stopped"))
+	return true
 }
 
 // retryDelay returns how long to rest after a failed turn, and whether to try the

@@ -15,6 +15,9 @@ import (
 	"github.com/usher/usher/internal/sys/printable"
 )
 
+// AdapterItem is what a refusal names when this machine lacks the row's adapter.
+const AdapterItem = "runtime.adapter"
+
 // A Proposal is what a seat would become, with the guard's verdict on that.
 type Proposal struct {
 	Current  *Seat
@@ -38,7 +41,7 @@ func (site Site) Propose(current *Seat, row commonly.Row) (Proposal, error) {
 	}
 	next := *current
 	if next.Adapter, err = site.adapterFor(current, runtime); err != nil {
-		return p.malformed(environment.Problems{{Field: "runtime.adapter", Message: err.Error()}}), nil //nolint:nilerr // the proposal carries it
+		return p.malformed(environment.Problems{{Field: AdapterItem, Message: err.Error()}}), nil //nolint:nilerr // the proposal carries it
 	}
 	e, replaces := merge(current, declared)
 	if e, err = e.WithModel(runtime.Model, runtime.Effort); err != nil {
@@ -51,7 +54,35 @@ func (site Site) Propose(current *Seat, row commonly.Row) (Proposal, error) {
 	if (replaces || current.Inherited()) && !p.Next.Inherited() {
 		d.Source = environment.FromServer // no guard has seen its MCP entries
 	}
-	return site.judge(p, d)
+	if p, err = site.judge(p, d); err != nil || len(p.Refusals) == 0 {
+		return p, err
+	}
+	return site.admitIfNarrower(p)
+}
+
+// admitIfNarrower extends the approval of the declaration in force to one that
+// asks for less. Refusing that would keep the wider one running.
+func (site Site) admitIfNarrower(p Proposal) (Proposal, error) {
+	if p.Digest == "" || p.Current.Environment == nil || !p.Current.Derived() {
+		return p, nil
+	}
+	wide, err := site.Recheck(p.Current)
+	if err != nil || len(wide.Refusals) > 0 || !p.located().Narrows(wide.located()) {
+		return p, err
+	}
+	approved, err := site.approvals(p.Current.Key)
+	approval := wide.Digest
+	if n := p.Current.Notes.Narrowed; n != nil && slices.Contains(n.Digests, wide.Digest) {
+		approval = n.Approval
+	}
+	if slices.Contains(approved.Digests, approval) {
+		p.Refusals, p.Next.Notes.Narrowed = nil, &Narrowing{approval, []string{wide.Digest, p.Digest}}
+	}
+	return p, err
+}
+
+func (p Proposal) located() environment.Located {
+	return environment.Located{Environment: p.Next.declaration().Complete(), Paths: p.Paths}
 }
 
 // Recheck judges the record that a seat has, as its next turn would.
@@ -92,9 +123,10 @@ func (site Site) adapterFor(current *Seat, runtime commonly.Runtime) (string, er
 
 // merge returns the environment to start from, and whether it is the server's.
 func merge(current *Seat, declared *environment.Environment) (e *environment.Environment, replaces bool) {
-	if declared == nil {
+	if declared == nil && !current.holdsServersDeclaration() {
 		return current.Environment, false
 	}
+	declared = cmp.Or(declared, new(environment.Environment)) // what the server withdraws must go
 	onlyModel := declared.Equal(&environment.Environment{Version: declared.Version, Model: declared.Model, Effort: declared.Effort})
 	if onlyModel && !current.Derived() {
 		return current.Environment, false
@@ -110,6 +142,16 @@ func merge(current *Seat, declared *environment.Environment) (e *environment.Env
 		declared.Provider, declared.Model = own.Provider, cmp.Or(declared.Model, own.Model)
 	}
 	return declared, true
+}
+
+// holdsServersDeclaration is false for an environment that the daemon only completed.
+func (s *Seat) holdsServersDeclaration() bool {
+	if s.Environment == nil || !s.Derived() || s.Notes.Operator == nil {
+		return s.Environment != nil && s.Derived()
+	}
+	own := *environment.Baseline(s.Notes.Operator, s.Adapter, true)
+	own.Model, own.Effort = s.Environment.Model, s.Environment.Effort
+	return !own.Equal(s.Environment)
 }
 
 // ChangesRecord reports whether the record has to be written.

@@ -56,6 +56,14 @@ type Notes struct {
 	// TakenOver says that another program's daemon wrote the record first. It
 	// lasts until the operator attaches the seat with an environment.
 	TakenOver bool `json:"takenOver,omitempty"`
+	// Narrowed extends an approval to declarations that ask for less.
+	Narrowed *Narrowing `json:"narrowed,omitempty"`
+}
+
+// A Narrowing holds for as long as the approval that it started from.
+type Narrowing struct {
+	Approval string   `json:"approval"`
+	Digests  []string `json:"digests"` // the last, and the one that it replaced
 }
 
 // A Seat is a record with its notes.
@@ -93,7 +101,10 @@ func (s *Seat) Operator() *environment.Environment {
 func (s *Seat) declaration() environment.Declaration {
 	d := environment.Declaration{Environment: s.Environment, Source: environment.FromOperator, Adapter: s.Adapter}
 	if s.Notes.TakenOver {
-		d.Source, d.Workspace = environment.FromOtherDaemon, s.WorkspacePath
+		d.Source = environment.FromOtherDaemon
+	}
+	if s.Notes.TakenOver && !s.Environment.HasRepository() {
+		d.Workspace = s.WorkspacePath
 	}
 	if s.Derived() {
 		d.Source = environment.FromDaemon

@@ -37,7 +37,7 @@ const (
 type RunOptions struct {
 	Log      *slog.Logger
 	Interval time.Duration // zero means DefaultInterval
-	// Report, if set, is told of each change of state.
+	// Report is told of each change of state. Without it, the seat tells the server itself.
 	Report func(commonly.SeatState)
 	// Turns, if set, bounds by its capacity the turns that seats take at once.
 	Turns chan struct{}
@@ -58,6 +58,7 @@ type runner struct {
 	handled  []string
 	sessions map[string]session
 	cascade  cascade
+	board    board
 }
 
 // Run answers a seat's events until ctx ends, and then returns nil. It returns
@@ -80,7 +81,15 @@ func (site Site) Run(ctx context.Context, s *Seat, options RunOptions) error {
 	options.Interval = cmp.Or(options.Interval, DefaultInterval)
 	options.Second = cmp.Or(options.Second, time.Second)
 	r := &runner{RunOptions: options, site: site, seat: s, client: client, log: options.Log.With("seat", s.Key), state: s.State(), cascade: cascade{}}
+	if r.Report == nil {
+		defer r.announce(ctx)()
+	}
+	var end context.CancelFunc
+	r.board.life, end = context.WithCancel(ctx)
+	defer r.board.watchers.Wait()
+	defer end()
 	if err = r.start(ctx); err == nil {
+		r.readRequests()
 		r.resume(ctx)
 		err = r.poll(ctx)
 	}
@@ -118,15 +127,19 @@ func (r *runner) start(ctx context.Context) error {
 		r.timeout = time.Duration(ms) * time.Millisecond
 	}
 	// A jail is built once now, so that a seat never looks ready without one.
-	err := r.inSandbox(ctx, func(sp *spawn, sb *sandbox.Sandbox) error {
+	err := r.inSandbox(ctx, nil, func(sp *spawn, sb *sandbox.Sandbox) error {
 		r.describe(sp, sb, environment.Names(sp.servers))
-		for _, note := range warnings(sb) {
-			r.log.Warn(printable.Line(note.Message), "source", note.Source)
-		}
 		return nil
 	})
-	if err != nil {
+	if _, refused := errors.AsType[*refusal](err); refused { // it takes events, to say so to whoever asks
+		r.log.Error("the seat cannot take a turn", "error", err)
+		r.report(commonly.PhaseFailed, err)
+		return nil
+	} else if err != nil {
 		return err
+	}
+	for _, warning := range r.state.Warnings {
+		r.log.Warn(warning)
 	}
 	if r.state.Enforced.Mode == "none" {
 		r.log.Warn("this seat is not confined, because its environment declares no sandbox")
@@ -138,7 +151,7 @@ func (r *runner) start(ctx context.Context) error {
 
 // inSandbox resolves the declaration and calls use with its sandbox, in which
 // nothing outlives the call.
-func (r *runner) inSandbox(ctx context.Context, use func(*spawn, *sandbox.Sandbox) error) error {
+func (r *runner) inSandbox(ctx context.Context, forTurn func(*spawn), use func(*spawn, *sandbox.Sandbox) error) error {
 	if r.Turns != nil {
 		select {
 		case r.Turns <- struct{}{}:
@@ -147,7 +160,7 @@ func (r *runner) inSandbox(ctx context.Context, use func(*spawn, *sandbox.Sandbo
 			return ctx.Err()
 		}
 	}
-	sp, sb, err := r.site.open(ctx, r.seat)
+	sp, sb, err := r.site.open(ctx, r.seat, forTurn)
 	if err != nil {
 		r.state.Enforced, r.state.Backend, r.state.Digest = nil, "", ""
 		return err
@@ -159,23 +172,21 @@ func (r *runner) inSandbox(ctx context.Context, use func(*spawn, *sandbox.Sandbo
 func (r *runner) describe(sp *spawn, sb *sandbox.Sandbox, servers []string) {
 	report := sb.Report()
 	r.state.Enforced, r.state.Backend, r.state.Digest = sp.enforced(report, servers), report.Backend, report.Digest
+	r.state.Warnings = brief(append(r.site.TakeoverNotes(r.seat), warnings(sb)...))
 }
 
 func (r *runner) report(phase commonly.Phase, err error) {
-	r.state.State, r.state.Phase, r.state.LastError = commonly.StateRunning, phase, ""
+	r.state.State, r.state.Phase, r.state.LastError, r.state.Problem = commonly.StateRunning, phase, "", nil
 	if phase == commonly.PhaseFailed {
 		r.state.State = commonly.StateCrashed
 	}
 	if err != nil {
 		r.state.LastError = printable.Line(err.Error())
 	}
-	r.publish()
-}
-
-func (r *runner) publish() {
-	if r.Report != nil {
-		r.Report(r.state)
+	if err != nil && (phase == commonly.PhaseFailed || phase == commonly.PhaseRetrying) {
+		r.state.Problem = new(r.site.Problem(r.seat.Key, err))
 	}
+	r.publish()
 }
 
 func (r *runner) poll(ctx context.Context) error {

@@ -14,6 +14,7 @@ import (
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/protocol/environment"
 	"github.com/usher/usher/internal/sandbox"
+	"github.com/usher/usher/internal/sandbox/clone"
 	"github.com/usher/usher/internal/sys/dirs"
 )
 
@@ -65,10 +66,15 @@ func (site Site) Trial(e *environment.Environment) (sandbox.Options, error) {
 	return sp.options, nil
 }
 
-func (site Site) open(ctx context.Context, s *Seat) (*spawn, *sandbox.Sandbox, error) {
+// open builds a seat's sandbox. forTurn adds what one turn needs, and is nil
+// for a sandbox that only shows that the seat can start.
+func (site Site) open(ctx context.Context, s *Seat, forTurn func(*spawn)) (*spawn, *sandbox.Sandbox, error) {
 	sp, err := site.prepare(ctx, s)
 	if err != nil {
 		return nil, nil, err
+	}
+	if forTurn != nil {
+		forTurn(sp)
 	}
 	sb, err := sandbox.Open(ctx, sp.options)
 	if err == nil && sb.Workspace() != sp.options.Workspace {
@@ -81,6 +87,9 @@ func (site Site) prepare(ctx context.Context, s *Seat) (*spawn, error) {
 	sp, err := site.resolve(s)
 	if err != nil {
 		return nil, err
+	}
+	if sp.Environment.HasRepository() {
+		return sp, site.makeClone(ctx, sp)
 	}
 	return sp, site.makeWorkspace(ctx, sp)
 }
@@ -103,10 +112,21 @@ func (site Site) resolve(s *Seat) (*spawn, error) {
 	} else if len(e.MCP)+len(paths.Skills) > 0 {
 		layer.Warn("environment", "%s takes no MCP servers or skills, so those have no effect", adapter.Name)
 	}
+	if e.HasRepository() {
+		denies, err := site.checkoutDenies(paths.Repository, paths.Workspace)
+		if err != nil {
+			return nil, err
+		}
+		layer.Rules = append(layer.Rules, denies...)
+	}
 	sp.options = sandbox.Options{
-		FrontEnd: "seat", Seat: s.Key, Agent: adapter.Name, Command: adapter.Command(), Environ: withoutTokens(site.Env),
-		Workspace: paths.Workspace, Layers: []policy.Layer{layer},
+		FrontEnd: "seat", Seat: s.Key, Agent: adapter.Name, Command: adapter.Command(), Environ: withIdentity(withoutTokens(site.Env), s),
+		Workspace: paths.Workspace, Layers: []policy.Layer{layer}, Registries: e.Sandbox.Network.AllowRegistries,
 		Unconfined: !confinement.Confined, ReadOnly: confinement.Access == environment.ModeReadOnly, Backend: confinement.Backend,
+	}
+	sp.options.Secrets = e.Secrets
+	if r := e.Repository; r != nil && r.Remote != "" {
+		sp.options.OriginURL, sp.options.AllowRemote, sp.options.AllowPush = r.Remote, []string{clone.Remote}, r.Push
 	}
 	if hasShell := adapter.TakesMCP && !confinement.Floor; hasShell && confinement.Confined {
 		sp.options.MaxProcesses = processLimit()

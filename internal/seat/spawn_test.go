@@ -132,7 +132,7 @@ func TestASeatWithAShellHasAProcessLimit(t *testing.T) {
 		kit.Unavailable(t, "this system cannot bound processes: "+err.Error())
 	}
 	m.Seat("alpha", "claude", jailed)
-	_, sb, err := m.site().open(t.Context(), m.load("alpha"))
+	_, sb, err := m.site().open(t.Context(), m.load("alpha"), nil)
 	must(t, err)
 	defer sb.Close()
 	if limits := sb.Report().Grants(policy.Limit); len(limits) != 1 || limits[0].Status != policy.Enforced {

@@ -2,19 +2,22 @@ package seat
 
 import (
 	"strings"
+	"sync"
 	"unicode/utf8"
+
+	"github.com/yuin/goldmark/v2/ast"
+	"github.com/yuin/goldmark/v2/parser"
 )
 
 // Chat is easier to read in short messages, and servers refuse a fourth in a row.
 const (
-	partLength    = 400
-	longestPart   = 800
-	mostParts     = 3
-	codeFenceMark = "```"
+	partLength  = 400
+	longestPart = 800
+	mostParts   = 3
 )
 
-// split cuts a reply into parts of about limit characters, between paragraphs
-// if it can, then sentences, then words. A code fence stays whole.
+// split cuts a reply into parts of about limit characters, between blocks.
+// Only plain prose is cut further, between sentences and then words.
 func split(text string, limit int) []string {
 	var parts []string
 	var part strings.Builder
@@ -27,9 +30,9 @@ func split(text string, limit int) []string {
 		length = 0
 	}
 	for _, block := range blocks(text) {
-		pieces := []string{block}
-		if !isFence(block) {
-			pieces = cut(block, limit, "\n", ". ", "? ", "! ", " ")
+		pieces := []string{block.text}
+		if block.prose {
+			pieces = cut(block.text, limit, "\n", ". ", "? ", "! ", " ")
 		}
 		for _, piece := range pieces {
 			if length+utf8.RuneCountInString(strings.TrimRight(piece, " \n")) > limit {
@@ -43,31 +46,31 @@ func split(text string, limit int) []string {
 	return parts
 }
 
-func isFence(line string) bool { return strings.HasPrefix(strings.TrimSpace(line), codeFenceMark) }
+// A block is a top-level block of CommonMark, with the blank lines after it.
+type block struct {
+	text  string
+	prose bool // a paragraph with no markup, which reads the same in pieces
+}
 
-// blocks returns the paragraphs and code fences, which join up to the text.
-func blocks(text string) []string {
-	var all []string
-	start, at, fenced := 0, 0, false
-	end := func() {
+// blocks returns those of a text, which join up to it.
+func blocks(text string) []block {
+	var all []block
+	start, paragraph := 0, true
+	end := func(at int) {
 		if at > start {
-			all, start = append(all, text[start:at]), at
+			all = append(all, block{text[start:at], paragraph && !strings.ContainsAny(text[start:at], "`*_~[<|")})
+			start = at
 		}
 	}
-	for line := range strings.Lines(text) {
-		fence := isFence(line)
-		if fence && !fenced {
-			end()
-		}
-		at += len(line)
-		fenced = fenced != fence
-		if !fenced && (fence || strings.TrimSpace(line) == "") {
-			end()
-		}
+	for node := range blockParser().Parse([]byte(text)).Children() {
+		end(strings.LastIndexByte(text[:max(node.Pos(), 0)], '\n') + 1)
+		paragraph = node.Kind() == ast.KindParagraph
 	}
-	end()
+	end(len(text))
 	return all
 }
+
+var blockParser = sync.OnceValue(func() parser.Parser { return parser.New() })
 
 // cut breaks text at the coarsest separators that give pieces within limit.
 // A longer word, such as a URL, stays whole.
@@ -94,10 +97,8 @@ func fitsChat(parts []string) bool {
 
 // opening returns the start of a long reply, to stand above its file.
 func opening(parts []string) string {
-	if first := parts[0]; utf8.RuneCountInString(first) <= partLength {
-		return first
-	} else if !isFence(first) {
-		return string([]rune(first)[:partLength]) + "..."
+	if utf8.RuneCountInString(parts[0]) <= longestPart {
+		return parts[0]
 	}
 	return "The full reply is attached."
 }

@@ -29,13 +29,16 @@ type Site struct {
 
 // Commonly's folders come first, and then usher's own.
 const (
-	recordsDir    = "tokens"
-	sessionsDir   = "sessions"
-	workspacesDir = "workspaces"
-	notesDir      = "seats/notes"
-	approvalsDir  = "seats/approvals"
-	inboxDir      = "seats/inbox"
-	seedingDir    = "seats/seeding"
+	recordsDir     = "tokens"
+	sessionsDir    = "sessions"
+	workspacesDir  = "workspaces"
+	notesDir       = "seats/notes"
+	approvalsDir   = "seats/approvals"
+	inboxDir       = "seats/inbox"
+	seedingDir     = "seats/seeding"
+	givenDir       = "seats/given"
+	turnsDir       = "seats/turns"
+	attachmentsDir = "seats/attachments"
 
 	eventsSuffix = ".events"
 )
@@ -189,7 +192,7 @@ func (site Site) saveRecord(s *Seat) error {
 
 // Stamp changes whenever a seat's files do, and costs less than reading them.
 func (site Site) Stamp(key string) string {
-	return stamp(site.file(recordsDir, key)) + stamp(site.file(notesDir, key)) + stamp(site.file(approvalsDir, key))
+	return stamp(site.file(recordsDir, key)) + stamp(site.file(notesDir, key)) + stamp(site.file(approvalsDir, key)) + stamp(site.file(givenDir, key))
 }
 
 // ApprovalStamp changes whenever the operator approves something.
@@ -209,8 +212,8 @@ func (site Site) forget(key string) error {
 	if err := remove(site.file(recordsDir, key)); err != nil {
 		return err
 	}
-	errs := []error{remove(site.file(sessionsDir, key+eventsSuffix))}
-	for _, dir := range []string{notesDir, approvalsDir, sessionsDir, inboxDir} {
+	errs := []error{remove(site.file(sessionsDir, key+eventsSuffix)), os.RemoveAll(site.attachmentsOf(key))}
+	for _, dir := range []string{notesDir, approvalsDir, givenDir, sessionsDir, inboxDir, turnsDir} {
 		errs = append(errs, remove(site.file(dir, key)))
 	}
 	return errors.Join(errs...)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/protocol/commonly"
@@ -34,6 +35,13 @@ func (sp *spawn) enforced(report sandbox.Report, servers []string) *commonly.Con
 	if sp.turn.Public {
 		c.Trust = string(environment.TrustPublic)
 	}
+	if r := sp.Environment.Repository; r != nil {
+		c.Repository, c.Branch, c.Push = r.Path, branchOf(sp.options.Seat, r), r.Push
+		if r.Remote != "" {
+			c.Hosts = []string{r.Remote}
+		}
+	}
+	c.Secrets = sp.Environment.Secrets
 	lists := map[policy.Kind]*[]string{policy.Write: &c.Write, policy.Read: &c.Read, policy.Host: &c.Hosts}
 	for _, rule := range report.Rules {
 		own := rule.Origin != policy.Builtin || rule.Target == report.Workspace
@@ -46,8 +54,20 @@ func (sp *spawn) enforced(report sandbox.Report, servers []string) *commonly.Con
 
 // warnings returns what does not work as it was declared. That a seat is
 // unconfined is said elsewhere, in words that fit a seat.
-func warnings(sb *sandbox.Sandbox) []policy.Note {
-	return slices.DeleteFunc(sb.Policy().Notes(), func(note policy.Note) bool { return note.Level == policy.Info })
+func warnings(sb *sandbox.Sandbox) []string {
+	var lines []string
+	for _, note := range sb.Policy().Notes() {
+		if note.Level != policy.Info {
+			lines = append(lines, note.Source+": "+note.Message)
+		}
+	}
+	for _, rule := range sb.Report().Rules {
+		said := slices.ContainsFunc(lines, func(line string) bool { return strings.Contains(line, rule.Reason) })
+		if !rule.Active() && strings.HasPrefix(rule.Source, "environment: ") && !said {
+			lines = append(lines, fmt.Sprintf("%s: %s has no effect: %s", rule.Source, rule.Target, rule.Reason))
+		}
+	}
+	return lines
 }
 
 // heartbeatItems bounds each list in a heartbeat.
@@ -55,15 +75,19 @@ const heartbeatItems = 20
 
 // truncate bounds a summary, which travels with heartbeats.
 func truncate(c commonly.Confinement) *commonly.Confinement {
-	for _, list := range []*[]string{&c.Write, &c.Read, &c.Hosts, &c.Servers} {
-		var short []string
-		for _, item := range (*list)[:min(len(*list), heartbeatItems)] {
-			short = append(short, printable.Line(item))
-		}
-		if more := len(*list) - heartbeatItems; more > 0 {
-			short = append(short, fmt.Sprintf("and %d more", more))
-		}
-		*list = short
+	for _, list := range []*[]string{&c.Write, &c.Read, &c.Hosts, &c.Servers, &c.Push, &c.Secrets} {
+		*list = brief(*list)
 	}
+	c.Repository = printable.Line(c.Repository)
 	return &c
+}
+
+func brief(list []string) (short []string) {
+	for _, item := range list[:min(len(list), heartbeatItems)] {
+		short = append(short, printable.Line(item))
+	}
+	if more := len(list) - heartbeatItems; more > 0 {
+		short = append(short, fmt.Sprintf("and %d more", more))
+	}
+	return short
 }

@@ -25,29 +25,36 @@ const (
 	longestID = 256
 )
 
-// A turn is the work on one event.
+// A turn is one try at an event.
 type turn struct {
 	*runner
-	event commonly.Event
-	podID string
+	event    commonly.Event
+	podID    string
+	progress *progress
 
 	before []commonly.Message // the pod's last messages; nil if they were not read
 	memory string
 	peer   string      // who else holds the message
 	lost   atomic.Bool // a peer took the message during the turn
 
-	mu      sync.Mutex
-	warning error // what went wrong without ending the turn
+	attached  []string // the paths of the files that people shared
+	unfetched []string // the names of those that did not arrive
+
+	mu        sync.Mutex
+	warning   error    // what went wrong without ending the turn
+	requested []string // the ids of the requests that came up
 }
 
 func noAction(reason string) commonly.Result {
 	return commonly.Result{Outcome: commonly.OutcomeNoAction, Reason: reason}
 }
 
+func (r *runner) podOf(e commonly.Event) string { return cmp.Or(e.PodID, r.seat.PodID) }
+
 // handle returns what to acknowledge an event with. After an error, it must
 // not be acknowledged.
-func (r *runner) handle(ctx context.Context, e commonly.Event) (commonly.Result, error) {
-	t := &turn{runner: r, event: e, podID: cmp.Or(e.PodID, r.seat.PodID)}
+func (r *runner) handle(ctx context.Context, e commonly.Event, p *progress) (commonly.Result, error) {
+	t := &turn{runner: r, event: e, podID: r.podOf(e), progress: p}
 	if e.Malformed == nil && (e.ID == "" || t.podID == "" || len(e.ID)+len(t.podID) > longestID) {
 		e.Malformed = errors.New("it has no usable id or pod")
 	}
@@ -56,10 +63,15 @@ func (r *runner) handle(ctx context.Context, e commonly.Event) (commonly.Result,
 		return r.skip(e), nil //nolint:nilerr // it is acknowledged, with the outcome "error"
 	case r.seen(e.ID):
 		return noAction("duplicate-delivery"), nil
+	case e.Type == commonly.EventUndo:
+		return r.undo(ctx, e), nil
 	case request(e) == "":
 		return noAction("no-prompt"), nil
 	}
 	result, err := t.run(ctx)
+	if refused, ok := errors.AsType[*refusal](err); ok && p.working.Err() == nil {
+		result, err = t.refuse(ctx, refused), nil
+	}
 	if err == nil {
 		r.log.Info("handled an event", "event", printable.Line(e.ID), "outcome", result.Outcome, "reason", result.Reason)
 	}
@@ -74,14 +86,34 @@ func (r *runner) skip(e commonly.Event) commonly.Result {
 	return commonly.Result{Outcome: commonly.OutcomeError, Reason: "malformed-event"}
 }
 
+// refuse ends the event, and says why to whoever waits for this seat.
+func (t *turn) refuse(ctx context.Context, why *refusal) commonly.Result {
+	t.log.Warn("refused a turn", "error", why)
+	if why.reason == podNotPrivate { // its other pods are served
+		t.report(t.state.Phase, why)
+	} else {
+		t.report(commonly.PhaseFailed, why)
+	}
+	if addressed(t.event) {
+		t.progress.tell(why.Problem)
+		if _, err := t.post(ctx, t.withFootnote(ctx, nil)); err != nil {
+			t.warn(err)
+		}
+	}
+	t.progress.end(ctx, commonly.TurnFailed)
+	return noAction(why.reason)
+}
+
 func (t *turn) run(ctx context.Context) (commonly.Result, error) {
 	switch err := t.site.checkPods(ctx, t.seat, t.client, t.podID); {
 	case errors.Is(err, errExposed):
 		t.log.Warn("refused a turn", "error", err)
+		t.progress.tell(t.site.Problem(t.seat.Key, err))
 		t.report(commonly.PhaseFailed, err)
+		t.progress.end(ctx, commonly.TurnFailed)
 		return noAction("unconfined-pod-not-private"), nil
 	case err != nil:
-		return commonly.Result{}, fmt.Errorf("check that an unconfined seat's pods are private: %w", err)
+		return commonly.Result{}, fmt.Errorf("check that the seat's pods are private: %w", err)
 	}
 	release := t.readContext(ctx)
 	defer release()
@@ -101,7 +133,9 @@ func (t *turn) run(ctx context.Context) (commonly.Result, error) {
 		t.cascade.count(t.podID, fromAgent, time.Now())
 	}
 	t.failures, t.state.LastTurnAt = 0, time.Now().UTC()
+	t.markSeen(t.event.ID) // it is answered, even if usher is killed during the report
 	t.report(commonly.PhaseIdle, t.warning)
+	t.progress.end(ctx, commonly.TurnDone)
 	return result, nil
 }
 
@@ -161,33 +195,55 @@ func (t *turn) warn(err error) {
 	t.warning = err
 }
 
+// A reply is text to deliver, or else what became of the event without any.
+type reply struct {
+	text   string
+	result commonly.Result
+}
+
 // take gets an answer and delivers it. A stub that declares no sandbox only
 // repeats a line, so no process starts and there is nothing to jail.
-func (t *turn) take(ctx context.Context) (result commonly.Result, err error) {
+func (t *turn) take(ctx context.Context) (commonly.Result, error) {
 	if t.seat.Adapter == Stub && !t.seat.Environment.DeclaresSandbox() {
 		text := strings.TrimSpace(t.prompt())
 		return t.deliver(ctx, "stub: "+text[strings.LastIndexByte(text, '\n')+1:])
 	}
-	err = t.inSandbox(ctx, func(sp *spawn, sb *sandbox.Sandbox) error {
-		result, err = t.answer(ctx, sp, sb)
+	t.progress.begin()
+	working := t.progress.working
+	t.fetchAttachments(working)
+	var r reply
+	var w work
+	err := t.inSandbox(working, t.showAttachments, func(sp *spawn, sb *sandbox.Sandbox) (err error) {
+		defer t.observe(ctx, &w, sp, sb)()
+		r, err = t.answer(working, sp, sb)
 		return err
 	})
-	return result, err
+	t.sumUp(ctx, &w)
+	switch {
+	case err != nil:
+		return commonly.Result{}, err
+	case r.text != "":
+		return t.deliver(ctx, r.text)
+	}
+	if _, err := t.post(ctx, t.withFootnote(ctx, nil)); err != nil {
+		t.warn(err)
+	}
+	return r.result, nil
 }
 
-// answer runs the agent and delivers what it said.
-func (t *turn) answer(ctx context.Context, sp *spawn, sb *sandbox.Sandbox) (commonly.Result, error) {
+// answer runs the agent.
+func (t *turn) answer(ctx context.Context, sp *spawn, sb *sandbox.Sandbox) (reply, error) {
 	ask := sp.turn
 	ask.Prompt, ask.Session, ask.Timeout = t.prompt(), t.session(t.podID), t.timeout
 	answered := func() bool { return false }
 	if sp.adapter.TakesMCP {
 		tools, err := mcpgateway.Open(ctx, mcpgateway.Config{
 			Agent: sb, Servers: sp.servers, Environ: sp.options.Environ,
-			Seat:   &mcpgateway.Seat{Key: t.seat.Key, Client: t.client, Token: t.seat.Token, Floor: ask.Public},
+			Seat:   &mcpgateway.Seat{Key: t.seat.Key, Client: t.client, Token: t.seat.Token, Floor: ask.Public, Tell: t.progress.tell},
 			Report: func(failure mcpgateway.Failure) { t.warn(failure) },
 		})
 		if err != nil {
-			return commonly.Result{}, err
+			return reply{}, err
 		}
 		defer tools.Close()
 		ask.Servers = tools.Servers()
@@ -199,31 +255,31 @@ func (t *turn) answer(ctx context.Context, sp *spawn, sb *sandbox.Sandbox) (comm
 	}
 	t.describe(sp, sb, serving)
 
-	reply, err := sb.Turn(ctx, ask)
+	said, err := sb.Turn(ctx, ask)
 	if failure, ok := errors.AsType[*agent.TurnError](err); ok && failure.Kind == agent.SessionGone && ask.Session != "" && !answered() {
-		t.log.Info("starting a new session", "reason", failure.Message)
-		ask.Session = ""
-		reply, err = sb.Turn(ctx, ask)
+		t.warn(fmt.Errorf("the earlier conversation could not be resumed, so a new one began: %w", failure))
+		ask.Session, ask.Prompt = "", lostSession+ask.Prompt
+		said, err = sb.Turn(ctx, ask)
 	}
 	if err == nil {
-		t.keepSession(t.podID, reply.Session)
+		t.keepSession(t.podID, said.Session)
 	}
 	switch {
 	case err != nil && ctx.Err() != nil: // what it posted so far may not be its answer
-		return commonly.Result{}, err
+		return reply{}, err
 	case answered(): // even if it failed afterwards: another try would say it again
 		if err != nil {
 			t.warn(err)
 		}
-		return commonly.Result{Outcome: commonly.OutcomePosted, Reason: "posted-by-tool"}, nil
+		return reply{result: commonly.Result{Outcome: commonly.OutcomePosted, Reason: "posted-by-tool"}}, nil
 	case err != nil:
-		return commonly.Result{}, err
-	case silent(t.event, reply.Text):
-		return noAction("no-reply"), nil
+		return reply{}, err
+	case silent(t.event, said.Text):
+		return reply{result: noAction("no-reply")}, nil
 	case t.lost.Load():
-		return noAction("claim-lost"), nil
+		return reply{result: noAction("claim-lost")}, nil
 	}
-	return t.deliver(ctx, reply.Text)
+	return reply{text: said.Text}, nil
 }
 
 // answered reports whether the agent has already answered through a tool. The

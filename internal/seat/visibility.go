@@ -15,11 +15,25 @@ var errExposed = errors.New("an unconfined seat may only be in private pods")
 
 const confineHint = `add "sandbox": {"trust": "public"} to its environment`
 
-// checkPod refuses an unconfined seat in a pod that is not known to be private.
+const podNotPrivate = "pod-not-private"
+
+func (s *Seat) needsPrivacy() bool {
+	return s.Environment.HasRepository() || s.declaration().Unconfined()
+}
+
+// checkPod refuses a seat that needs privacy in a pod that is not known to be private.
 func checkPod(s *Seat, podName string, v commonly.Visibility) error {
 	switch {
-	case !s.declaration().Unconfined() || v.Known() && !v.Public():
+	case !s.needsPrivacy() || v.Known() && !v.Public():
 		return nil
+	case s.Environment.HasRepository() && v.Public():
+		return &refusal{podNotPrivate, commonly.Problem{
+			Cause: "This seat works in a repository, so it takes no turn in a public pod.", Next: "Make the pod private, or ask in one that is.",
+		}}
+	case s.Environment.HasRepository():
+		return &refusal{podNotPrivate, commonly.Problem{
+			Cause: "This seat works in a repository, and the server does not say whether this pod is private.", Next: "Its operator can run `usher login`, so that usher can read the pod.",
+		}}
 	case v.Public():
 		return fmt.Errorf("%w, and %q is public; %s", errExposed, printable.Line(podName), confineHint)
 	default:
@@ -29,9 +43,10 @@ func checkPod(s *Seat, podName string, v commonly.Visibility) error {
 }
 
 // checkPods checks all of an unconfined seat's pods, since they share its memory
-// and its files. A pod can be made public at any time.
+// and its files, and only the turn's pod for a seat with a repository. A pod can
+// be made public at any time.
 func (site Site) checkPods(ctx context.Context, s *Seat, client *commonly.Client, podID string) error {
-	if !s.declaration().Unconfined() {
+	if !s.needsPrivacy() {
 		return nil
 	}
 	list, err := client.Installations(ctx)
@@ -43,6 +58,9 @@ func (site Site) checkPods(ctx context.Context, s *Seat, client *commonly.Client
 		pods = append(pods, commonly.Installation{PodID: podID, PodName: podID})
 	}
 	for _, pod := range pods {
+		if s.Environment.HasRepository() && pod.PodID != podID {
+			continue
+		}
 		visibility, err := site.visibility(ctx, client.URL(), pod)
 		if err != nil {
 			return err

@@ -6,7 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
+	"regexp"
 	"testing"
 	"time"
 
@@ -48,7 +48,7 @@ func newBrowser(t *testing.T) *browser {
 	go func() {
 		for message, err := range messages {
 			// A refused form is shown with its 4xx status, which Chromium reports.
-			if err == nil && (message.Type == chromedp.ConsoleError || message.Type == chromedp.ConsoleException) && !strings.Contains(message.Text, "status of 400") {
+			if err == nil && (message.Type == chromedp.ConsoleError || message.Type == chromedp.ConsoleException) && !regexp.MustCompile("status of (400|409)").MatchString(message.Text) {
 				fmt.Fprintln(&b.console, message.Text)
 			}
 		}

@@ -98,7 +98,7 @@ func TestANewUserAddsASeatTalksToItAndSeesAForeignCommandRefused(t *testing.T) {
 	b.follow(`#sidebar .pods a`)
 	m.Add(model.Status(401))
 	b.fill("[name=content]", "@pi is the key good?\r")
-	b.see(".activity", "Waiting for @pi. ")
+	b.see(".turn", "Its operator must correct the key")
 	b.look("trouble")
 
 	for _, page := range []string{"machines", "tools", "account"} {

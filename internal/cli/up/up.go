@@ -25,20 +25,18 @@ type Config struct {
 	Env  dirs.Environ
 	// Listen is the hub's address. Empty means that of the last run, else the usual one.
 	Listen          string
+	Coding          Coding
 	HubLog, SeatLog *slog.Logger
 }
 
-// Ready describes what is running.
-type Ready struct {
-	URL     string
-	Link    string // signs the owner in to the console, once
-	Machine string
-	Pod     string
-	Seats   []string // the handles in that pod
-}
-
-// Run serves until ctx ends. It calls ready once the hub answers.
+// Run serves until ctx ends. It calls ready once the hub answers, and again
+// whenever the machine was revoked and has been registered anew.
 func Run(ctx context.Context, config Config, ready func(Ready)) (err error) {
+	if config.Coding.Repo != "" {
+		if err := config.Coding.check(ctx, config); err != nil {
+			return err
+		}
+	}
 	machine, err := daemon.LoadMachine(config.Dirs)
 	if err != nil && !errors.Is(err, daemon.ErrNotRegistered) {
 		return err
@@ -59,12 +57,20 @@ func Run(ctx context.Context, config Config, ready func(Ready)) (err error) {
 		stopHub()
 		err = errors.Join(err, <-served, server.Close())
 	}()
-	state, err := prepare(ctx, config, server, machine)
-	if err != nil {
-		return err
+	var revoked error
+	for {
+		running, err := prepare(ctx, config, server)
+		if err != nil {
+			return err
+		}
+		if revoked != nil && !running.Recovered {
+			return revoked // another try would end the same way
+		}
+		ready(running)
+		if revoked = daemon.Run(ctx, daemon.Config{Dirs: config.Dirs, Env: config.Env, Log: config.SeatLog}); !errors.Is(revoked, daemon.ErrRevoked) {
+			return revoked
+		}
 	}
-	ready(state)
-	return daemon.Run(ctx, daemon.Config{Dirs: config.Dirs, Env: config.Env, Log: config.SeatLog})
 }
 
 // openHub keeps the port of the last run, as the seats' records name it.

@@ -80,7 +80,7 @@ func TestUpLeavesAMachineOfAnotherServerAlone(t *testing.T) {
 	}
 }
 
-func TestStartingOverPutsTheSeatsOnTheNewMachine(t *testing.T) {
+func TestUpRecoversWhenItsMachineIsRemoved(t *testing.T) {
 	w := bareWorld(t, kit.Self())
 	up := hubtest.Start(t, w.Command("up", "--listen", "127.0.0.1:0"))
 	up.Await(linkPattern)
@@ -88,12 +88,17 @@ func TestStartingOverPutsTheSeatsOnTheNewMachine(t *testing.T) {
 	pod := owner.Do("GET /api/pods", "").Get("0._id")
 	ask(owner, pod, "@stub before")
 	owner.Do("DELETE /api/machines/"+owner.Do("GET /api/machines", "").Get("machines.0.id"), "")
-	up.Stop(syscall.SIGTERM)
-	if r := w.Run("up"); !strings.Contains(r.Stderr, "start over by removing") {
-		t.Fatalf("status %d, %s", r.Code, r.Stderr)
-	}
-
-	must(t, os.Remove(w.Home+"/"+state+"/daemon/machine.json"))
-	hubtest.Start(t, w.Command("up", "--listen", strings.TrimPrefix(owner.URL, "http://"))).Await("General, with @stub\n")
+	up.Await("It is registered anew")
 	ask(owner, pod, "@stub after")
+}
+
+func TestUpNamesWhatIsWrongWithARepository(t *testing.T) {
+	w := kit.NewWorld(t, kit.Self())
+	for want, args := range map[string][]string{
+		"there is no directory": {"--repo", "missing"}, "is not a git checkout": {"--repo", "."}, "add --repo PATH": {"--allow-push", "usher/*"},
+	} {
+		if r := w.Run(append([]string{"up"}, args...)...); r.Code == 0 || !strings.Contains(r.Stderr, want) || w.Exists(w.Home, state, "hub") {
+			t.Errorf("%v: status %d, %s", args, r.Code, r.Stderr)
+		}
+	}
 }

@@ -99,11 +99,6 @@ func errorBody(r *core.Refusal, pattern string) failure {
 	return f
 }
 
-// noSuchRoute gives no code: Commonly's runner takes a 404 with one as a refusal.
-func noSuchRoute(*request) (any, error) {
-	return nil, &core.Refusal{Status: http.StatusNotFound, Message: "usher's hub has no such route; it has no tasks, feed posts, asks or direct messages"}
-}
-
 type success struct {
 	Success bool `json:"success"`
 }

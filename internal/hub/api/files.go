@@ -4,12 +4,10 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"strings"
 
 	"github.com/usher/usher/internal/hub/core"
 	"github.com/usher/usher/internal/hub/store"
 	"github.com/usher/usher/internal/hub/web"
-	"github.com/usher/usher/internal/protocol/commonly"
 )
 
 type file struct {
@@ -42,11 +40,7 @@ func upload(r *request) (any, error) {
 	}
 	content := requestBody{http.MaxBytesReader(r.w, part, core.MaxUpload)}
 	f, err := r.hub.Upload(r.Context(), r.caller, r.pod(), part.FileName(), part.Header.Get("Content-Type"), content)
-	kind := "document"
-	if strings.HasPrefix(f.ContentType, "image/") {
-		kind = "image"
-	}
-	return commonly.Upload{URL: "/api/uploads/" + f.ID, FileName: f.ID, OriginalName: f.Name, ContentType: f.ContentType, Size: f.Size, Kind: kind, PodID: f.PodID}, err
+	return core.Attachment(f), err
 }
 
 // A requestBody tells the caller's faults from those of the hub that stores it.

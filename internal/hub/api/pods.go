@@ -64,6 +64,14 @@ func listPods(r *request) (any, error) {
 
 func getPod(r *request) (any, error) { return podReply(r.hub.Pod(r.Context(), r.caller, r.pod())) }
 
+func renamePod(r *request, body core.PodName) (any, error) {
+	return podReply(r.hub.RenamePod(r.Context(), r.caller, r.pod(), body))
+}
+
+func deletePod(r *request) (any, error) {
+	return success{true}, r.hub.DeletePod(r.Context(), r.caller, r.pod())
+}
+
 func joinPod(r *request) (any, error) { return podReply(r.hub.Join(r.Context(), r.caller, r.pod())) }
 
 func removeMember(r *request) (any, error) {
@@ -73,18 +81,37 @@ func removeMember(r *request) (any, error) {
 func invite(r *request, terms core.InviteTerms) (any, error) {
 	secret, token, err := r.hub.Invite(r.Context(), r.caller, r.pod(), terms)
 	reply := struct {
+		ID        string     `json:"id"`
 		Token     string     `json:"token"`
 		URL       string     `json:"url"`
 		PodID     string     `json:"podId"`
 		ExpiresAt store.Time `json:"expiresAt"`
 		MaxUses   *int       `json:"maxUses"`
 		CreatedAt store.Time `json:"createdAt"`
-	}{secret, r.hub.URL(r.Request) + "/invite/" + secret, r.pod(), token.Expires, nil, token.Created}
+	}{token.ID, secret, r.hub.URL(r.Request) + "/invite/" + secret, r.pod(), token.Expires, nil, token.Created}
 	if token.UsesLeft > 0 {
 		reply.MaxUses = &token.UsesLeft
 	}
 	r.status = http.StatusCreated
 	return reply, err
+}
+
+func listInvites(r *request) (any, error) {
+	type row struct {
+		ID        string     `json:"id"`
+		CreatedBy string     `json:"createdBy,omitempty"`
+		UsesLeft  int        `json:"usesLeft,omitempty"`
+		CreatedAt store.Time `json:"createdAt"`
+		ExpiresAt store.Time `json:"expiresAt"`
+	}
+	invites, err := r.hub.Invitations(r.Context(), r.caller, r.pod())
+	return struct {
+		Invites []row `json:"invites"`
+	}{list(invites, func(i core.Invitation) row { return row{i.ID, i.Maker, i.UsesLeft, i.Created, i.Expires} })}, err
+}
+
+func revokeInvite(r *request) (any, error) {
+	return success{true}, r.hub.RevokeInvite(r.Context(), r.caller, r.pod(), r.PathValue("id"))
 }
 
 func redeem(r *request) (any, error) {

@@ -65,7 +65,11 @@ func install(r *request, body core.Install) (any, error) {
 }
 
 func getInstallation(r *request) (any, error) {
-	in, err := r.hub.Installation(r.Context(), r.caller, r.pod(), r.identity(""))
+	id, err := r.installed("")
+	if err != nil {
+		return nil, err
+	}
+	in, err := r.hub.Installation(r.Context(), r.caller, r.pod(), id)
 	return struct {
 		Agent installation `json:"agent"`
 	}{r.installationOf(in)}, err
@@ -77,7 +81,11 @@ type patch struct {
 }
 
 func patchInstallation(r *request, body patch) (any, error) {
-	in, pods, err := r.hub.Patch(r.Context(), r.caller, r.pod(), r.identity(body.InstanceID), body.Patch)
+	id, err := r.installed(body.InstanceID)
+	if err != nil {
+		return nil, err
+	}
+	in, pods, err := r.hub.Patch(r.Context(), r.caller, r.pod(), id, body.Patch)
 	return struct {
 		success
 		Installation installation `json:"installation"`
@@ -104,7 +112,11 @@ type mintRequest struct {
 }
 
 func mintToken(r *request, body mintRequest) (any, error) {
-	m, err := r.hub.MintToken(r.Context(), r.caller, r.pod(), r.identity(body.InstanceID), body.Label, body.Force)
+	id, err := r.installed(body.InstanceID)
+	if err != nil {
+		return nil, err
+	}
+	m, err := r.hub.MintToken(r.Context(), r.caller, r.pod(), id, body.Label, body.Force)
 	return struct {
 		tokenInfo
 		Token    string `json:"token,omitempty"`
@@ -113,12 +125,20 @@ func mintToken(r *request, body mintRequest) (any, error) {
 }
 
 func listTokens(r *request) (any, error) {
-	tokens, err := r.hub.AgentTokens(r.Context(), r.caller, r.pod(), r.identity(""))
+	id, err := r.installed("")
+	if err != nil {
+		return nil, err
+	}
+	tokens, err := r.hub.AgentTokens(r.Context(), r.caller, r.pod(), id)
 	return struct {
 		Tokens []tokenInfo `json:"tokens"`
 	}{list(tokens, tokenInfoOf)}, err
 }
 
 func revokeToken(r *request) (any, error) {
-	return success{true}, r.hub.RevokeAgentToken(r.Context(), r.caller, r.pod(), r.identity(""), r.PathValue("token"))
+	id, err := r.installed("")
+	if err != nil {
+		return nil, err
+	}
+	return success{true}, r.hub.RevokeAgentToken(r.Context(), r.caller, r.pod(), id, r.PathValue("token"))
 }

@@ -110,6 +110,15 @@ func (r *request) identity(instance string) commonly.Identity {
 	return core.Identify(r.PathValue("name"), cmp.Or(instance, r.URL.Query().Get("instanceId")))
 }
 
+// installed is identity for an agent that is in the request's pod. With no
+// instance given, it means the only one of that name there.
+func (r *request) installed(instance string) (commonly.Identity, error) {
+	if instance != "" || r.URL.Query().Get("instanceId") != "" {
+		return r.identity(instance), nil
+	}
+	return r.hub.Resolve(r.Context(), r.pod(), r.PathValue("name"))
+}
+
 // messageID reads an id, or 0 from "".
 func messageID(field string, text commonly.ID) (int64, error) {
 	if text == "" {

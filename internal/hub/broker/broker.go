@@ -84,7 +84,7 @@ func (b Broker) list(ctx context.Context) (*mcp.ListToolsResult, error) {
 		return err
 	})
 	if err != nil {
-		return nil, b.upstreamFailed(loan, err)
+		return nil, b.upstreamFailed(loan.Server, err)
 	}
 	return result, nil
 }
@@ -104,7 +104,7 @@ func (b Broker) call(ctx context.Context, params *mcp.CallToolParamsRaw) *mcp.Ca
 	case isRefusal:
 		call.Outcome, call.Reason, result = store.CallRefused, refusal.Code, refused(refusal)
 	case err != nil:
-		refusal = b.upstreamFailed(loan, err)
+		refusal = b.upstreamFailed(loan.Server, err)
 		call.Outcome, call.Reason, result = "error", refusal.Code, refused(refusal)
 	case result.IsError:
 		call.Outcome, call.Reason = "error", "tool_error"
@@ -139,22 +139,10 @@ func forward(ctx context.Context, session *mcp.ClientSession, loan core.Loan, pa
 }
 
 // lentTools returns those of the server's tools that the grant covers.
-func lentTools(ctx context.Context, session *mcp.ClientSession, loan core.Loan) (tools []*mcp.Tool, err error) {
-	const maxTools = 5000
-	seen := 0
-	for tool, err := range session.Tools(ctx, nil) {
-		if err != nil {
-			return nil, err
-		}
-		if seen++; seen > maxTools {
-			break
-		}
-		readOnly := tool.Annotations != nil && tool.Annotations.ReadOnlyHint
-		if slices.Contains(loan.Tools, tool.Name) && (readOnly || loan.WriteMode == core.GrantWrite) {
-			tools = append(tools, tool)
-		}
-	}
-	return tools, nil
+func lentTools(ctx context.Context, session *mcp.ClientSession, loan core.Loan) ([]*mcp.Tool, error) {
+	return listTools(ctx, session, func(tool *mcp.Tool) bool {
+		return slices.Contains(loan.Tools, tool.Name) && (readOnly(tool) || loan.WriteMode == core.GrantWrite)
+	})
 }
 
 // refusal returns what to tell the agent about err, and logs what it keeps back.
@@ -167,9 +155,13 @@ func (b Broker) refusal(err error) *core.Refusal {
 }
 
 // upstreamFailed keeps the cause from the agent, as it may hold the server's URL.
-func (b Broker) upstreamFailed(loan core.Loan, err error) *core.Refusal {
-	b.Log.Warn("an MCP server failed", "connection", loan.Server.Name, "error", redact(err, loan.Server))
-	return &core.Refusal{Code: "upstream_failed", Message: "The server " + loan.Server.Name + " failed; the hub's log has the cause"}
+func (b Broker) upstreamFailed(server store.Connection, err error) *core.Refusal {
+	b.Log.Warn("an MCP server failed", "connection", server.Name, "error", redact(err, server))
+	message := "The server " + server.Name + " failed; the hub's log has the cause"
+	if errors.Is(err, errRejected) {
+		message = "The server " + server.Name + " rejects the hub's token; an admin must register it again with a good one"
+	}
+	return &core.Refusal{Status: http.StatusFailedDependency, Code: "upstream_failed", Message: message}
 }
 
 func refused(r *core.Refusal) *mcp.CallToolResult {

@@ -3,8 +3,10 @@ package broker
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -17,6 +19,8 @@ import (
 
 const maxReply = 8 << 20
 
+var errRejected = errors.New("it rejected the token")
+
 // withSession opens a session for one use, so that no two agents share one.
 // The SDK panics on some malformed replies, which counts as the server's failure.
 func (b Broker) withSession(ctx context.Context, server store.Connection, use func(*mcp.ClientSession) error) (err error) {
@@ -24,8 +28,14 @@ func (b Broker) withSession(ctx context.Context, server store.Connection, use fu
 		b.Log.Error("could not handle an MCP server's reply", "connection", server.Name, web.Cause(bug))
 		err = bug
 	})
+	auth := &bearer{token: server.Secret}
+	defer func() {
+		if err != nil && auth.rejected.Load() {
+			err = fmt.Errorf("%w: %w", errRejected, err)
+		}
+	}()
 	httpClient := &http.Client{
-		Transport: bearer(server.Secret),
+		Transport: auth,
 		Timeout:   callTimeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error {
 			return errors.New("refused a redirect, which would take the token elsewhere; register the final URL")
@@ -43,16 +53,22 @@ func (b Broker) withSession(ctx context.Context, server store.Connection, use fu
 }
 
 // A bearer adds a token to each request, and bounds each reply.
-type bearer string
+type bearer struct {
+	token    string
+	rejected atomic.Bool
+}
 
-func (token bearer) RoundTrip(req *http.Request) (*http.Response, error) {
-	if token != "" {
+func (b *bearer) RoundTrip(req *http.Request) (*http.Response, error) {
+	if b.token != "" {
 		req = req.Clone(req.Context())
-		req.Header.Set("Authorization", "Bearer "+string(token))
+		req.Header.Set("Authorization", "Bearer "+b.token)
 	}
 	resp, err := http.DefaultTransport.RoundTrip(req)
 	if err == nil {
 		resp.Body = http.MaxBytesReader(nil, resp.Body, maxReply)
+		if resp.StatusCode == http.StatusUnauthorized || resp.StatusCode == http.StatusForbidden {
+			b.rejected.Store(true)
+		}
 	}
 	return resp, err
 }

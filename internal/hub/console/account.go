@@ -1,7 +1,9 @@
 package console
 
 import (
+	"crypto/rand"
 	"net/http"
+	"slices"
 
 	"github.com/usher/usher/internal/hub/core"
 	"github.com/usher/usher/internal/hub/store"
@@ -45,7 +47,7 @@ func followLink(r *request) error {
 
 func signOut(r *request) (string, error) {
 	http.SetCookie(r.w, r.cookie(""))
-	return "/login", r.hub.SignOut(r.Context(), r.caller, r.caller.Token.ID)
+	return "/login", r.hub.SignOut(r.Context(), r.caller, r.caller.Token.Login())
 }
 
 // registerPage serves the first admin, an invited guest, and anyone if
@@ -72,11 +74,20 @@ func register(r *request) (string, error) {
 	invite := r.PathValue("invite")
 	if invite != "" && r.signedIn() {
 		p, _, err := r.hub.Redeem(r.Context(), r.caller, invite)
-		return "/pods/" + p.ID, err
+		if err != nil {
+			return "/", err
+		}
+		return "/pods/" + p.ID, nil
 	}
 	u, err := r.hub.Register(r.Context(), r.RemoteAddr, core.Registration{
 		Username: r.field("username"), Email: r.field("email"), Password: r.PostFormValue("password"), Invite: invite, Setup: r.PathValue("setup"),
 	})
+	if err != nil && slices.Contains([]string{"taken", "invite_not_found", "link_spent"}, core.AsRefusal(err).Code) {
+		// The first click of two has made the account, and the browser awaits only the second.
+		if made, wrong := r.hub.Login(r.Context(), r.RemoteAddr, r.field("username"), r.PostFormValue("password")); wrong == nil && made.Email == u.Email {
+			u, err = made, nil
+		}
+	}
 	if err != nil {
 		return "", err
 	}
@@ -86,16 +97,24 @@ func register(r *request) (string, error) {
 func accountPage(r *request) (view, error) {
 	logins, err := r.hub.Logins(r.Context(), r.caller)
 	return view{Template: "account", Title: "Account", Here: "/account", Data: struct {
-		Logins        []store.Token
+		Logins        []core.Login
 		NeedsPassword bool
 		URL           string
 	}{logins, r.caller.NeedsPassword(), r.hub.URL(r.Request)}}, err
 }
 
 func setPassword(r *request) (string, error) {
-	err := r.hub.SetPassword(r.Context(), r.caller, r.RemoteAddr, r.PostFormValue("current"), r.PostFormValue("password"))
+	n := core.NewPassword{Current: r.PostFormValue("current"), Password: r.PostFormValue("password"), KeepSeats: r.field("keepSeats") != ""}
+	err := r.hub.SetPassword(r.Context(), r.caller, r.RemoteAddr, n)
+	if err != nil && r.unlessRepeated(err) == nil { // unless it was for another password
+		if _, wrong := r.hub.Login(r.Context(), r.RemoteAddr, r.caller.User.Name, n.Password); wrong != nil {
+			r.caller = r.caller.Once(rand.Text())
+			return "", err
+		}
+		err = nil
+	}
 	if err == nil {
-		r.result = "Your password is set, and your other browsers are signed out."
+		r.result = "Your password is set. Only the logins that are listed below still work."
 	}
 	return "", err
 }
@@ -108,7 +127,7 @@ func removeLogin(r *request) (string, error) {
 func devicePage(r *request) (v view, err error) {
 	var asking store.DeviceLogin
 	if r.Method == http.MethodPost && r.refusal == nil && r.result == "" {
-		asking, err = r.hub.DecideDeviceLogin(r.Context(), r.caller, r.field("userCode"), "")
+		asking, err = r.hub.DecideDeviceLogin(r.Context(), r.caller.Once(rand.Text()), r.field("userCode"), "")
 	}
 	return view{Template: "device", Title: "Sign in a command line", Bare: true, Data: asking}, err
 }
@@ -116,7 +135,7 @@ func devicePage(r *request) (v view, err error) {
 func decideDevice(r *request) (string, error) {
 	decision := r.field("decision")
 	_, err := r.hub.DecideDeviceLogin(r.Context(), r.caller, r.field("userCode"), decision)
-	switch {
+	switch err = r.unlessRepeated(err); {
 	case err == nil && decision == "authorize":
 		r.result = "The command line is signed in. You can close this page."
 	case err == nil && decision == "deny":

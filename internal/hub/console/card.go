@@ -13,11 +13,13 @@ import (
 // A card shows a seat: what the hub declares, beside what the daemon says it enforces.
 type card struct {
 	core.Seat
-	Status, Tone string // the tone is good, busy, warn, bad or quiet
-	Model        string
-	Rows         []comparison
-	Enforcing    bool
-	Stale        bool // the report is from a machine that has since gone quiet
+	status
+	Adapter, Model string
+	NoShell        bool
+	Warnings       []string
+	Rows           []comparison
+	Enforcing      bool
+	Stale          bool // the report is from a machine that has since gone quiet
 }
 
 type comparison struct {
@@ -43,18 +45,28 @@ func (i item) Short() string {
 func (c card) urgency() int { return slices.Index([]string{"warn", "bad"}, c.Tone) }
 
 func cardOf(s core.Seat) card {
-	c := card{Seat: s, Model: s.Runtime.Model}
-	c.Status, c.Tone = statusOf(s)
+	c := card{Seat: s, status: statusOf(s), Adapter: s.Runtime.Adapter, Model: s.Runtime.Model}
+	env, _ := environment.ParseStored([]byte(s.Environment)) // the daemon reports a bad one
+	if env != nil && env.Model != "" && env.Model != c.Model {
+		if c.Model != "" {
+			c.Warnings = append(c.Warnings, "The environment's model, "+env.Model+", is used in place of "+c.Model+". Remove it there to use the other.")
+		}
+		c.Model = env.Model
+	}
+	if r := s.Report; r != nil && r.Enforced != nil { // what runs, which a refusal keeps as it was
+		c.Adapter, c.Model, c.NoShell = cmp.Or(r.Adapter, c.Adapter), r.Model, r.Enforced.Trust != ""
+		c.Warnings = append(c.Warnings, r.Warnings...)
+	}
 	if !s.Managed {
 		return c
 	}
 	var declared, enforced commonly.Confinement
-	if env, err := environment.ParseStored([]byte(s.Environment)); err == nil && env != nil {
-		declared, c.Model = env.Summary(), cmp.Or(c.Model, env.Model)
+	if env != nil {
+		declared = env.Summary()
 	}
 	refused := s.Report != nil && len(s.Report.Refusals) > 0
 	if c.Enforcing = s.Report != nil && s.Report.Enforced != nil; c.Enforcing {
-		enforced, c.Stale = *s.Report.Enforced, s.Machine == nil || !core.Online(*s.Machine)
+		enforced, c.Stale = *s.Report.Enforced, !heardFrom(s) || s.Report.State != commonly.StateRunning
 	}
 	add := func(subject, usual string, declared, enforced []string) {
 		row := comparison{Subject: subject, Default: usual}
@@ -67,11 +79,18 @@ func cardOf(s core.Seat) card {
 		c.Rows = append(c.Rows, row)
 	}
 	add("Sandbox", "unconfined", sandboxWords(declared), sandboxWords(enforced))
+	if declared.Repository+enforced.Repository != "" {
+		add("Repository", "none", cloneWords(declared), cloneWords(enforced))
+		add("Pushes", "nothing", declared.Push, enforced.Push)
+	}
 	add("Writes", "nothing", declared.Write, enforced.Write)
 	if len(declared.Read)+len(enforced.Read) > 0 {
 		add("Reads", "nothing more", declared.Read, enforced.Read)
 	}
 	add("Network", "closed", declared.Hosts, enforced.Hosts)
+	if len(declared.Secrets)+len(enforced.Secrets) > 0 {
+		add("Secrets", "none", declared.Secrets, enforced.Secrets)
+	}
 	add("MCP servers", "none", declared.Servers, enforced.Servers)
 	return c
 }
@@ -86,26 +105,6 @@ func sandboxWords(c commonly.Confinement) (words []string) {
 	return words
 }
 
-func statusOf(s core.Seat) (status, tone string) {
-	r := s.Report
-	switch {
-	case s.Machine == nil:
-		return "On no machine", "quiet"
-	case !core.Online(*s.Machine):
-		return "Machine offline", "warn"
-	case r == nil:
-		return "Starting", "busy"
-	case len(r.Refusals) > 0 || r.Phase == commonly.PhaseRefused:
-		return "Refused", "bad"
-	case r.Phase == commonly.PhaseBusy:
-		return "Working", "busy"
-	case r.Phase == commonly.PhaseRetrying:
-		return "Retrying", "warn"
-	case r.Phase == commonly.PhaseFailed || r.State == commonly.StateCrashed:
-		return "Failed", "bad"
-	case r.State == commonly.StateRunning:
-		return "Ready", "good"
-	default:
-		return "Stopped", "quiet"
-	}
+func cloneWords(c commonly.Confinement) []string {
+	return slices.DeleteFunc([]string{c.Repository, c.Branch}, func(word string) bool { return word == "" })
 }

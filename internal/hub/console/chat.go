@@ -2,8 +2,8 @@ package console
 
 import (
 	"cmp"
+	"math"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/usher/usher/internal/hub/core"
@@ -29,73 +29,112 @@ func home(r *request) error {
 }
 
 type chatData struct {
-	Pod     core.Pod
+	core.Room
 	Member  bool
 	Seats   []store.Member
 	Lines   []chatLine
-	Earlier int64 // the id before which there are more messages
-	Past    bool  // this is not the latest page
 	Awaited []awaited
+	Last    int64 // the id of the last message shown
 	Live    string
+	Limit   int64 // of an upload
 }
 
 type chatLine struct {
 	core.Message
 	Follows bool // its author's last message, closely
+	Unread  bool // it is the first that the reader has not seen
 	Quote   *store.Message
+	Turns   []shownTurn // those that ended after it
 }
 
 // An awaited seat has a Trouble if its answer will not come as things are.
 type awaited struct {
 	core.Awaited
-	Trouble string
+	Trouble *commonly.Problem
+	Shown   *shownTurn
 }
 
-func awaitedOf(a core.Awaited) awaited {
-	status, tone := statusOf(a.Seat)
-	if tone == "good" || tone == "busy" || a.Working && a.Machine == nil { // the last was attached by hand
-		return awaited{Awaited: a}
+func (r *request) awaitedOf(a core.Awaited) awaited {
+	out := awaited{Awaited: a, Trouble: statusOf(a.Seat).Trouble}
+	if a.Working && a.Machine == nil && a.Report == nil { // it runs by hand, and sends no reports
+		out.Trouble = nil
 	}
-	if a.Report != nil && a.Report.LastError != "" {
-		status += ": " + a.Report.LastError
-	} else if a.Report != nil && a.Report.State == commonly.StateRunning && len(a.Report.Refusals) > 0 {
-		status = "" // it answers as it was declared before
+	if a.Turn != nil && (out.Trouble == nil || a.Turn.Report.State == commonly.TurnRetrying) {
+		out.Shown = new(r.shown(*a.Turn))
 	}
-	return awaited{a, status}
+	return out
 }
 
 func chatTopics(r *request) []string { return []string{r.pod(), store.AnySeat} }
 
-func chatPage(r *request) (v view, err error) {
-	var data chatData
-	if data.Pod, err = r.hub.Pod(r.Context(), r.caller, r.pod()); err != nil {
-		return v, err
+// window reads which messages are asked for: before an id, after it, or around it.
+func (r *request) window() core.Window {
+	w := core.Window{Limit: pageOfMessages, BeforeID: r.number("before"), AfterID: r.number("after"), Ahead: pageOfMessages}
+	if at := r.number("at"); at != 0 {
+		w.AfterID, w.Ahead = at, pageOfMessages/2
 	}
-	before, _ := strconv.ParseInt(r.URL.Query().Get("before"), 10, 64) // anything else shows the latest
-	chat, err := r.hub.Messages(r.Context(), r.caller, r.pod(), store.Page{Limit: pageOfMessages, BeforeID: before})
+	return w
+}
+
+func chatPage(r *request) (v view, err error) {
+	room, err := r.hub.Room(r.Context(), r.caller, r.pod(), r.window())
 	if err != nil {
 		return v, err
 	}
-	var last core.Message
-	for _, m := range chat.Messages {
-		line := chatLine{Message: m}
+	data := chatData{Room: room, Live: liveURL("/pods/"+room.Pod.ID, "", ""), Limit: core.MaxUpload}
+	readTo := int64(math.MaxInt64)
+	for _, m := range room.Pod.Members {
+		if m.UserID == r.caller.User.ID {
+			data.Member, readTo = true, m.ReadTo
+		} else if m.Bot && !m.Paused && len(data.Seats) < mostNames {
+			data.Seats = append(data.Seats, m)
+		}
+	}
+	last := *cmp.Or(room.Previous, new(store.Message))
+	for _, m := range room.Messages {
+		line := chatLine{Message: m, Unread: m.ID > readTo && last.ID <= readTo && !r.scripted()}
 		if m.ReplyTo != last.ID { // what stands just above needs no quoting
 			line.Quote = m.Reply
 		}
-		line.Follows = m.UserID == last.UserID && m.Created < last.Created.Add(5*time.Minute) && line.Quote == nil
-		data.Lines, last = append(data.Lines, line), m
+		// The first line of a page has its author, who may be out of sight.
+		line.Follows = len(data.Lines) > 0 && m.UserID == last.UserID && m.Created < last.Created.Add(5*time.Minute) && line.Quote == nil
+		for _, t := range room.Turns {
+			if t.AfterID == m.ID {
+				line.Turns = append(line.Turns, r.shown(t))
+			}
+		}
+		data.Lines, data.Last, last = append(data.Lines, line), m.ID, m.Message
 	}
-	if chat.HasMore {
-		data.Earlier = chat.Messages[0].ID
+	for _, a := range room.Awaited {
+		one := r.awaitedOf(a)
+		if one.Trouble != nil && slices.ContainsFunc(room.Turns, func(t core.Turn) bool {
+			return t.AfterID == data.Last && slices.Contains(t.Report.Problems, *one.Trouble)
+		}) {
+			one.Trouble = &commonly.Problem{Cause: "It will be given the message again."} // the cause stands just above
+		}
+		data.Awaited = append(data.Awaited, one)
 	}
-	data.Member, data.Past, data.Live = data.Pod.Has(r.caller.User.ID), before != 0, liveURL("/pods/"+data.Pod.ID, "", "")
-	data.Seats = slices.DeleteFunc(slices.Clone(data.Pod.Members), func(m store.Member) bool { return !m.Bot || m.Paused })
-	data.Seats = data.Seats[:min(len(data.Seats), mostNames)]
-	seats, err := r.hub.Awaited(r.Context(), r.caller, r.pod(), mostNames)
-	for _, a := range seats {
-		data.Awaited = append(data.Awaited, awaitedOf(a))
+	if room.Latest && data.Last > readTo {
+		_ = r.hub.MarkRead(r.Context(), r.caller, room.Pod.ID, data.Last) // a full disk must not close the room
 	}
-	return view{Template: "chat", Title: data.Pod.Name, Here: "/pods/" + data.Pod.ID, Data: data}, err
+	return view{Template: "chat", Title: room.Pod.Name, Here: "/pods/" + room.Pod.ID, Reading: room.Latest, Data: data}, nil
+}
+
+// podList is the part of the sidebar that shows what is unread.
+func podList(r *request) (v view, err error) {
+	query := r.URL.Query()
+	v = view{Template: "chat", Block: "pods", Here: query.Get("here"), Reading: query.Get("reading") == "true"}
+	v.Pods, v.Public, err = r.hub.Unread(r.Context(), r.caller)
+	return v, err
+}
+
+func podTopics(r *request) []string {
+	topics := []string{r.caller.User.ID}
+	pods, _, _ := r.hub.PodNames(r.Context(), r.caller) // podList reports a failure
+	for _, p := range pods {
+		topics = append(topics, p.ID)
+	}
+	return topics
 }
 
 func postMessage(r *request) (string, error) {

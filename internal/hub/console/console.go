@@ -56,14 +56,25 @@ func routes() []route {
 		{"POST /device", private(form("device", decideDevice, devicePage))},
 
 		{"GET /pods/new", private(show(newPodPage))},
+		{"GET /pods/live", private(live(podList, podTopics))},
+		{"GET /search", private(show(searchPage))},
 		{"POST /pods", private(form("pod", createPod, newPodPage))},
 		{"GET /pods/{pod}", private(show(chatPage))},
 		{"GET /pods/{pod}/live", private(live(chatPage, chatTopics))},
 		{"POST /pods/{pod}/messages", private(form("message", postMessage, chatPage))},
+		{"POST /pods/{pod}/files", private(upload)},
+		{"GET /pods/{pod}/turns/{id}", private(show(turnPage))},
+		{"POST /pods/{pod}/turns/{id}/stop", private(form("message", onTurn((*core.Hub).StopTurn), chatPage))},
+		{"POST /pods/{pod}/turns/{id}/undo", private(form("message", onTurn((*core.Hub).UndoTurn), chatPage))},
+		{"POST /pods/{pod}/turns/{id}/again", private(form("message", onTurn((*core.Hub).AskAgain), chatPage))},
 		{"POST /pods/{pod}/join", private(form("message", joinPod, chatPage))},
 		{"GET /pods/{pod}/settings", private(show(podPage))},
 		{"POST /pods/{pod}/invites", private(form("members", invite, podPage))},
 		{"POST /pods/{pod}/members/{user}/remove", private(form("members", removeMember, podPage))},
+		{"POST /pods/{pod}/members/{user}/readmit", private(form("members", readmit, podPage))},
+		{"POST /pods/{pod}/invites/{id}/revoke", private(form("members", revokeInvite, podPage))},
+		{"POST /pods/{pod}/name", private(form("name", renamePod, podPage))},
+		{"POST /pods/{pod}/delete", private(form("delete", deletePod, podPage))},
 		{"POST /pods/{pod}/visibility", private(form("visibility", setVisibility, podPage))},
 		{"POST /pods/{pod}/grants", private(form("grants", lend, podPage))},
 		{"POST /pods/{pod}/grants/{id}/revoke", private(form("grants", revoke, podPage))},
@@ -78,9 +89,11 @@ func routes() []route {
 		{"POST /seats/{id}", private(form("declaration", onSeat(declare), seatPage))},
 		{"POST /seats/{id}/machine", private(form("machine", onSeat(moveSeat), seatPage))},
 		{"POST /seats/{id}/restart", private(form("machine", onSeat(restartSeat), seatPage))},
+		{"POST /seats/{id}/revoke", private(form("machine", onSeat(revokeSeat), seatPage))},
 		{"POST /seats/{id}/remove", private(form("machine", onSeat(removeSeat), seatPage))},
 
 		{"GET /machines", private(show(machinesPage))},
+		{"GET /machines/live", private(live(machinesPage, seatTopics))},
 		{"POST /machines/{id}/remove", private(form("machines", removeMachine, machinesPage))},
 		{"GET /tools", private(show(toolsPage))},
 		{"POST /tools", private(form("tools", addConnection, toolsPage))},
@@ -117,8 +130,4 @@ func notFound(*request) error {
 func static(r *request) error {
 	http.ServeFileFS(r.w, r.Request, files, "static/"+r.PathValue("file"))
 	return nil
-}
-
-func download(r *request) error {
-	return web.SendFile(r.w, r.Request, r.log, r.hub, r.caller, r.PathValue("file"))
 }

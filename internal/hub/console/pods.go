@@ -1,9 +1,7 @@
 package console
 
 import (
-	"strconv"
-	"strings"
-	"time"
+	"net/http"
 
 	"github.com/usher/usher/internal/hub/core"
 	"github.com/usher/usher/internal/hub/store"
@@ -24,6 +22,9 @@ type podData struct {
 	Files        []store.File
 	Grants       []core.Grant
 	Connections  []store.Connection
+	Offer        *offer // of the server that is chosen for a grant
+	Invites      []core.Invitation
+	Removals     []store.Removal
 	Now          store.Time
 }
 
@@ -39,6 +40,15 @@ func podPage(r *request) (v view, err error) {
 		if data.Connections, err = r.hub.Connections(ctx, r.caller); err != nil {
 			return v, err
 		}
+		if data.Invites, err = r.hub.Invitations(ctx, r.caller, r.pod()); err != nil {
+			return v, err
+		}
+		data.Offer = r.offerOf(data.Connections)
+	}
+	if data.Runs {
+		if data.Removals, err = r.hub.Removals(ctx, r.caller, r.pod()); err != nil {
+			return v, err
+		}
 	}
 	data.Files, err = r.hub.Files(ctx, r.caller, r.pod())
 	return view{Template: "pod", Title: data.Pod.Name, Here: "/pods/" + data.Pod.ID, Data: data}, err
@@ -48,7 +58,7 @@ func (r *request) podSettings() string { return "/pods/" + r.pod() + "/settings"
 
 func invite(r *request) (string, error) {
 	secret, _, err := r.hub.Invite(r.Context(), r.caller, r.pod(), core.InviteTerms{MaxUses: 1})
-	if err == nil {
+	if err = r.unlessRepeated(err); err == nil {
 		r.result = r.hub.URL(r.Request) + "/invite/" + secret
 	}
 	return "", err
@@ -70,17 +80,26 @@ func setVisibility(r *request) (string, error) {
 	return r.podSettings(), r.hub.SetVisibility(r.Context(), r.caller, r.pod(), public, join)
 }
 
-func lend(r *request) (string, error) {
-	hours, _ := strconv.ParseInt(r.field("hours"), 10, 16) // anything else has expired already
-	_, err := r.hub.Lend(r.Context(), r.caller, core.NewGrant{
-		ConnectionID: r.field("connectionId"), Target: core.Target{Kind: "pod", ID: r.pod()}, WriteMode: r.field("writeMode"),
-		Tools:     strings.Fields(strings.ReplaceAll(r.field("tools"), ",", " ")),
-		ExpiresAt: time.Now().Add(time.Duration(hours) * time.Hour).Format(time.RFC3339),
-	})
+func revokeInvite(r *request) (string, error) {
+	return r.podSettings(), r.hub.RevokeInvite(r.Context(), r.caller, r.pod(), r.PathValue("id"))
+}
+
+func readmit(r *request) (string, error) {
+	return r.podSettings(), r.hub.Readmit(r.Context(), r.caller, r.pod(), r.PathValue("user"))
+}
+
+func renamePod(r *request) (string, error) {
+	_, err := r.hub.RenamePod(r.Context(), r.caller, r.pod(), core.PodName{Name: new(r.field("name")), Description: new(r.field("description"))})
 	return r.podSettings(), err
 }
 
-func revoke(r *request) (string, error) {
-	_, err := r.hub.Revoke(r.Context(), r.caller, r.PathValue("id"))
-	return r.podSettings(), err
+func deletePod(r *request) (string, error) {
+	p, err := r.hub.Pod(r.Context(), r.caller, r.pod())
+	if err == nil && r.field("confirm") != p.Name {
+		err = &core.Refusal{Status: http.StatusBadRequest, Field: "confirm", Message: "To delete the pod, type its name exactly"}
+	}
+	if err != nil {
+		return "/", err
+	}
+	return "/", r.hub.DeletePod(r.Context(), r.caller, r.pod())
 }

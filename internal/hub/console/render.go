@@ -3,11 +3,13 @@ package console
 import (
 	"bytes"
 	"cmp"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"html/template"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -26,12 +28,16 @@ type view struct {
 	Title    string
 	Here     string // the path of the sidebar's entry for this page
 	Data     any
+	Block    string // the changing part, if that is not "live"
 
 	// The rest is filled in by render.
 	Bare         bool // no sidebar
 	User         store.User
 	CSRF, Result string
-	Pods, Public []store.Pod
+	Once         string // tells this page's forms from another's
+	Pods         []store.Unread
+	Public       []store.Pod
+	Reading      bool // the page shows the latest messages of the pod Here
 
 	request *request
 }
@@ -55,6 +61,11 @@ func (v view) Refusal(form string) *core.Refusal {
 // Invalid reports whether the refusal is about a field.
 func (v view) Invalid(field string) bool {
 	return v.request.refusal != nil && v.request.refusal.Field == field
+}
+
+// PodsURL returns the address of the sidebar's changing part.
+func (v view) PodsURL() string {
+	return "/pods/live?" + url.Values{"here": {v.Here}, "reading": {strconv.FormatBool(v.Reading)}}.Encode()
 }
 
 // templates are parsed at first use, which keeps them off usher's start-up.
@@ -90,10 +101,11 @@ func show(load page) handler {
 			return err
 		}
 		if v.Bare = v.Bare || !r.signedIn(); !v.Bare {
-			if v.Pods, v.Public, err = r.hub.PodNames(r.Context(), r.caller); err != nil {
+			if v.Pods, v.Public, err = r.hub.Unread(r.Context(), r.caller); err != nil {
 				return err
 			}
 		}
+		v.Once = rand.Text()
 		html, err := r.render(v, "layout")
 		if err != nil {
 			return err
@@ -121,7 +133,7 @@ func live(load page, topics func(*request) []string) handler {
 			}
 			v, err := load(r)
 			if err == nil {
-				html, err = r.render(v, "live")
+				html, err = r.render(v, cmp.Or(v.Block, "live"))
 			}
 			sum := sha256.Sum256(html)
 			revision = hex.EncodeToString(sum[:12])

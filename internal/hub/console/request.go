@@ -6,8 +6,10 @@ import (
 	"encoding/hex"
 	"errors"
 	"log/slog"
+	"maps"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 	"unicode"
 
@@ -105,12 +107,11 @@ func form(name string, act action, again page) handler {
 		} else if err != nil {
 			return core.Invalid("The form", "could not be read")
 		}
-		// Before there is a session, the browser's word on the origin must do.
-		if r.signedIn() && subtle.ConstantTimeCompare([]byte(r.PostFormValue("csrf")), []byte(r.csrf)) != 1 {
-			return forged()
+		if err := r.admit(r.PostForm); err != nil {
+			return err
 		}
 		next, err := act(r)
-		switch {
+		switch err = r.unlessRepeated(err); {
 		case err == nil && next != "":
 			return r.redirect(next)
 		case err == nil:
@@ -123,12 +124,46 @@ func form(name string, act action, again page) handler {
 	}
 }
 
+// admit checks a form's token. The same form from the same page then takes
+// effect once, however often a double click, a reload or a retry sends it.
+func (r *request) admit(form url.Values) error {
+	// Before there is a session, the browser's word on the origin must do.
+	if !r.signedIn() {
+		return nil
+	}
+	if subtle.ConstantTimeCompare([]byte(form.Get("csrf")), []byte(r.csrf)) != 1 {
+		return forged()
+	}
+	if form.Get("once") != "" {
+		key := maps.Clone(form)
+		key.Del("csrf") // a retry may come from the next session
+		key.Del("password")
+		key.Del("current")
+		r.caller = r.caller.Once(r.URL.Path + "?" + key.Encode())
+	}
+	return nil
+}
+
+// unlessRepeated returns nil if the form had taken effect before.
+func (r *request) unlessRepeated(err error) error {
+	if err != nil && r.hub.Repeated(r.Context(), r.caller) {
+		return nil
+	}
+	return err
+}
+
 // field returns a one-line field of the submitted form.
 func (r *request) field(name string) string { return strings.TrimSpace(r.PostFormValue(name)) }
 
 // text returns a text area, in which browsers end lines with CRLF.
 func (r *request) text(name string) string {
 	return strings.ReplaceAll(r.PostFormValue(name), "\r\n", "\n")
+}
+
+// number returns a number in the query, or 0.
+func (r *request) number(name string) int64 {
+	n, _ := strconv.ParseInt(r.URL.Query().Get(name), 10, 64)
+	return max(n, 0)
 }
 
 func (r *request) redirect(path string) error {

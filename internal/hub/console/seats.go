@@ -48,9 +48,10 @@ type seatForm struct {
 
 	Pod, Adapter string // chosen at first, for a new seat
 
-	Card              card
-	Environment, Live string
-	Saved, Shared     bool
+	Card                               card
+	Environment, Live                  string
+	Saved, Shared, Restarted, Conflict bool
+	Revision                           string // of the declaration that the form started from
 }
 
 func newSeatPage(r *request) (view, error) {
@@ -87,13 +88,27 @@ func seatPage(r *request) (view, error) {
 	if err != nil {
 		return view{}, err
 	}
-	machines, err := r.hub.Machines(r.Context(), r.caller)
+	query := r.URL.Query()
+	data := seatForm{
+		Adapters: adapters(), Card: cardOf(s), Environment: environmentText(s), Revision: core.Revision(s.Agent), Live: liveURL("/seats/"+s.ID, "", ""),
+		Saved: query.Has("saved"), Shared: query.Has("shared"), Restarted: query.Has("restarted"),
+		Conflict: r.refusal != nil && r.refusal.Code == "declaration_changed",
+	}
+	if r.failedForm == "declaration" && !data.Conflict { // only one who has seen the change may overwrite it
+		data.Revision = r.field("revision")
+	}
+	data.Machines, err = r.hub.Machines(r.Context(), r.caller)
+	return view{Template: "seat", Title: "@" + s.Handle, Here: "/seats", Data: data}, err
+}
+
+// environmentText returns the environment as it was typed, if it was.
+func environmentText(s core.Seat) string {
+	if s.EnvironmentText != "" || s.Environment == core.Cleared {
+		return s.EnvironmentText
+	}
 	var indented bytes.Buffer
 	_ = json.Indent(&indented, []byte(s.Environment), "", "  ") // fails only if there is none
-	return view{Template: "seat", Title: "@" + s.Handle, Here: "/seats", Data: seatForm{
-		Adapters: adapters(), Machines: machines, Card: cardOf(s), Environment: indented.String(),
-		Live: liveURL("/seats/"+s.ID, "", ""), Saved: r.URL.Query().Has("saved"), Shared: r.URL.Query().Has("shared"),
-	}}, err
+	return indented.String()
 }
 
 // onSeat gives an action the seat in the request's path.
@@ -108,14 +123,10 @@ func onSeat(act func(*request, core.Seat) (string, error)) action {
 }
 
 func declare(r *request, s core.Seat) (string, error) {
-	d := core.Declaration{Runtime: &commonly.Runtime{Adapter: r.field("adapter"), Model: r.field("model"), Effort: r.field("effort")}}
-	if text := r.text("environment"); strings.TrimSpace(text) != "" {
-		d.Environment = json.RawMessage(text)
-	} else if s.Environment != "" {
-		// Declaring nothing would leave the daemon with what it has.
-		d.Environment = json.RawMessage(`{"version": 1}`)
-	}
-	return "/seats/" + s.ID + "?saved", r.hub.Declare(r.Context(), r.caller, s.Identity, d)
+	return "/seats/" + s.ID + "?saved", r.hub.Declare(r.Context(), r.caller, s.Identity, core.Declaration{
+		Runtime:     &commonly.Runtime{Adapter: r.field("adapter"), Model: r.field("model"), Effort: r.field("effort")},
+		Environment: json.RawMessage(r.text("environment")), Typed: true, Base: r.field("revision"),
+	})
 }
 
 func moveSeat(r *request, s core.Seat) (next string, err error) {
@@ -133,7 +144,11 @@ func moveSeat(r *request, s core.Seat) (next string, err error) {
 
 func restartSeat(r *request, s core.Seat) (string, error) {
 	_, _, err := r.hub.Reconnect(r.Context(), r.caller, s.Identity)
-	return "/seats/" + s.ID, err
+	return "/seats/" + s.ID + "?restarted", err
+}
+
+func revokeSeat(r *request, s core.Seat) (string, error) {
+	return "/seats/" + s.ID, r.hub.RevokeSeat(r.Context(), r.caller, s.Identity)
 }
 
 func removeSeat(r *request, s core.Seat) (string, error) {

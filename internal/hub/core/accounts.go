@@ -68,6 +68,8 @@ func (h *Hub) Register(ctx context.Context, remote string, r Registration) (stor
 			return err
 		case tx.Person(u.Name) != nil:
 			return Invalid("username", "is taken").as("taken")
+		case tx.AgentByHandle(strings.ToLower(u.Name)) != nil:
+			return Invalid("username", "is that of a seat, which a mention would wake; choose another").as("taken")
 		case tx.Person(u.Email) != nil:
 			return Invalid("email", "has an account already").as("taken")
 		}
@@ -123,62 +125,49 @@ func (h *Hub) SignIn(ctx context.Context, u store.User, kind store.TokenKind, la
 	})
 }
 
-// Refresh returns a new token for the API.
-func (h *Hub) Refresh(ctx context.Context, c Caller) (string, error) {
-	return writeAs(ctx, h, c, store.Directory, func(tx *store.Tx) (string, error) {
-		secret, _ := mint(tx, store.Token{Kind: store.LoginToken, Subject: c.User.ID, Label: c.Token.Label}, SessionLife)
-		return secret, nil
-	})
-}
-
-// Logins returns the caller's tokens for the API.
-func (h *Hub) Logins(ctx context.Context, c Caller) ([]store.Token, error) {
-	return read(ctx, h, func(tx *store.Tx) ([]store.Token, error) { return tx.Tokens(store.LoginToken, c.User.ID), nil })
-}
-
-// SignOut revokes one of the caller's tokens, and the machines that it registered.
-func (h *Hub) SignOut(ctx context.Context, c Caller, tokenID string) error {
-	return h.changeAs(ctx, c, store.Directory, func(tx *store.Tx) error {
-		if !tx.DeleteToken(c.User.ID, tokenID) {
-			return notFound("Login")
-		}
-		for _, m := range tx.Machines(c.User.ID) {
-			if m.LoginID == tokenID {
-				removeMachine(tx, m.ID)
-			}
-		}
-		return nil
-	})
-}
-
 // NeedsPassword reports whether the caller must give their password to change
 // it. One who came by a link from the hub's own machine may have forgotten it.
 func (c Caller) NeedsPassword() bool { return c.User.Password != "" && c.Token.Label != linkLabel }
 
-// SetPassword changes the caller's password, and ends their other sessions.
-func (h *Hub) SetPassword(ctx context.Context, c Caller, remote, current, password string) error {
-	if err := checkPassword(password); err != nil {
+// A NewPassword replaces a person's password.
+type NewPassword struct {
+	Current, Password string
+	// KeepSeats leaves the person's machines and agents their tokens.
+	KeepSeats bool
+}
+
+// SetPassword ends the caller's other browsers' sessions. If it replaces a
+// password, which someone else may have known, it ends every other login too.
+func (h *Hub) SetPassword(ctx context.Context, c Caller, remote string, n NewPassword) error {
+	if err := checkPassword(n.Password); err != nil {
 		return err
 	}
 	if c.NeedsPassword() {
-		if _, err := h.Login(ctx, remote, c.User.Name, current); err != nil {
+		if _, err := h.Login(ctx, remote, c.User.Name, n.Current); err != nil {
 			if AsRefusal(err).Status == http.StatusBadRequest {
 				return Invalid("current", "password is not right")
 			}
 			return err
 		}
 	}
-	hash, err := h.hashPassword(ctx, remote, password)
+	hash, err := h.hashPassword(ctx, remote, n.Password)
 	if err != nil {
 		return err
 	}
+	replaces := c.User.Password != ""
 	return h.changeAs(ctx, c, store.Directory, func(tx *store.Tx) error {
 		c.User.Password = hash
 		tx.PutUser(c.User)
-		for _, t := range tx.Tokens(store.SessionToken, c.User.ID) {
-			if t.ID != c.Token.ID {
+		for _, t := range personTokens(tx, c.User.ID) {
+			if t.ID != c.Token.ID && (replaces || t.Kind == store.SessionToken) {
 				tx.DeleteToken(t.Subject, t.ID)
 			}
+		}
+		if replaces {
+			tx.DeleteDeviceLogins(c.User.ID)
+		}
+		if replaces && !n.KeepSeats {
+			endSeatAccess(tx, c.User.ID)
 		}
 		return nil
 	})

@@ -45,6 +45,18 @@ func (h *Hub) Installation(ctx context.Context, c Caller, podID string, id commo
 	return read(ctx, h, func(tx *store.Tx) (Installation, error) { return installation(tx, c, podID, id) })
 }
 
+// Resolve names an agent for a request that gave no instance: the only one of
+// that name in the pod, if there is just one, and otherwise the default.
+func (h *Hub) Resolve(ctx context.Context, podID, name string) (commonly.Identity, error) {
+	return read(ctx, h, func(tx *store.Tx) (commonly.Identity, error) {
+		id := Identify(name, "")
+		if instances := tx.InstancesIn(podID, id.AgentName); len(instances) == 1 {
+			id.InstanceID = instances[0]
+		}
+		return id, nil
+	})
+}
+
 // A Patch changes an installation. What it leaves out stays as it is.
 type Patch struct {
 	Config      Declaration `json:"config"`
@@ -109,7 +121,7 @@ func (h *Hub) MintToken(ctx context.Context, c Caller, podID string, id commonly
 		if err = cmp.Or(err, optionalLine("label", label, 120)); err != nil {
 			return Minted{}, err
 		}
-		return mintAgentToken(tx, store.Token{Subject: in.Agent.ID, Label: cmp.Or(label, "Provisioned "+id.InstanceID)}, force), nil
+		return mintAgentToken(tx, store.Token{Subject: in.Agent.ID, Origin: c.Token.Login(), Label: cmp.Or(label, "Provisioned "+id.InstanceID)}, force), nil
 	})
 }
 

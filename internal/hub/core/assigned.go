@@ -19,6 +19,7 @@ const BrokerName = "commonly-grant-broker"
 // Assigned returns the calling machine's seats. Given the revision that the
 // daemon has, it waits for the list to differ.
 func (h *Hub) Assigned(ctx context.Context, c Caller, revision string, wait time.Duration) (list commonly.Assigned, err error) {
+	defer h.attend(ctx, c.Machine)()
 	err = h.Hold(ctx, c, wait, []string{c.Machine.ID}, func() (bool, store.Time, error) {
 		var grants podGrants
 		err := h.store.Read(ctx, c.checked(func(tx *store.Tx) (err error) {
@@ -32,6 +33,29 @@ func (h *Hub) Assigned(ctx context.Context, c Caller, revision string, wait time
 		return list.Revision != revision, grants.firstExpiry, err
 	})
 	return list, err
+}
+
+// attend notes that a daemon is asking for its seats. The function that it
+// returns notes its leaving, if the request broke off: that is all that the
+// hub hears of a daemon that is killed. A failure costs only that knowledge,
+// and must not keep a daemon from its list when the disk is full.
+func (h *Hub) attend(ctx context.Context, m store.Machine) (leave func()) {
+	pollID := store.NewID()
+	_ = h.store.Lease(ctx, func(tx *store.Tx) error {
+		tx.BeginPoll(m.ID, pollID)
+		return nil
+	})
+	return func() {
+		if ctx.Err() == nil {
+			return
+		}
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+		defer cancel()
+		_ = h.store.Lease(ctx, func(tx *store.Tx) error {
+			tx.MarkGone(m.ID, pollID)
+			return nil
+		})
+	}
 }
 
 // revisionOf leaves out the rows' states, or a daemon would fetch the whole list
@@ -62,8 +86,7 @@ func assignedRows(tx *store.Tx, machineID string, grants *podGrants) ([]commonly
 		if a.Runtime != (commonly.Runtime{}) {
 			row.Runtime = &a.Runtime
 		}
-		// The stub runs no model, and so takes no servers.
-		if held := grants.heldBy(tx, a.ID, row.PodIDs); len(held) > 0 && a.Runtime.Adapter != "stub" {
+		if held := grants.heldBy(tx, a.ID, row.PodIDs); len(held) > 0 && takesServers(a) {
 			env := new(environment.Environment)
 			if a.Environment != "" {
 				if err := json.Unmarshal(row.Environment, env); err != nil {
@@ -77,6 +100,9 @@ func assignedRows(tx *store.Tx, machineID string, grants *podGrants) ([]commonly
 	}
 	return rows, nil
 }
+
+// takesServers is false of the stub, which runs no model.
+func takesServers(a store.Agent) bool { return a.Runtime.Adapter != "stub" }
 
 // podGrants reads each pod's live grants once.
 type podGrants struct {

@@ -112,7 +112,8 @@ func (h *Hub) Release(ctx context.Context, c Caller, id commonly.Identity) error
 	})
 }
 
-// Reconnect tells an agent's daemon to take a new token and restart the seat.
+// Reconnect ends an agent's token, and tells its daemon to take a new one and
+// restart the seat.
 func (h *Hub) Reconnect(ctx context.Context, c Caller, id commonly.Identity) (machine string, at store.Time, err error) {
 	err = h.changeAs(ctx, c, store.Directory, func(tx *store.Tx) error {
 		a, err := managedAgent(tx, c, id)
@@ -122,6 +123,8 @@ func (h *Hub) Reconnect(ctx context.Context, c Caller, id commonly.Identity) (ma
 		if !a.Bound {
 			return conflict("not_bound", "No machine has adopted this agent")
 		}
+		tx.DeleteTokens(store.AgentToken, a.ID)
+		tx.EndLeases(a.ID)
 		a.Reconnect = max(tx.Now, a.Reconnect+1)
 		tx.PutAgent(a)
 		machine, at = boundTo(tx, a), a.Reconnect

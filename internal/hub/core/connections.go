@@ -61,6 +61,22 @@ func (h *Hub) Connections(ctx context.Context, c Caller) ([]store.Connection, er
 	})
 }
 
+// Server returns a connection with its token, for the hub to list its tools on
+// behalf of a person, who could lend them. The caller must not be shown it.
+func (h *Hub) Server(ctx context.Context, c Caller, key string) (store.Connection, error) {
+	const listsPerMinute = 240
+	if _, err := h.attempts.take("tools "+c.User.ID, listsPerMinute); err != nil {
+		return store.Connection{}, err
+	}
+	return read(ctx, h, func(tx *store.Tx) (store.Connection, error) {
+		conn, ok := found(tx.Connection(key))
+		if !ok {
+			return conn, notFound("Connection").as("connection_not_found").at("connectionId")
+		}
+		return conn, nil
+	})
+}
+
 // RemoveConnection forgets a server, and with it its grants.
 func (h *Hub) RemoveConnection(ctx context.Context, c Caller, key string) error {
 	if !c.User.Admin {

@@ -5,7 +5,10 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 
 	"github.com/usher/usher/internal/hub/store"
 	"github.com/usher/usher/internal/protocol/commonly"
@@ -19,7 +22,21 @@ type Declaration struct {
 	// Environment is JSON or YAML. JSON's null withdraws the declaration.
 	Environment json.RawMessage `json:"environment"`
 	Wake        *Wake           `json:"wakeOnMessage"`
+
+	// Typed says that a person wrote Environment, whose text is then kept.
+	Typed bool `json:"-"`
+	// Base is the Revision that the author saw, if a change since should stop this one.
+	Base string `json:"-"`
 }
+
+// Revision names the state of an agent's declaration.
+func Revision(a store.Agent) string {
+	return digest(fmt.Sprintf("%q %q %q", a.Runtime, a.Environment, a.EnvironmentText))[:idLength]
+}
+
+// Cleared stands for a declaration that was withdrawn. A daemon that is sent
+// none may keep what it has.
+const Cleared = `{"version":1}`
 
 // Wake asks for the messages that do not mention the seat.
 type Wake struct {
@@ -48,18 +65,40 @@ func (d Declaration) apply(a *store.Agent, m *store.Member) error {
 		r.RuntimeType, r.Host = cmp.Or(r.RuntimeType, a.Runtime.RuntimeType), cmp.Or(r.Host, a.Runtime.Host)
 		a.Runtime = r
 	}
-	switch string(bytes.TrimSpace(d.Environment)) {
-	case "":
-	case "null":
-		a.Environment = ""
-	default:
+	return d.applyEnvironment(a)
+}
+
+func (d Declaration) applyEnvironment(a *store.Agent) error {
+	before := a.Environment
+	switch text := string(bytes.TrimSpace(d.Environment)); {
+	case text == "" && !d.Typed:
+		return nil
+	case !saysNothing(text):
 		env, err := environment.Parse(d.Environment)
 		if err != nil {
 			return badDeclaration("invalid_environment_spec", "config.environment", err)
 		}
 		a.Environment = string(env.JSON())
+	case before != "":
+		a.Environment = Cleared
+	}
+	if d.Typed {
+		a.EnvironmentText = string(d.Environment)
+	} else if a.Environment != before {
+		a.EnvironmentText = ""
 	}
 	return nil
+}
+
+// saysNothing reports whether text holds no more than comments and a null.
+func saysNothing(text string) bool {
+	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
+		line, _, _ = strings.Cut(line, "#")
+		if !slices.Contains([]string{"", "---", "null", "~"}, strings.TrimSpace(line)) {
+			return false
+		}
+	}
+	return true
 }
 
 func checkRuntime(r commonly.Runtime) error {

@@ -3,11 +3,13 @@ package core
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/http"
 	"time"
 
 	"github.com/usher/usher/internal/hub/store"
 	"github.com/usher/usher/internal/protocol/commonly"
+	"github.com/usher/usher/internal/sys/printable"
 )
 
 const (
@@ -42,7 +44,13 @@ func (h *Hub) Poll(ctx context.Context, c Caller, p Poll) (events []store.Event,
 			if idle {
 				tx.EndLeases(c.User.ID)
 			}
-			return tx.TakeEvents(store.Take{AgentID: c.User.ID, Limit: p.Limit, Until: tx.Now.Add(h.config.Lease), MaxAttempts: maxAttempts}), nil
+			for _, e := range tx.FailEvents(c.User.ID, maxAttempts) {
+				settle(tx, e, &commonly.Problem{
+					Cause: fmt.Sprintf("It was given the message %d times, and never finished.", maxAttempts),
+					Next:  "Ask again. If that fails too, its owner finds the cause in the log on its machine.",
+				})
+			}
+			return tx.TakeEvents(store.Take{AgentID: c.User.ID, Limit: p.Limit, Until: tx.Now.Add(h.config.Lease)}), nil
 		})
 		// With none, another poll had them locked, and may yet roll back.
 		return len(events) > 0, store.Now().Add(100 * time.Millisecond), err
@@ -61,14 +69,23 @@ func (h *Hub) Ack(ctx context.Context, c Caller, eventID string, ack commonly.Ac
 	}
 	// The worst that a power cut does to it is one more delivery, which runners expect.
 	return h.store.Lease(ctx, c.checked(func(tx *store.Tx) error {
-		if tx.CloseEvent(c.User.ID, commonly.Delivery{EventID: eventID, DeliveryID: ack.DeliveryID}, cmp.Or(ack.Result.Outcome, "acknowledged")) {
-			return nil
+		closed := tx.CloseEvent(c.User.ID, commonly.Delivery{EventID: eventID, DeliveryID: ack.DeliveryID}, cmp.Or(ack.Result.Outcome, "acknowledged"))
+		switch e := tx.Event(c.User.ID, eventID); {
+		case e == nil: // dropped with an installation
+		case closed:
+			settle(tx, *e, problemOf(ack.Result))
+		case e.Closed == 0:
+			return conflict("stale_delivery", "The event has been delivered again since").at("deliveryId")
 		}
-		if e := tx.Event(c.User.ID, eventID); e == nil || e.Closed != 0 { // dropped with an installation, or finished before
-			return nil
-		}
-		return conflict("stale_delivery", "The event has been delivered again since").at("deliveryId")
+		return nil
 	}))
+}
+
+func problemOf(r commonly.Result) *commonly.Problem {
+	if r.Outcome != commonly.OutcomeError {
+		return nil
+	}
+	return &commonly.Problem{Cause: "It reported an error: " + cmp.Or(printable.Line(r.Reason), "no cause given") + ".", Next: "Its owner finds more in the log on its machine."}
 }
 
 // Renew extends the leases that are still held, and returns their events' ids.

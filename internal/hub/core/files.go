@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/usher/usher/internal/hub/store"
+	"github.com/usher/usher/internal/protocol/commonly"
 )
 
 // What one pod can hold.
@@ -23,7 +24,7 @@ func (h *Hub) Upload(ctx context.Context, c Caller, podID, name, contentType str
 	if err := line("file", name, 255); err != nil {
 		return store.File{}, Invalid("file", "must have a name of 1 to 255 characters on one line")
 	}
-	f := store.File{ID: store.NewID(), PodID: podID, Name: name, Created: store.Now()}
+	f := store.File{ID: c.newID(), PodID: podID, Name: name, Created: store.Now()}
 	if ext := strings.ToLower(path.Ext(name)); len(ext) <= 10 && spelled(strings.TrimPrefix(ext, "."), "") {
 		f.ID += ext
 	}
@@ -42,6 +43,15 @@ func (h *Hub) Upload(ctx context.Context, c Caller, podID, name, contentType str
 	return f, err
 }
 
+// Attachment describes a file as the protocol does.
+func Attachment(f store.File) commonly.Upload {
+	kind := "document"
+	if strings.HasPrefix(f.ContentType, "image/") {
+		kind = "image"
+	}
+	return commonly.Upload{URL: "/api/uploads/" + f.ID, FileName: f.ID, OriginalName: f.Name, ContentType: f.ContentType, Size: f.Size, Kind: kind, PodID: f.PodID}
+}
+
 func (h *Hub) addFile(ctx context.Context, c Caller, f store.File, received spool) error {
 	content, err := received.bytes()
 	if err != nil {
@@ -50,6 +60,9 @@ func (h *Hub) addFile(ctx context.Context, c Caller, f store.File, received spoo
 	return h.changeAs(ctx, c, f.PodID, func(tx *store.Tx) error {
 		if _, err := memberPod(tx, c, f.PodID); err != nil {
 			return err
+		}
+		if tx.File(f.ID) != nil {
+			return repeated()
 		}
 		if count, size := tx.FileUsage(f.PodID); count >= maxFiles || size+f.Size > maxFileBytes {
 			return refuse(http.StatusRequestEntityTooLarge, "limit_reached", "That would pass a pod's limit of %d files or %d GiB", maxFiles, maxFileBytes>>30).at("file")

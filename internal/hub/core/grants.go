@@ -44,12 +44,16 @@ type NewGrant struct {
 type Grant struct {
 	store.Grant
 	Connection, Granter string
+
+	// Only a pod's list has these.
+	Holders, Others []string    // the handles of the pod's seats that can use it, and of the rest
+	LastCall        *store.Call // nil if there has been none
 }
 
 func describeGrant(tx *store.Tx, g store.Grant) Grant {
 	conn, _ := found(tx.Connection(g.ConnectionID))
 	granter, _ := found(tx.User(g.GranterID))
-	return Grant{g, conn.Name, granter.Name}
+	return Grant{Grant: g, Connection: conn.Name, Granter: granter.Name}
 }
 
 func (n NewGrant) check() (expires store.Time, err error) {
@@ -135,8 +139,20 @@ func (h *Hub) Grants(ctx context.Context, c Caller, podID string) ([]Grant, erro
 		if _, err := memberPod(tx, c, podID); err != nil {
 			return nil, err
 		}
-		for _, g := range tx.Grants(podID, 2*maxLiveGrants) {
-			list = append(list, describeGrant(tx, g))
+		agents := tx.AgentsIn(podID)
+		for _, stored := range tx.Grants(podID, 2*maxLiveGrants) {
+			g, audience := describeGrant(tx, stored), slices.Sorted(slices.Values(stored.Audience))
+			for _, a := range agents {
+				if _, named := slices.BinarySearch(audience, a.ID); named && takesServers(a) {
+					g.Holders = append(g.Holders, a.Handle)
+				} else {
+					g.Others = append(g.Others, a.Handle)
+				}
+			}
+			for _, call := range tx.Calls(g.ID, 1) {
+				g.LastCall = &call
+			}
+			list = append(list, g)
 		}
 		return list, nil
 	})

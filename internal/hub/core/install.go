@@ -104,7 +104,7 @@ func install(tx *store.Tx, c Caller, r Install, mustBePublished bool) (in Instal
 	in.Member = newInstallation(tx, p.ID, a.ID)
 	in.Member.Version, in.Member.Scopes = cmp.Or(r.Version, defaultVersion), r.Scopes
 	declared := a
-	declared.Runtime, declared.Environment = commonly.Runtime{}, ""
+	declared.Runtime, declared.Environment, declared.EnvironmentText = commonly.Runtime{}, "", ""
 	declared.DisplayName = cmp.Or(strings.TrimSpace(r.DisplayName), a.DisplayName)
 	if err := r.Config.apply(&declared, &in.Member); err != nil {
 		return in, err

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 
 	"github.com/usher/usher/internal/hub/store"
 )
@@ -49,7 +51,9 @@ func (h *Hub) Owner(ctx context.Context, names ...string) (Caller, error) {
 			return Caller{User: *u, local: true}, nil
 		}
 		for _, name := range names {
-			if checkUsername(name) == nil && tx.Person(name) == nil {
+			// An agent CLI's name is left for its seat.
+			forSeat := tx.AgentByHandle(strings.ToLower(name)) != nil || slices.Contains([]string{"claude", "codex", "pi", "stub"}, strings.ToLower(name))
+			if checkUsername(name) == nil && tx.Person(name) == nil && !forSeat {
 				u := store.User{ID: store.NewID(), Name: name, Admin: true}
 				tx.PutUser(u)
 				return Caller{User: u, local: true}, nil

@@ -22,15 +22,9 @@ func (h *Hub) LockOut(ctx context.Context, name string) error {
 			tx.DeleteTokens(kind, u.ID)
 		}
 		tx.DeleteDeviceLogins(u.ID)
-		for _, m := range tx.Machines(u.ID) {
-			removeMachine(tx, m.ID)
-		}
-		for _, a := range tx.AgentsOwnedBy(u.ID) {
-			unplace(tx, &a)
-			tx.DeleteTokens(store.AgentToken, a.ID)
-		}
+		endSeatAccess(tx, u.ID)
 		for _, p := range tx.PodsOf(u.ID) {
-			withdraw(tx, p.ID, u.ID)
+			withdraw(tx, p.ID, u.ID, true)
 		}
 		return nil
 	})

@@ -22,8 +22,8 @@ const (
 	reportsInReply = 100
 )
 
-// Online reports whether a machine's daemon has been heard from lately.
-func Online(m store.Machine) bool { return m.LastSeen.Add(OfflineAfter) > store.Now() }
+// Online reports whether a machine's daemon has been heard from lately, and has not left since.
+func Online(m store.Machine) bool { return !m.Gone && m.LastSeen.Add(OfflineAfter) > store.Now() }
 
 // A Machine is a machine with the first of its reports.
 type Machine struct {
@@ -43,7 +43,7 @@ func (h *Hub) RegisterMachine(ctx context.Context, c Caller, r commonly.MachineR
 	if err := cmp.Or(line("name", r.Name, 120), checkHost(r.Host)); err != nil {
 		return m, "", err
 	}
-	m = store.Machine{ID: store.NewID(), UUID: uuid.NewString(), Name: strings.TrimSpace(r.Name), OwnerID: c.User.ID, LoginID: c.Token.ID, Host: r.Host, Created: store.Now()}
+	m = store.Machine{ID: store.NewID(), UUID: uuid.NewString(), Name: strings.TrimSpace(r.Name), OwnerID: c.User.ID, LoginID: c.Token.Login(), Host: r.Host, Created: store.Now()}
 	err = h.changeAs(ctx, c, store.Directory, func(tx *store.Tx) error {
 		if len(tx.Machines(c.User.ID)) >= maxMachines {
 			return overLimit(maxMachines, "machines for one person")
@@ -89,6 +89,9 @@ func (h *Hub) Heartbeat(ctx context.Context, c Caller, machineID string, beat co
 	return leaseAs(ctx, h, c, func(tx *store.Tx) (Machine, error) {
 		m.LastSeen = tx.Now
 		tx.UpdateMachine(m)
+		if beat.Stopping {
+			tx.MarkGone(m.ID, "")
+		}
 		if beat.Agents != nil && !beat.Partial {
 			tx.ClearReports(m.ID)
 		}
@@ -98,6 +101,7 @@ func (h *Hub) Heartbeat(ctx context.Context, c Caller, machineID string, beat co
 			if checkIdentity(s.Identity) != nil || s.State != commonly.StateRunning && s.State != commonly.StateStopped && s.State != commonly.StateCrashed {
 				continue
 			}
+			tidyState(&s)
 			tx.PutReport(m.ID, s)
 			kept = append(kept, s)
 		}
@@ -108,7 +112,8 @@ func (h *Hub) Heartbeat(ctx context.Context, c Caller, machineID string, beat co
 	})
 }
 
-// RemoveMachine revokes a daemon's token and those of its seats.
+// RemoveMachine revokes every token that a machine holds: its daemon's, its
+// seats' and the login that registered it, unless that login is the one asking.
 func (h *Hub) RemoveMachine(ctx context.Context, c Caller, id string) error {
 	return h.changeAs(ctx, c, store.Directory, func(tx *store.Tx) error {
 		m := tx.Machine(id)
@@ -119,6 +124,9 @@ func (h *Hub) RemoveMachine(ctx context.Context, c Caller, id string) error {
 			return forbidden("", "Only the machine's owner or an admin can remove it")
 		}
 		removeMachine(tx, m.ID)
+		if m.LoginID != c.Token.Login() {
+			endLogin(tx, m.OwnerID, m.LoginID)
+		}
 		return nil
 	})
 }

@@ -1,10 +1,7 @@
 package core
 
 import (
-	"cmp"
 	"context"
-	"net/http"
-	"time"
 
 	"github.com/usher/usher/internal/hub/store"
 )
@@ -13,10 +10,13 @@ func addPerson(tx *store.Tx, podID, userID string) error {
 	if tx.Member(podID, userID) != nil {
 		return nil
 	}
+	if tx.Removal(podID, userID) != nil {
+		return forbidden("removed_from_pod", "You were removed from this pod; only its owner can let you back in")
+	}
 	if tx.CountMembers(podID, false) >= maxPeople {
 		return overLimit(maxPeople, "people in one pod")
 	}
-	tx.PutMember(store.Member{PodID: podID, UserID: userID, ID: store.NewID(), Joined: tx.Now})
+	tx.PutMember(store.Member{PodID: podID, UserID: userID, ID: store.NewID(), Joined: tx.Now, ReadTo: tx.LastMessageID(podID)})
 	return nil
 }
 
@@ -35,7 +35,8 @@ func (h *Hub) Join(ctx context.Context, c Caller, podID string) (Pod, error) {
 	})
 }
 
-// RemoveMember takes an agent out of a pod, or a person with their seats.
+// RemoveMember takes an agent out of a pod, or a person with their seats. A
+// person who did not leave by themselves stays out.
 func (h *Hub) RemoveMember(ctx context.Context, c Caller, podID, userID string) (Pod, error) {
 	return writeAs(ctx, h, c, store.Directory, func(tx *store.Tx) (Pod, error) {
 		p, err := readablePod(tx, c, podID)
@@ -57,85 +58,51 @@ func (h *Hub) RemoveMember(ctx context.Context, c Caller, podID, userID string) 
 			}
 		}
 		if !member.Bot {
-			withdraw(tx, podID, userID)
+			removed := userID != c.User.ID
+			if removed {
+				tx.AddRemoval(podID, userID)
+			}
+			withdraw(tx, podID, userID, removed)
 			tx.DeleteMember(podID, userID)
 		}
 		return describe(tx, p), nil
 	})
 }
 
-// withdraw ends a person's grants in a pod, and the pod's invites, as that
-// person may still hold one.
-func withdraw(tx *store.Tx, podID, userID string) {
+// withdraw ends a person's grants and invites in a pod. If they are unwelcome,
+// it also ends the invites that they may hold: those that can be used again,
+// and those whose maker is not known.
+func withdraw(tx *store.Tx, podID, userID string, unwelcome bool) {
 	for _, g := range tx.LiveGrants(podID) {
 		if g.GranterID == userID {
 			g.Revoked = tx.Now
 			tx.PutGrant(g)
 		}
 	}
-	tx.DeleteTokens(store.InviteToken, podID)
-}
-
-// InviteTerms limit an invite. It lasts a week unless they say otherwise.
-type InviteTerms struct {
-	Hours   int `json:"expiresInHours"`
-	MaxUses int `json:"maxUses"`
-}
-
-// Invite returns a token with which its holder joins a pod, and makes an
-// account first if they have none.
-func (h *Hub) Invite(ctx context.Context, c Caller, podID string, terms InviteTerms) (secret string, token store.Token, err error) {
-	const week, year = 7 * 24, 365 * 24
-	if terms.Hours < 0 || terms.Hours > year {
-		return "", token, Invalid("expiresInHours", "must be from 1 to %d", year)
-	}
-	if terms.MaxUses < 0 {
-		return "", token, Invalid("maxUses", "must not be negative")
-	}
-	err = h.changeAs(ctx, c, store.Directory, func(tx *store.Tx) error {
-		if _, err := memberPod(tx, c, podID); err != nil {
-			return err
+	for _, t := range tx.Tokens(store.InviteToken, podID) {
+		if t.Origin == userID || unwelcome && (t.UsesLeft != 1 || t.Origin == "") {
+			tx.DeleteToken(podID, t.ID)
 		}
-		invite := store.Token{Kind: store.InviteToken, Subject: podID, UsesLeft: terms.MaxUses}
-		secret, token = mint(tx, invite, time.Duration(cmp.Or(terms.Hours, week))*time.Hour)
-		return nil
-	})
-	return secret, token, err
-}
-
-func findInvite(tx *store.Tx, secret string) (*store.Token, error) {
-	invite := tx.Token(store.InviteToken, digest(secret))
-	if invite == nil {
-		return nil, refuse(http.StatusNotFound, "invite_not_found", "This invite has expired or has been used up; ask for a new one")
 	}
-	return invite, nil
 }
 
-// InvitedTo returns an invite's pod, without spending the invite.
-func (h *Hub) InvitedTo(ctx context.Context, secret string) (store.Pod, error) {
-	return read(ctx, h, func(tx *store.Tx) (p store.Pod, err error) {
-		invite, err := findInvite(tx, secret)
+// Removals returns the people who are kept out of a pod, to one who runs it.
+func (h *Hub) Removals(ctx context.Context, c Caller, podID string) ([]store.Removal, error) {
+	return read(ctx, h, func(tx *store.Tx) ([]store.Removal, error) {
+		if _, err := runPod(tx, c, podID, "see who was removed"); err != nil {
+			return nil, err
+		}
+		return tx.Removals(podID, maxPeople), nil
+	})
+}
+
+// Readmit lets a removed person join again as anyone else can.
+func (h *Hub) Readmit(ctx context.Context, c Caller, podID, userID string) error {
+	return h.changeAs(ctx, c, store.Directory, func(tx *store.Tx) error {
+		_, err := runPod(tx, c, podID, "let someone back in")
 		if err == nil {
-			p, _ = found(tx.Pod(invite.Subject))
+			tx.DeleteRemoval(podID, userID)
 		}
-		return p, err
-	})
-}
-
-// Redeem adds the caller to an invite's pod.
-func (h *Hub) Redeem(ctx context.Context, c Caller, secret string) (pod Pod, already bool, err error) {
-	err = h.changeAs(ctx, c, store.Directory, func(tx *store.Tx) error {
-		invite, err := findInvite(tx, secret)
-		if err != nil {
-			return err
-		}
-		if already = tx.Member(invite.Subject, c.User.ID) != nil; !already {
-			tx.UseToken(invite)
-		}
-		err = addPerson(tx, invite.Subject, c.User.ID)
-		p, _ := found(tx.Pod(invite.Subject))
-		pod = describe(tx, p)
 		return err
 	})
-	return pod, already, err
 }

@@ -2,8 +2,6 @@ package core
 
 import (
 	"fmt"
-	"iter"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -21,57 +19,6 @@ const (
 	fromBotWindow = 5 * time.Minute
 )
 
-// A Span is a stretch of a message: a mention with its @, or other text.
-type Span struct {
-	Text    string
-	Mention bool
-}
-
-// Spans splits a message at its mentions. The @ of an email address is none.
-func Spans(text string) iter.Seq[Span] {
-	return func(yield func(Span) bool) {
-		start := 0
-		for i := 0; i < len(text); i++ {
-			if text[i] != '@' || i > 0 && isAlphanumeric(text[i-1]) {
-				continue
-			}
-			end := nameEnd(text, i+1)
-			if end == i+1 {
-				continue
-			}
-			if end < len(text) && text[end] == '/' && nameEnd(text, end+1) > end+1 {
-				end = nameEnd(text, end+1) // @scope/name
-			}
-			if start < i && !yield(Span{Text: text[start:i]}) || !yield(Span{Text: text[i:end], Mention: true}) {
-				return
-			}
-			start, i = end, end-1
-		}
-		if start < len(text) {
-			yield(Span{Text: text[start:]})
-		}
-	}
-}
-
-func nameEnd(text string, i int) int {
-	for i < len(text) && (isAlphanumeric(text[i]) || text[i] == '-') {
-		i++
-	}
-	return i
-}
-
-func isAlphanumeric(b byte) bool { return isLetterOrDigit(rune(b)) || b >= 'A' && b <= 'Z' }
-
-// mentionsIn returns the distinct names that a message mentions, in lower case.
-func mentionsIn(text string) (names []string) {
-	for span := range Spans(text) {
-		if name := strings.ToLower(span.Text[1:]); span.Mention && len(names) < maxMentions && !slices.Contains(names, name) {
-			names = append(names, name)
-		}
-	}
-	return names
-}
-
 // frame tells a model where it is, as its tools take the pod's id.
 func frame(p store.Pod, what string) string {
 	return fmt.Sprintf("[Pod %q, podId %s: %s.]\n\n", p.Name, p.ID, what)
@@ -83,37 +30,63 @@ type Delivery struct {
 	AgentsInPod      int // counted only for a person's message
 }
 
-// deliver queues at most one event for each agent, and none for the author.
-func deliver(tx *store.Tx, p store.Pod, m Message) (d Delivery) {
-	payload := commonly.Payload{
+func payloadOf(p store.Pod, m store.Message) commonly.Payload {
+	return commonly.Payload{
 		MessageID: commonly.ID(strconv.FormatInt(m.ID, 10)), UserID: m.UserID, Username: m.Author, Source: "chat", MessageType: "text",
 		Content: frame(p, fmt.Sprintf("message %d from %q", m.ID, m.Author)) + m.Content, CreatedAt: m.Created.UTC(), SenderIsHuman: new(!m.Bot),
 	}
+}
+
+// undeliverable says why an agent in a pod cannot be given an event, if it cannot.
+func undeliverable(tx *store.Tx, podID, agentID string) *commonly.Problem {
+	if m, _ := found(tx.Member(podID, agentID)); m.Paused {
+		return &commonly.Problem{Cause: "It is paused in this pod.", Next: "Ask again once its owner has made it active."}
+	}
+	if tx.Inbox(agentID).Open >= maxInbox {
+		return &commonly.Problem{Cause: fmt.Sprintf("It has %d messages waiting, which is the limit.", maxInbox), Next: "Ask again once it has caught up."}
+	}
+	return nil
+}
+
+// deliver queues at most one event for each agent, and none for the author.
+// names are those that the message mentions.
+func deliver(tx *store.Tx, p store.Pod, m Message, names []string) (d Delivery) {
+	payload := payloadOf(p, m.Message)
 	reached := map[string]bool{m.UserID: true}
 	queue := func(kind string, agentIDs []string) (queued int) {
 		for _, id := range agentIDs {
-			if reached[id] || tx.Inbox(id).Open >= maxInbox || m.Bot && tx.CountFromBots(id, p.ID, tx.Now.Add(-fromBotWindow)) >= maxFromBots {
+			if reached[id] || m.Bot && tx.CountFromBots(id, p.ID, tx.Now.Add(-fromBotWindow)) >= maxFromBots {
 				continue
 			}
 			reached[id] = true
-			tx.AddEvent(store.Event{ID: store.NewID(), AgentID: id, PodID: p.ID, Type: kind, Payload: payload, FromBot: m.Bot})
-			queued++
+			e := store.Event{ID: store.NewID(), AgentID: id, PodID: p.ID, Type: kind, Payload: payload, FromBot: m.Bot}
+			if problem := undeliverable(tx, p.ID, id); problem == nil {
+				tx.AddEvent(e)
+				queued++
+			} else if !m.Bot && kind == commonly.EventMention { // a person waits for the answer
+				settle(tx, e, problem)
+			}
 		}
 		return queued
 	}
-	for _, name := range mentionsIn(m.Content) {
+	for _, name := range names {
 		payload.Mentions = []string{name}
 		ids := tx.Answering(p.ID, name)
 		if first, _, scoped := strings.Cut(name, "/"); scoped && len(ids) == 0 {
-			ids = tx.Answering(p.ID, first) // as in "@alpha/@beta" or "@alpha/others"
+			name, ids = first, tx.Answering(p.ID, first) // as in "@alpha/others"
 		}
 		d.Mentioned += queue(commonly.EventMention, ids)
+		if person := tx.Person(name); person != nil {
+			tx.AddMention(m.Message, person.ID)
+		}
 	}
 	payload.Mentions = nil
-	if !m.Bot && m.Reply != nil && m.Reply.Bot { // to answer an agent is to address it
-		if answered := tx.Member(p.ID, m.Reply.UserID); answered != nil && !answered.Paused {
-			d.Mentioned += queue(commonly.EventMention, []string{answered.UserID})
-		}
+	switch { // to answer someone is to address them
+	case m.Reply == nil:
+	case !m.Reply.Bot:
+		tx.AddMention(m.Message, m.Reply.UserID)
+	case !m.Bot && tx.Member(p.ID, m.Reply.UserID) != nil:
+		d.Mentioned += queue(commonly.EventMention, []string{m.Reply.UserID})
 	}
 	payload.WakeOnMessage = true
 	d.Woken = queue(commonly.EventMessagePosted, tx.Waking(p.ID, store.WakeAlways))

@@ -8,12 +8,14 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/usher/usher/internal/hub/markdown"
 	"github.com/usher/usher/internal/hub/store"
+	"github.com/usher/usher/internal/protocol/commonly"
 )
 
 const (
 	// MaxMessage is the most bytes in a message.
-	MaxMessage = 64 << 10
+	MaxMessage = commonly.HubMaxMessage
 	// RepeatWindow is how long an agent's message keeps it from saying the same again.
 	RepeatWindow = 30 * time.Minute
 	// MaxRun is how many messages in a row an agent may post for one event.
@@ -53,6 +55,10 @@ func prose(field, text string, limit int) error {
 
 // Post adds a message to a pod, and queues an event for each agent that it reaches.
 func (h *Hub) Post(ctx context.Context, c Caller, podID, content string, replyTo int64) (Posted, error) {
+	var names []string
+	if len(content) <= MaxMessage { // parsed here, so that no writer waits for it
+		names = markdown.Mentions(content, maxMentions)
+	}
 	return writeAs(ctx, h, c, podID, func(tx *store.Tx) (posted Posted, err error) {
 		p, err := memberPod(tx, c, podID)
 		if err != nil {
@@ -75,7 +81,10 @@ func (h *Hub) Post(ctx context.Context, c Caller, podID, content string, replyTo
 			return posted, Invalid("content", "is required")
 		}
 		m.ID = tx.AddMessage(m.Message)
-		return Posted{Message: m, Delivery: deliver(tx, p, m)}, nil
+		if !m.Bot {
+			tx.MarkRead(podID, m.UserID, m.ID)
+		}
+		return Posted{Message: m, Delivery: deliver(tx, p, m, names)}, nil
 	})
 }
 
@@ -178,23 +187,4 @@ func (h *Hub) Typing(ctx context.Context, c Caller, podID string, typing bool) e
 		tx.SetTyping(podID, c.User.ID, until)
 		return nil
 	}))
-}
-
-// An Awaited is a seat from which a pod expects a message.
-type Awaited struct {
-	Seat
-	Working bool // it has started
-}
-
-// Awaited returns up to limit of a pod's.
-func (h *Hub) Awaited(ctx context.Context, c Caller, podID string, limit int) ([]Awaited, error) {
-	return read(ctx, h, func(tx *store.Tx) (list []Awaited, err error) {
-		if _, err := readablePod(tx, c, podID); err != nil {
-			return nil, err
-		}
-		for _, a := range tx.Awaited(podID, limit) {
-			list = append(list, Awaited{seatOf(tx, c, a), tx.Working(podID, a.ID)})
-		}
-		return list, nil
-	})
 }

@@ -99,6 +99,9 @@ func claimAgent(tx *store.Tx, c Caller, id commonly.Identity, mustBePublished bo
 	if tx.AgentByHandle(a.Handle) != nil {
 		return a, conflict("agent_name_taken", "Another agent answers to @%s; choose another name", a.Handle).at("agentName")
 	}
+	if tx.Person(a.Handle) != nil {
+		return a, conflict("agent_name_taken", "A person answers to @%s; choose another name", a.Handle).at("agentName")
+	}
 	if tx.OwnsAgents(c.User.ID, maxAgents) {
 		return a, overLimit(maxAgents, "agents for one person")
 	}

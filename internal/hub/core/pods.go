@@ -68,6 +68,15 @@ func readablePod(tx *store.Tx, c Caller, podID string) (store.Pod, error) {
 	return p, err
 }
 
+// runPod returns a pod that the caller can read and runs.
+func runPod(tx *store.Tx, c Caller, podID, action string) (store.Pod, error) {
+	p, err := readablePod(tx, c, podID)
+	if err == nil && !c.Runs(p) {
+		err = forbidden("not_pod_owner", "Only the pod's owner or an admin can %s", action)
+	}
+	return p, err
+}
+
 // A NewPod asks for a pod.
 type NewPod struct {
 	Name        string `json:"name"`
@@ -87,7 +96,11 @@ func (n NewPod) check() error {
 	case n.JoinPolicy != "" && n.JoinPolicy != JoinOpen && n.JoinPolicy != JoinInviteOnly:
 		return Invalid("joinPolicy", "must be open or invite-only")
 	}
-	return cmp.Or(line("name", n.Name, 120), prose("description", n.Description, 4<<10))
+	return checkPodName(n.Name, n.Description)
+}
+
+func checkPodName(name, description string) error {
+	return cmp.Or(line("name", name, 120), prose("description", description, 4<<10))
 }
 
 // CreatePod makes a private pod. An agent's pod belongs to the agent's owner,
@@ -96,9 +109,13 @@ func (h *Hub) CreatePod(ctx context.Context, c Caller, n NewPod) (Pod, error) {
 	if err := n.check(); err != nil {
 		return Pod{}, err
 	}
-	return writeAs(ctx, h, c, store.Directory, func(tx *store.Tx) (Pod, error) {
+	id := c.newID()
+	pod, err := writeAs(ctx, h, c, store.Directory, func(tx *store.Tx) (Pod, error) {
+		if tx.Pod(id) != nil {
+			return Pod{}, repeated()
+		}
 		p := store.Pod{
-			ID: store.NewID(), Name: strings.TrimSpace(n.Name), Description: n.Description, Type: n.Type, JoinPolicy: cmp.Or(n.JoinPolicy, JoinOpen),
+			ID: id, Name: strings.TrimSpace(n.Name), Description: n.Description, Type: n.Type, JoinPolicy: cmp.Or(n.JoinPolicy, JoinOpen),
 			CreatorID: c.User.ID, OwnerID: cmp.Or(c.Agent.OwnerID, c.User.ID), Created: tx.Now, Updated: tx.Now,
 		}
 		if tx.CountPods(p.OwnerID) >= maxPods {
@@ -111,6 +128,8 @@ func (h *Hub) CreatePod(ctx context.Context, c Caller, n NewPod) (Pod, error) {
 		}
 		return describe(tx, p), err
 	})
+	pod.ID = id
+	return pod, err
 }
 
 // Pod returns a pod that the caller may read.
@@ -156,15 +175,47 @@ func (h *Hub) Pods(ctx context.Context, c Caller) ([]Pod, error) {
 // SetVisibility makes a pod public or private. A join policy may be given too.
 func (h *Hub) SetVisibility(ctx context.Context, c Caller, podID string, public bool, joinPolicy string) error {
 	return h.changeAs(ctx, c, store.Directory, func(tx *store.Tx) error {
-		p, err := readablePod(tx, c, podID)
+		p, err := runPod(tx, c, podID, "change who sees it")
 		if err != nil {
 			return err
 		}
-		if !c.Runs(p) {
-			return forbidden("not_pod_owner", "Only the pod's owner or an admin can change who sees it")
-		}
 		p.Public, p.JoinPolicy = public, cmp.Or(joinPolicy, p.JoinPolicy)
 		tx.PutPod(p)
+		return nil
+	})
+}
+
+// A PodName changes what a pod is called. What it leaves out stays as it is.
+type PodName struct {
+	Name        *string `json:"name"`
+	Description *string `json:"description"`
+}
+
+// RenamePod applies one.
+func (h *Hub) RenamePod(ctx context.Context, c Caller, podID string, n PodName) (Pod, error) {
+	return writeAs(ctx, h, c, store.Directory, func(tx *store.Tx) (Pod, error) {
+		p, err := runPod(tx, c, podID, "rename it")
+		p.Name, p.Description = strings.TrimSpace(*cmp.Or(n.Name, &p.Name)), *cmp.Or(n.Description, &p.Description)
+		if err = cmp.Or(err, checkPodName(p.Name, p.Description)); err != nil {
+			return Pod{}, err
+		}
+		tx.PutPod(p)
+		return describe(tx, p), nil
+	})
+}
+
+// DeletePod removes a pod with its messages, files, grants and invites. A seat
+// that was in no other pod leaves its machine.
+func (h *Hub) DeletePod(ctx context.Context, c Caller, podID string) error {
+	return h.changeAs(ctx, c, store.Directory, func(tx *store.Tx) error {
+		if _, err := runPod(tx, c, podID, "delete it"); err != nil {
+			return err
+		}
+		for _, a := range tx.AgentsIn(podID) {
+			uninstall(tx, podID, a)
+		}
+		tx.DeleteTokens(store.InviteToken, podID)
+		tx.DeletePod(podID)
 		return nil
 	})
 }

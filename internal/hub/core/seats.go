@@ -11,27 +11,47 @@ import (
 // A Seat is an agent with what its machine says of it, as one caller may see it.
 type Seat struct {
 	store.Agent
-	Owner   string              // a name
-	Managed bool                // by the caller; others see no environment and only the seat's state
-	Pods    []store.Pod         // those that the caller can read
-	Machine *store.Machine      // nil if it has none
-	Report  *commonly.SeatState // nil until that machine has reported
+	Owner    string              // a name
+	Managed  bool                // by the caller; others see no environment and only the seat's state
+	Pods     []store.Pod         // those that the caller can read
+	Machine  *store.Machine      // nil if it has none
+	Report   *commonly.SeatState // nil until that machine, or a seat on none, has reported
+	Reported store.Time          // when its sender was last heard from
+	HasToken bool                // without one, nothing of it can run
+	Removed  bool                // it is in no pod at all
+
+	waiting []commonly.Request
 }
 
 func seatOf(tx *store.Tx, c Caller, a store.Agent) Seat {
 	owner, _ := found(tx.User(a.OwnerID))
-	s := Seat{Agent: a, Owner: owner.Name, Managed: c.Manages(a)}
-	s.Pods = slices.DeleteFunc(tx.PodsOf(a.ID), func(p store.Pod) bool { return !p.Public && tx.Member(p.ID, c.User.ID) == nil })
-	if a.MachineID != "" {
-		s.Machine, s.Report = tx.Machine(a.MachineID), tx.Report(a.MachineID, a.Identity)
+	pods := tx.PodsOf(a.ID)
+	s := Seat{Agent: a, Owner: owner.Name, Managed: c.Manages(a), HasToken: len(tx.Tokens(store.AgentToken, a.ID)) > 0, Removed: len(pods) == 0}
+	s.Pods = slices.DeleteFunc(pods, func(p store.Pod) bool { return !p.Public && tx.Member(p.ID, c.User.ID) == nil })
+	if s.Machine = tx.Machine(a.MachineID); s.Machine != nil {
+		s.Report, s.Reported = tx.Report(a.MachineID, a.Identity), s.Machine.LastSeen
+	} else if s.HasToken {
+		s.Report, s.Reported = tx.OwnReport(a.ID)
+	}
+	if s.Report != nil {
+		s.waiting = s.Report.Requests
 	}
 	if !s.Managed {
-		s.Environment = ""
-		if r := s.Report; r != nil {
-			s.Report = &commonly.SeatState{Identity: r.Identity, State: r.State, Phase: r.Phase, Adapter: r.Adapter}
-		}
+		s.Environment, s.EnvironmentText, s.Report = "", "", publicPart(s.Report)
 	}
 	return s
+}
+
+// publicPart returns what everyone in a seat's pods may know of its report.
+func publicPart(r *commonly.SeatState) *commonly.SeatState {
+	if r == nil {
+		return nil
+	}
+	public := &commonly.SeatState{Identity: r.Identity, State: r.State, Phase: r.Phase, Adapter: r.Adapter, Model: r.Model, Problem: r.Problem}
+	if r.Enforced != nil {
+		public.Enforced = &commonly.Confinement{Trust: r.Enforced.Trust}
+	}
+	return public
 }
 
 // Seats returns up to limit of the seats that the caller can see, after a handle.
@@ -63,6 +83,9 @@ func (h *Hub) Declare(ctx context.Context, c Caller, id commonly.Identity, d Dec
 		if err != nil {
 			return err
 		}
+		if d.Base != "" && d.Base != Revision(a) {
+			return conflict("declaration_changed", "Someone else changed this seat while you had it open, so yours was not saved")
+		}
 		if err := d.apply(&a, new(store.Member)); err != nil {
 			return err
 		}
@@ -87,7 +110,19 @@ func (h *Hub) Retire(ctx context.Context, c Caller, id commonly.Identity) error 
 	})
 }
 
-// NameUsed reports whether an agent's name has ever been taken.
+// RevokeSeat ends the token of a seat that is run by hand.
+func (h *Hub) RevokeSeat(ctx context.Context, c Caller, id commonly.Identity) error {
+	return h.changeAs(ctx, c, store.Directory, func(tx *store.Tx) error {
+		a, err := managedAgent(tx, c, id)
+		if err == nil {
+			tx.DeleteTokens(store.AgentToken, a.ID)
+			tx.EndLeases(a.ID)
+		}
+		return err
+	})
+}
+
+// NameUsed reports whether a name has ever been taken, by an agent or a person.
 func (h *Hub) NameUsed(ctx context.Context, name string) (bool, error) {
-	return read(ctx, h, func(tx *store.Tx) (bool, error) { return tx.AgentName(name) != nil, nil })
+	return read(ctx, h, func(tx *store.Tx) (bool, error) { return tx.AgentName(name) != nil || tx.Person(name) != nil, nil })
 }

@@ -27,7 +27,8 @@ type Caller struct {
 	Agent   store.Agent   // for an agent's token
 	Machine store.Machine // for a daemon's token
 
-	local bool // it has the database itself, and so needs no token
+	local bool   // it has the database itself, and so needs no token
+	once  string // see Once
 }
 
 // personID returns the id of the calling person, or of the calling agent's owner.
@@ -88,10 +89,11 @@ func unauthorized(kind store.TokenKind, secret string) *Refusal {
 // AgentTokenPrefix starts every agent's token.
 const AgentTokenPrefix = "cm_agent_"
 
-// mint stores a new token's hash, and returns its secret. A life of zero has
-// no end. When a subject has too many, the one nearest its end gives way.
+// linkLength is that of the secrets that go in links, which should be short.
+const linkLength = 32
+
+// mint makes a token, and returns its secret.
 func mint(tx *store.Tx, t store.Token, life time.Duration) (string, store.Token) {
-	const perSubject = 200
 	secret := newSecret()
 	switch t.Kind {
 	case store.AgentToken:
@@ -100,9 +102,16 @@ func mint(tx *store.Tx, t store.Token, life time.Duration) (string, store.Token)
 		secret = "cm_daemon_" + secret
 	case store.LoginToken:
 		secret = "cm_" + secret
-	default: // these go in links, which should be short
-		secret = secret[:32]
+	default:
+		secret = secret[:linkLength]
 	}
+	return secret, keep(tx, t, secret, life)
+}
+
+// keep stores a secret's hash. A life of zero has no end. When a subject has
+// too many tokens, the one nearest its end gives way.
+func keep(tx *store.Tx, t store.Token, secret string, life time.Duration) store.Token {
+	const perSubject = 200
 	t.ID, t.Hash, t.Created = store.NewID(), digest(secret), tx.Now
 	if life > 0 {
 		t.Expires = tx.Now.Add(life)
@@ -114,7 +123,7 @@ func mint(tx *store.Tx, t store.Token, life time.Duration) (string, store.Token)
 		}).ID)
 	}
 	tx.AddToken(t)
-	return secret, t
+	return t
 }
 
 func newSecret() string {

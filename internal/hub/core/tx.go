@@ -31,7 +31,12 @@ func leaseAs[T any](ctx context.Context, h *Hub, c Caller, fn func(*store.Tx) (T
 
 // changeAs is writeAs for a function that has none.
 func (h *Hub) changeAs(ctx context.Context, c Caller, scope string, fn func(*store.Tx) error) error {
-	return h.store.Write(ctx, scope, c.checked(fn))
+	return h.store.Write(ctx, scope, c.checked(func(tx *store.Tx) error {
+		if c.once != "" && !tx.AddSubmission(c.derive("submission")) {
+			return repeated()
+		}
+		return fn(tx)
+	}))
 }
 
 // checked runs fn only while the caller's token holds. A client can take

@@ -28,16 +28,18 @@ type Agent struct {
 	OwnerID     string
 	Runtime     commonly.Runtime
 	Environment string // JSON; empty if none is declared
-	MachineID   string // where it should run; may be empty
-	Bound       bool   // that machine has adopted it
-	Reconnect   Time   // when it was last told to take a new token
+	// EnvironmentText is the same as a person typed it; empty if it came through the API.
+	EnvironmentText string
+	MachineID       string // where it should run; may be empty
+	Bound           bool   // that machine has adopted it
+	Reconnect       Time   // when it was last told to take a new token
 }
 
-const selectAgent = `SELECT a.id, a.name, a.instance, a.handle, u.name, a.owner_id, a.runtime, a.environment, a.machine_id, a.bound, a.reconnect_at
+const selectAgent = `SELECT a.id, a.name, a.instance, a.handle, u.name, a.owner_id, a.runtime, a.environment, a.machine_id, a.bound, a.reconnect_at, a.environment_text
 	FROM agents a JOIN users u ON u.id = a.id `
 
 func (a *Agent) fields() []any {
-	return []any{&a.ID, &a.AgentName, &a.InstanceID, &a.Handle, &a.DisplayName, &a.OwnerID, asJSON{&a.Runtime}, &a.Environment, &a.MachineID, &a.Bound, &a.Reconnect}
+	return []any{&a.ID, &a.AgentName, &a.InstanceID, &a.Handle, &a.DisplayName, &a.OwnerID, asJSON{&a.Runtime}, &a.Environment, &a.MachineID, &a.Bound, &a.Reconnect, &a.EnvironmentText}
 }
 
 // PutAgent adds or updates an agent, and tells the machines concerned.
@@ -46,9 +48,9 @@ func (tx *Tx) PutAgent(a Agent) {
 	tx.Notify(a.MachineID)
 	tx.Notify(AnySeat)
 	tx.PutUser(User{ID: a.ID, Name: a.DisplayName, Bot: true})
-	tx.exec(`INSERT INTO agents VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
-		ON CONFLICT (id) DO UPDATE SET runtime = $6, environment = $7, machine_id = $8, bound = $9, reconnect_at = $10`,
-		a.ID, a.AgentName, a.InstanceID, a.Handle, a.OwnerID, asJSON{a.Runtime}, a.Environment, a.MachineID, a.Bound, a.Reconnect)
+	tx.exec(`INSERT INTO agents VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
+		ON CONFLICT (id) DO UPDATE SET runtime = $6, environment = $7, machine_id = $8, bound = $9, reconnect_at = $10, environment_text = $11`,
+		a.ID, a.AgentName, a.InstanceID, a.Handle, a.OwnerID, asJSON{a.Runtime}, a.Environment, a.MachineID, a.Bound, a.Reconnect, a.EnvironmentText)
 }
 
 // BindAgent records an adoption. The machine that made it needs no telling.
@@ -79,6 +81,16 @@ func (tx *Tx) AgentByHandle(handle string) *Agent {
 // AgentsOn returns the agents placed on a machine.
 func (tx *Tx) AgentsOn(machineID string) []Agent {
 	return all(tx, (*Agent).fields, selectAgent+`WHERE a.machine_id = $1 ORDER BY a.handle`, machineID)
+}
+
+// AgentsIn returns the agents in a pod, by handle.
+func (tx *Tx) AgentsIn(podID string) []Agent {
+	return all(tx, (*Agent).fields, selectAgent+`WHERE a.id IN (SELECT user_id FROM members WHERE pod_id = $1) ORDER BY a.handle`, podID)
+}
+
+// InstancesIn returns up to two of the instances of a name that are in a pod.
+func (tx *Tx) InstancesIn(podID, name string) []string {
+	return column[string](tx, `SELECT a.instance FROM agents a JOIN members m ON m.user_id = a.id WHERE a.name = $2 AND m.pod_id = $1 LIMIT 2`, podID, name)
 }
 
 // AgentsOwnedBy returns a person's agents.

@@ -12,6 +12,7 @@ import (
 var tables = [...]string{
 	"users", "tokens", "device_logins", "pods", "agent_names", "machines", "seat_reports", "agents", "members",
 	"messages", "reactions", "claims", "events", "memories", "files", "connections", "grants", "grant_calls",
+	"own_reports", "mentions", "removals", "submissions", "turns", "diffs",
 }
 
 // Backup copies one snapshot of everything into a new SQLite file.

@@ -52,19 +52,24 @@ func (tx *Tx) Inbox(agentID string) (in Inbox) {
 
 // A Take says which events to lease.
 type Take struct {
-	AgentID     string
-	Limit       int
-	Until       Time // the end of the lease
-	MaxAttempts int  // an event delivered this often is closed as failed instead
+	AgentID string
+	Limit   int
+	Until   Time // the end of the lease
+}
+
+// FailEvents closes and returns those of an agent's events that are due after that many deliveries.
+func (tx *Tx) FailEvents(agentID string, attempts int) []Event {
+	events := all(tx, (*Event).fields, `UPDATE events SET closed_at = $2, outcome = 'failed'
+		WHERE agent_id = $1 AND closed_at = 0 AND due_at <= $2 AND attempts >= $3 RETURNING `+eventColumns, agentID, tx.Now, attempts)
+	for _, e := range events {
+		tx.Notify(e.PodID)
+	}
+	return events
 }
 
 // TakeEvents leases an agent's oldest events that are due. Two hubs never
 // take the same one: each locks its rows and passes over those of the other.
 func (tx *Tx) TakeEvents(t Take) []Event {
-	for _, podID := range column[string](tx, `UPDATE events SET closed_at = $2, outcome = 'failed'
-		WHERE agent_id = $1 AND closed_at = 0 AND due_at <= $2 AND attempts >= $3 RETURNING pod_id`, t.AgentID, tx.Now, t.MaxAttempts) {
-		tx.Notify(podID)
-	}
 	events := all(tx, (*Event).fields, `WITH due AS MATERIALIZED (
 			SELECT seq FROM events WHERE agent_id = $1 AND closed_at = 0 AND due_at <= $2 ORDER BY seq LIMIT $3`+tx.dialect.skipLocked+`)
 		UPDATE events SET attempts = attempts + 1, delivery_id = $4, due_at = $5 WHERE seq IN (SELECT seq FROM due)

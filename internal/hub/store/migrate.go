@@ -83,6 +83,9 @@ func (tx *Tx) migrateTo(target int) error {
 	return nil
 }
 
+// DiffDays is how long a turn's patches are kept. Its summary stays.
+const DiffDays = 90
+
 // Sweep deletes what has expired. Messages and files stay.
 func (tx *Tx) Sweep() {
 	const day = 24 * time.Hour
@@ -90,6 +93,9 @@ func (tx *Tx) Sweep() {
 	tx.exec(`DELETE FROM device_logins WHERE expires_at < $1`, tx.Now.Add(-time.Hour))
 	tx.exec(`DELETE FROM claims WHERE expires_at < $1`, tx.Now)
 	tx.exec(`DELETE FROM events WHERE closed_at BETWEEN 1 AND $1`, tx.Now.Add(-7*day))
+	tx.exec(`DELETE FROM turns WHERE after_id = 0 AND id NOT IN (SELECT id FROM events)`)
+	tx.exec(`DELETE FROM diffs WHERE created_at < $1`, tx.Now.Add(-DiffDays*day))
+	tx.exec(`DELETE FROM submissions WHERE created_at < $1`, tx.Now.Add(-30*day))
 	tx.exec(`DELETE FROM grant_calls WHERE created_at < $1`, tx.Now.Add(-30*day))
 	tx.exec(`DELETE FROM grants WHERE expires_at < $1`, tx.Now.Add(-30*day))
 }

@@ -1,5 +1,7 @@
 package store
 
+import "github.com/usher/usher/internal/protocol/commonly"
+
 // A Pod is a chat room.
 type Pod struct {
 	ID, Name, Description string
@@ -14,11 +16,18 @@ func (p *Pod) fields() []any {
 	return []any{&p.ID, &p.Name, &p.Description, &p.Type, &p.JoinPolicy, &p.Public, &p.CreatorID, &p.OwnerID, &p.Created, &p.Updated}
 }
 
-// PutPod adds a pod, or updates who can see the one with that id.
+// PutPod adds a pod, or updates the name and the visibility of the one with that id.
 func (tx *Tx) PutPod(p Pod) {
-	tx.exec(`INSERT INTO pods VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT (id) DO UPDATE SET join_policy = $5, public = $6`,
+	tx.exec(`INSERT INTO pods VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT (id) DO UPDATE SET name = $2, description = $3, join_policy = $5, public = $6`,
 		p.ID, p.Name, p.Description, p.Type, p.JoinPolicy, p.Public, p.CreatorID, p.OwnerID, p.Created, p.Updated)
 	tx.Notify(p.ID)
+}
+
+// DeletePod removes a pod with all that is in it.
+func (tx *Tx) DeletePod(id string) {
+	tx.exec(`DELETE FROM pods WHERE id = $1`, id)
+	tx.Notify(id)
+	tx.Notify(AnySeat)
 }
 
 // Pod returns the pod with that id, or nil.
@@ -60,24 +69,25 @@ type Member struct {
 	Version           string
 	Scopes            []string
 	Joined            Time
+	ReadTo            int64 // the id of the last message that a person has seen
 
 	// These are read from other tables.
 	Name   string // for display
 	Handle string // what follows the @
 }
 
-const selectMember = `SELECT m.pod_id, m.user_id, m.id, m.bot, m.paused, m.wake, m.version, m.scopes, m.joined_at, u.name, coalesce(a.handle, u.name)
+const selectMember = `SELECT m.pod_id, m.user_id, m.id, m.bot, m.paused, m.wake, m.version, m.scopes, m.joined_at, m.read_to, u.name, coalesce(a.handle, u.name)
 	FROM members m JOIN users u ON u.id = m.user_id LEFT JOIN agents a ON a.id = m.user_id `
 
 func (m *Member) fields() []any {
-	return []any{&m.PodID, &m.UserID, &m.ID, &m.Bot, &m.Paused, &m.Wake, &m.Version, asJSON{&m.Scopes}, &m.Joined, &m.Name, &m.Handle}
+	return []any{&m.PodID, &m.UserID, &m.ID, &m.Bot, &m.Paused, &m.Wake, &m.Version, asJSON{&m.Scopes}, &m.Joined, &m.ReadTo, &m.Name, &m.Handle}
 }
 
 // PutMember adds a member, or updates its settings.
 func (tx *Tx) PutMember(m Member) {
-	tx.exec(`INSERT INTO members (pod_id, user_id, id, bot, paused, wake, version, scopes, joined_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
+	tx.exec(`INSERT INTO members (pod_id, user_id, id, bot, paused, wake, version, scopes, joined_at, read_to) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
 		ON CONFLICT (pod_id, user_id) DO UPDATE SET paused = $5, wake = $6, scopes = $8`,
-		m.PodID, m.UserID, m.ID, m.Bot, m.Paused, string(m.Wake), m.Version, asJSON{m.Scopes}, m.Joined)
+		m.PodID, m.UserID, m.ID, m.Bot, m.Paused, string(m.Wake), m.Version, asJSON{m.Scopes}, m.Joined, m.ReadTo)
 	tx.memberChanged(m.PodID, m.UserID)
 }
 
@@ -90,6 +100,7 @@ func (tx *Tx) DeleteMember(podID, userID string) {
 
 func (tx *Tx) memberChanged(podID, userID string) {
 	tx.Notify(podID)
+	tx.Notify(userID)
 	tx.Notify(AnySeat)
 	tx.Notify(tx.machineOf(userID))
 }
@@ -109,11 +120,11 @@ func (tx *Tx) CountMembers(podID string, bots bool) int {
 	return value[int](tx, `SELECT count(*) FROM members WHERE pod_id = $1 AND bot = $2`, podID, bots)
 }
 
-// Answering returns the active agents in a pod that answer to a name: the one
-// with that handle or, if the pod has none, those of that name or instance.
+// Answering returns the agents in a pod that answer to a name: the one with
+// that handle, paused or not, or else the active ones of that name or instance.
 func (tx *Tx) Answering(podID, name string) []string {
-	if id := value[string](tx, `SELECT user_id FROM members WHERE pod_id = $1 AND user_id IN (SELECT id FROM agents WHERE handle = $2)`, podID, name); id != "" {
-		return column[string](tx, `SELECT user_id FROM members WHERE pod_id = $1 AND user_id = $2 AND NOT paused`, podID, id)
+	if ids := column[string](tx, `SELECT user_id FROM members WHERE pod_id = $1 AND user_id IN (SELECT id FROM agents WHERE handle = $2)`, podID, name); len(ids) > 0 {
+		return ids
 	}
 	return column[string](tx, `SELECT user_id FROM members WHERE pod_id = $1 AND NOT paused AND user_id IN (
 		SELECT id FROM agents WHERE name = $2 UNION SELECT id FROM agents WHERE instance = $2 AND $2 <> 'default')`, podID, name)
@@ -132,8 +143,8 @@ func (tx *Tx) SetTyping(podID, userID string, until Time) {
 
 // Awaited returns the first agents that are typing in a pod or have an open event there.
 func (tx *Tx) Awaited(podID string, limit int) []Agent {
-	return all(tx, (*Agent).fields, selectAgent+`WHERE a.id IN (SELECT agent_id FROM events WHERE pod_id = $1 AND closed_at = 0
-		UNION SELECT user_id FROM members WHERE pod_id = $1 AND typing_until > $2) ORDER BY a.handle LIMIT $3`, podID, tx.Now, limit)
+	return all(tx, (*Agent).fields, selectAgent+`WHERE a.id IN (SELECT agent_id FROM events WHERE pod_id = $1 AND closed_at = 0 AND type <> $4
+		UNION SELECT user_id FROM members WHERE pod_id = $1 AND typing_until > $2) ORDER BY a.handle LIMIT $3`, podID, tx.Now, limit, commonly.EventUndo)
 }
 
 // Working reports whether an agent is typing in a pod or holds one of its events.

@@ -122,7 +122,7 @@ func TestEachEventAndEachClaimGoesToOneTaker(t *testing.T) {
 				var events []store.Event
 				var holder string
 				check(t, stores[i%2].Lease(t.Context(), func(tx *store.Tx) error {
-					events = tx.TakeEvents(store.Take{AgentID: "a", Limit: 2, Until: tx.Now.Add(time.Hour), MaxAttempts: 5})
+					events = tx.TakeEvents(store.Take{AgentID: "a", Limit: 2, Until: tx.Now.Add(time.Hour)})
 					holder, _ = tx.Claim(message, []string{"a", "b"}[i%2], tx.Now.Add(time.Hour))
 					return nil
 				}))
@@ -146,7 +146,8 @@ func TestAnEventIsDueAgainAfterItsLeaseUntilItFails(t *testing.T) {
 		write(t, seeded(t, db), func(tx *store.Tx) {
 			tx.AddEvent(store.Event{ID: "e", AgentID: "a", PodID: "pod"})
 			take := func() []store.Event {
-				return tx.TakeEvents(store.Take{AgentID: "a", Limit: 9, Until: tx.Now + 100, MaxAttempts: 2})
+				tx.FailEvents("a", 2)
+				return tx.TakeEvents(store.Take{AgentID: "a", Limit: 9, Until: tx.Now + 100})
 			}
 			first := take()[0]
 			held := commonly.Delivery{EventID: "e", DeliveryID: first.DeliveryID}

@@ -1,5 +1,7 @@
 package store
 
+import "cmp"
+
 // A TokenKind says what a token opens. No kind stands in for another.
 type TokenKind string
 
@@ -23,16 +25,22 @@ type Token struct {
 	UsesLeft int // 0 if there is no limit
 	Created  Time
 	Expires  Time
+	// Origin is the login from which a renewed login or an agent's token came,
+	// or the person who made an invite. It may be empty.
+	Origin string
 }
 
+// Login returns the id of a person's login, which stays the same when it is renewed.
+func (t Token) Login() string { return cmp.Or(t.Origin, t.ID) }
+
 func (t *Token) fields() []any {
-	return []any{&t.Hash, &t.ID, &t.Kind, &t.Subject, &t.Label, &t.UsesLeft, &t.Created, &t.Expires}
+	return []any{&t.Hash, &t.ID, &t.Kind, &t.Subject, &t.Label, &t.UsesLeft, &t.Created, &t.Expires, &t.Origin}
 }
 
 // AddToken stores a token.
 func (tx *Tx) AddToken(t Token) {
-	tx.exec(`INSERT INTO tokens VALUES ($1, $2, $3, $4, $5, $6, $7, $8)`,
-		t.Hash, t.ID, string(t.Kind), t.Subject, t.Label, t.UsesLeft, t.Created, t.Expires)
+	tx.exec(`INSERT INTO tokens VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)`,
+		t.Hash, t.ID, string(t.Kind), t.Subject, t.Label, t.UsesLeft, t.Created, t.Expires, t.Origin)
 }
 
 // Token returns the live token of that kind and hash, or nil.
@@ -61,5 +69,16 @@ func (tx *Tx) DeleteToken(subject, id string) bool {
 // DeleteTokens reports whether the subject had any of that kind.
 func (tx *Tx) DeleteTokens(kind TokenKind, subject string) bool {
 	tx.Notify(subject)
+	if kind == AgentToken {
+		tx.exec(`DELETE FROM own_reports WHERE agent_id = $1`, subject) // its holder can no longer correct it
+		tx.Notify(AnySeat)
+	}
 	return tx.exec(`DELETE FROM tokens WHERE subject = $1 AND kind = $2`, subject, string(kind)) > 0
+}
+
+// DeleteAgentTokensFrom revokes those that a login has minted.
+func (tx *Tx) DeleteAgentTokensFrom(loginID string) {
+	for _, agentID := range column[string](tx, `SELECT subject FROM tokens WHERE origin = $1 AND kind = $2`, loginID, string(AgentToken)) {
+		tx.DeleteTokens(AgentToken, agentID)
+	}
 }

@@ -4,7 +4,8 @@ import "sync"
 
 // AnySeat is the topic of changes to any seat's declaration, place or report.
 // The other topics are ids: an agent's for its events, a machine's for its
-// assigned seats, and a pod's for its chat.
+// assigned seats, a pod's for its chat, a turn's for its stop, and a person's
+// for their logins, their pods and what they have read.
 const AnySeat = "seats"
 
 // watches maps each topic to those who wait for it.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/usher/usher/internal/sys/printable"
@@ -48,12 +49,21 @@ func Temporary(err error) bool {
 }
 
 func newError(resp *http.Response, body []byte) *Error {
-	var fields struct{ Code, Message, Error, Msg string }
+	var fields struct {
+		Code, Message, Error, Msg string
+		Details                   []struct{ Field, Message string }
+	}
 	_ = json.Unmarshal(body, &fields) // a proxy's page has none of them
+	message := cmp.Or(fields.Message, fields.Error, fields.Msg)
+	for _, detail := range fields.Details[:min(len(fields.Details), 10)] {
+		if !strings.Contains(message, detail.Message) {
+			message += "; " + strings.TrimPrefix(detail.Field+": ", ": ") + detail.Message
+		}
+	}
 	return &Error{
 		Status:     resp.StatusCode,
 		Code:       printable.Line(fields.Code),
-		Message:    printable.Line(cmp.Or(fields.Message, fields.Error, fields.Msg)),
+		Message:    printable.Line(message),
 		Body:       body,
 		RetryAfter: retryAfter(resp.Header.Get("Retry-After")),
 	}

@@ -86,6 +86,9 @@ func (e *Environment) Confinement() (Confinement, error) {
 		if s.Network.Policy == Restricted || len(s.Network.AllowHosts)+len(s.Filesystem.ReadOutside)+len(s.Filesystem.WriteOutside) > 0 {
 			return Confinement{}, fmt.Errorf("network and filesystem rules hold only in a jail; set sandbox.mode to %q", ModeWorkspace)
 		}
+		if e.HasRepository() || len(e.shallow().Secrets)+len(s.Network.AllowRegistries) > 0 {
+			return Confinement{}, fmt.Errorf("a repository, secrets and registries need a jail; set sandbox.mode to %q", ModeWorkspace)
+		}
 		return Confinement{}, nil
 	default:
 		return Confinement{}, fmt.Errorf("usher does not implement mode %s; set sandbox.mode to %q, %q or %q", quote(string(s.Mode)), ModeWorkspace, ModeReadOnly, ModeBwrap)

@@ -39,13 +39,6 @@ func checkMode(s string) error {
 	return oneOf(string(ModeWorkspace), string(ModeReadOnly), string(ModeBwrap), string(ModeNone))(s)
 }
 
-func checkTrust(s string) error {
-	if s == string(TrustPublic) || s == "internal" || s == "workspace" {
-		return nil
-	}
-	return badTrust(s)
-}
-
 func badTrust(s string) error {
 	return fmt.Errorf("%s is not a trust that usher enforces; write %q, or leave the key out and set a mode", quote(s), TrustPublic)
 }

@@ -1,5 +1,5 @@
-// Package environment holds a seat's declaration: its model, workspace,
-// sandbox, skills and MCP servers. It does no I/O.
+// Package environment holds a seat's declaration: its model, workspace or
+// repository, sandbox, secrets, skills and MCP servers. It does no I/O.
 //
 // It flows one way, and each stage has its own type:
 //
@@ -30,6 +30,9 @@ type Environment struct {
 	Skills    Skills    `json:"skills,omitzero"`
 	MCP       []Server  `json:"mcp,omitzero"`
 	Provider  *Provider `json:"provider,omitzero"`
+
+	Repository *Repository `json:"repository,omitzero"`
+	Secrets    []string    `json:"secrets,omitzero"` // names from the operator's settings
 
 	// Warnings are what the parser found that does not work as written.
 	Warnings []Problem `json:"-"`
@@ -67,8 +70,8 @@ const (
 	ModeBwrap     Mode = "bwrap"
 )
 
-// A Trust says who can talk to the seat. A stored declaration may hold an
-// older word, and every word counts as TrustPublic.
+// A Trust says who can talk to the seat. A stored declaration may hold
+// another word, and every word counts as TrustPublic.
 type Trust string
 
 // TrustPublic asks for a jail and the tool floor.
@@ -78,7 +81,17 @@ const TrustPublic Trust = "public"
 type Network struct {
 	Policy     string   `json:"policy,omitzero"` // Restricted or Unrestricted
 	AllowHosts []string `json:"allow-hosts,omitzero"`
-	Unknown    Unknown  `json:"-"`
+	// AllowRegistries names package tools, as --allow-registry does.
+	AllowRegistries []string `json:"allow-registries,omitzero"`
+	Unknown         Unknown  `json:"-"`
+}
+
+// hosts returns the patterns that the policy and the list come to.
+func (n Network) hosts() []string {
+	if n.Policy == Unrestricted {
+		return slices.Concat([]string{"*"}, n.AllowHosts)
+	}
+	return n.AllowHosts
 }
 
 // The network policies.
@@ -134,14 +147,19 @@ func (e *Environment) Summary() commonly.Confinement {
 	box := e.Sandbox
 	c := commonly.Confinement{
 		Trust: string(box.Trust), Mode: string(box.Mode), Servers: Names(e.MCP),
-		Read: box.Filesystem.ReadOutside, Write: box.Filesystem.WriteOutside, Hosts: box.Network.AllowHosts,
+		Read: box.Filesystem.ReadOutside, Write: box.Filesystem.WriteOutside, Hosts: slices.Clip(box.Network.hosts()), Secrets: e.Secrets,
 	}
 	if e.Workspace.Path != "" {
 		c.Write = slices.Concat([]string{e.Workspace.Path}, c.Write)
 	}
-	if box.Network.Policy == Unrestricted {
-		c.Hosts = slices.Concat([]string{"*"}, c.Hosts)
+	for _, tool := range box.Network.AllowRegistries {
+		c.Hosts = append(c.Hosts, tool+"'s registry")
 	}
+	if r := e.Repository; r != nil {
+		c.Repository, c.Branch, c.Push = r.Path, r.Branch, r.Push
+	}
+	remote, _ := e.remote()
+	c.Hosts = append(c.Hosts, remote...)
 	return c
 }
 

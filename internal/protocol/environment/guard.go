@@ -44,15 +44,18 @@ type Reason string
 
 // The reasons. The first two cannot be approved.
 const (
-	BadShape      Reason = "shape"
-	BadExpansion  Reason = "expansion"
-	OtherCommand  Reason = "command"
-	OtherOrigin   Reason = "origin"
-	OtherPath     Reason = "path"
-	OtherHost     Reason = "network"
-	OtherProvider Reason = "provider"
-	Shell         Reason = "shell"
-	NoSandbox     Reason = "sandbox"
+	BadShape        Reason = "shape"
+	BadExpansion    Reason = "expansion"
+	OtherCommand    Reason = "command"
+	OtherOrigin     Reason = "origin"
+	OtherPath       Reason = "path"
+	OtherHost       Reason = "network"
+	OtherProvider   Reason = "provider"
+	OtherRepository Reason = "repository"
+	OtherPush       Reason = "push"
+	OtherSecret     Reason = "secret"
+	Shell           Reason = "shell"
+	NoSandbox       Reason = "sandbox"
 )
 
 // A Refusal is one item that keeps a declaration out. Its String is one line,
@@ -111,6 +114,7 @@ func (g Guard) Audit(e *Environment) Verdict {
 	a.network(e.Sandbox.Network)
 	a.provider(e.Provider)
 	a.shell(e.Sandbox)
+	a.operatorsGrants(e)
 	if !slices.ContainsFunc(a.Refusals, func(r Refusal) bool { return !r.Approvable() }) {
 		a.Digest = fmt.Sprintf("sha256:%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", g.Instance, e.JSON(), uses)))
 	}
@@ -211,6 +215,8 @@ func (a *audit) paths(uses []use) {
 		case wrote[use{field: u.field, written: u.written}]:
 		case u.real == "":
 			a.refuse(BadShape, u.field, "%s is relative; a server must give an absolute path", quote(u.written))
+		case u.field == fieldRepository:
+			a.refuse(OtherRepository, u.field, "the seat would read all history of %s, which the operator has not allowed", quote(u.real))
 		case slices.ContainsFunc(policy.Lineage(u.real), func(dir string) bool { return allowed[dir] }):
 		case u.real == u.written:
 			a.refuse(OtherPath, u.field, "%s is outside daemon.allow.directories", quote(u.written))
@@ -221,12 +227,7 @@ func (a *audit) paths(uses []use) {
 }
 
 func (a *audit) network(n Network) {
-	own := a.Operator.Sandbox.Network
-	allowed := slices.Concat(a.Hosts, own.AllowHosts)
-	if own.Policy == Unrestricted {
-		allowed = append(allowed, "*")
-	}
-	patterns := parseHosts(allowed)
+	patterns := parseHosts(slices.Concat(a.Hosts, a.Operator.Sandbox.Network.hosts()))
 	if n.Policy == Unrestricted && !covers(patterns, policy.HostPattern{Host: "*"}) {
 		a.refuse(OtherHost, "sandbox.network.policy", `%q opens every public host, and daemon.allow.hosts does not hold "*"`, n.Policy)
 	}

@@ -22,7 +22,7 @@ const MaxServers = 64
 // or a request to change an agent. Its error is Problems.
 func Parse(data []byte) (*Environment, error) { return parse(data, false) }
 
-// ParseStored reads a declaration from a record or an instance's row. Older
+// ParseStored reads a declaration from a record or an instance's row. Other
 // trust words and unknown inner keys are kept, with Warnings. No data, or null,
 // gives nil. Its error is Problems.
 func ParseStored(data []byte) (*Environment, error) {
@@ -53,7 +53,7 @@ func parse(data []byte, stored bool) (*Environment, error) {
 }
 
 func readEnvironment(f field) *Environment {
-	f.object("version", "model", "effort", "workspace", "sandbox", "skills", "mcp", "provider")
+	f.object("version", "model", "effort", "workspace", "sandbox", "skills", "mcp", "provider", "repository", "secrets")
 	workspace, skills := f.get("workspace"), f.get("skills")
 	e := &Environment{
 		Version: readVersion(f.get("version")),
@@ -70,8 +70,13 @@ func readEnvironment(f field) *Environment {
 			Claude:   skills.get("claude").words(checkPath),
 			Commonly: skills.get("commonly").words(nil),
 		},
-		MCP:      readServers(f.get("mcp")),
-		Provider: readProvider(f.get("provider")),
+		MCP:        readServers(f.get("mcp")),
+		Provider:   readProvider(f.get("provider")),
+		Repository: readRepository(f.get("repository")),
+		Secrets:    f.get("secrets").words(checkSecret),
+	}
+	if e.Repository != nil && (e.Workspace.Path != "" || len(e.Workspace.Seed) > 0) {
+		workspace.fail("a seat with a repository works in its own clone; leave out one of the two")
 	}
 	if len(e.Skills.Commonly) > 0 {
 		const why = "usher cannot fetch skills from an instance"
@@ -100,11 +105,12 @@ func readSandbox(f field) Sandbox {
 	s := Sandbox{
 		Unknown: f.object("mode", "trust", "network", "filesystem"),
 		Mode:    Mode(f.get("mode").word(checkMode)),
-		Trust:   Trust(trust.word(checkTrust)),
+		Trust:   Trust(trust.word(nil)),
 		Network: Network{
-			Unknown:    network.object("policy", "allow-hosts"),
-			Policy:     network.get("policy").word(oneOf(Restricted, Unrestricted)),
-			AllowHosts: network.get("allow-hosts").words(checkHost),
+			Unknown:         network.object("policy", "allow-hosts", "allow-registries"),
+			Policy:          network.get("policy").word(oneOf(Restricted, Unrestricted)),
+			AllowHosts:      network.get("allow-hosts").words(checkHost),
+			AllowRegistries: network.get("allow-registries").words(oneOf("go", "npm", "pip", "cargo")),
 		},
 		Filesystem: Filesystem{
 			Unknown:      files.object("read-outside", "write-outside"),
@@ -112,8 +118,8 @@ func readSandbox(f field) Sandbox {
 			WriteOutside: files.get("write-outside").words(checkPath),
 		},
 	}
-	if s.Trust != TrustPublic && checkTrust(string(s.Trust)) == nil {
-		trust.unsupported(badTrust(string(s.Trust)).Error(), fmt.Sprintf("%q is read as %q", s.Trust, TrustPublic))
+	if s.Trust != TrustPublic && !blank(string(s.Trust)) {
+		trust.unsupported(badTrust(string(s.Trust)).Error(), fmt.Sprintf("%s is read as %q", quote(string(s.Trust)), TrustPublic))
 	}
 	return s
 }

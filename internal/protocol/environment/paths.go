@@ -25,6 +25,7 @@ type Paths struct {
 	Seed, Skills []string
 	Read, Write  []string
 	KeyFile      string
+	Repository   string
 	Warnings     []Problem // relative paths, which are left out
 }
 
@@ -35,12 +36,13 @@ type use struct {
 }
 
 const (
-	fieldWorkspace = "workspace.path"
-	fieldSeed      = "workspace.seed"
-	fieldSkills    = "skills.claude"
-	fieldRead      = "sandbox.filesystem.read-outside"
-	fieldWrite     = "sandbox.filesystem.write-outside"
-	fieldKeyFile   = "provider.keyFile"
+	fieldWorkspace  = "workspace.path"
+	fieldSeed       = "workspace.seed"
+	fieldSkills     = "skills.claude"
+	fieldRead       = "sandbox.filesystem.read-outside"
+	fieldWrite      = "sandbox.filesystem.write-outside"
+	fieldKeyFile    = "provider.keyFile"
+	fieldRepository = "repository.path"
 )
 
 // mapPaths returns a copy in which change has been applied to every path.
@@ -62,6 +64,10 @@ func (e *Environment) mapPaths(change func(field, written string) string) *Envir
 	if e.Provider != nil {
 		e.Provider = new(*e.Provider)
 		e.Provider.KeyFile = change(fieldKeyFile, e.Provider.KeyFile)
+	}
+	if e.Repository != nil {
+		e.Repository = new(*e.Repository)
+		e.Repository.Path = change(fieldRepository, e.Repository.Path)
 	}
 	return e
 }
@@ -121,6 +127,8 @@ func (e *Environment) locate(machine Machine) (p Paths, uses []use, problems Pro
 			p.Workspace = u.real
 		case u.field == fieldKeyFile:
 			p.KeyFile = u.real
+		case u.field == fieldRepository:
+			p.Repository = u.real
 		default:
 			*lists[u.field] = append(*lists[u.field], u.real)
 		}

@@ -98,7 +98,7 @@ func (f field) object(keys ...string) Unknown {
 		switch meant := jsonfile.Nearest(m.Key.Text, keys); {
 		case meant != "":
 			key.fail("unknown key; did you mean %q?", meant)
-		case f.path == "" || f.path == "provider":
+		case f.path == "" || f.path == "provider" || f.path == "repository":
 			key.fail("%s", refusal)
 		case key.path == "sandbox.allow":
 			key.unsupported(`usher has no tool allowances; for a jailed seat with all its tools, set mode to "workspace" and leave out trust`,

@@ -55,6 +55,20 @@ func (d *Diff) WritePatch(w io.Writer, style Style) error {
 	return p.out.Flush()
 }
 
+// Hunks returns the changed lines of one of the diff's files, from the first @@
+// on, as people may be shown them. It is empty for a file that is binary or withheld.
+func (d *Diff) Hunks(f File) (string, error) {
+	if f.Withheld != "" || f.Binary || gitMode(f.from)+gitMode(f.to) == 0 {
+		return "", nil
+	}
+	text, _, err := d.objects.hunks(f.from, f.to)
+	var out strings.Builder
+	for line := range strings.Lines(string(text)) {
+		out.WriteString(visible(strings.TrimRight(line, "\r\n")) + "\n")
+	}
+	return out.String(), err
+}
+
 type patcher struct {
 	out     *bufio.Writer
 	objects *objects

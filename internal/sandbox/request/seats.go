@@ -22,12 +22,13 @@ type seatsFile struct {
 	Requests []Request `json:"requests"`
 }
 
-func (s Seats) path() string { return filepath.Join(stateDir(s.Dirs), "seats.json") }
+// Path returns the file that changes whenever the list does.
+func (s Seats) Path() string { return filepath.Join(stateDir(s.Dirs), "seats.json") }
 
 // List implements Store.
 func (s Seats) List() ([]Request, error) {
 	var file seatsFile
-	err := read(s.path(), &file, &file.Version)
+	err := read(s.Path(), &file, &file.Version)
 	return file.Requests, err
 }
 
@@ -41,7 +42,7 @@ func (s Seats) change(edit func([]Request) []Request) error {
 	if err != nil {
 		return err
 	}
-	return statefile.Write(s.path(), seatsFile{stateVersion, edit(all)})
+	return statefile.Write(s.Path(), seatsFile{stateVersion, edit(all)})
 }
 
 // maxKept bounds the requests of all seats together. Each has up to MaxPending.

@@ -27,6 +27,9 @@ import (
 // ErrRunning means that the state directory has a daemon already.
 var ErrRunning = errors.New("a daemon is already running")
 
+// ErrRevoked means that the machine was removed, or the login that registered it.
+var ErrRevoked = errors.New("the server no longer knows this machine")
+
 // DefaultInterval is the time between heartbeats, and between reads of a list
 // that the server does not hold.
 const DefaultInterval = 30 * time.Second
@@ -129,7 +132,12 @@ func Run(ctx context.Context, cfg Config) error {
 
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*d.Second)
 	defer cancel()
-	reports.report(last)
+	reports.stopping = true
+	if ctx.Err() != nil {
+		reports.report(last)
+	} else {
+		reports.save() // the server would refuse a heartbeat
+	}
 	d.Log.Info("daemon stopped")
 	if ctx.Err() != nil {
 		return nil
@@ -223,7 +231,7 @@ func (d *daemon) assigned(ctx context.Context, revision string) (reply commonly.
 
 func (d *daemon) explain(err error) error {
 	if commonly.Revoked(err) {
-		return fmt.Errorf("the server no longer knows this machine (%w); remove %s and run `usher daemon register`", commonly.AsError(err), machineFile(d.Dirs))
+		return fmt.Errorf("%w (%w); remove %s and run `usher daemon register`", ErrRevoked, commonly.AsError(err), machineFile(d.Dirs))
 	}
 	return err
 }

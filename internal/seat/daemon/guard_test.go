@@ -44,6 +44,11 @@ func TestARefusedRowMintsNothingAndKeepsTheSeat(t *testing.T) {
 		"another origin":                 {entry(`"transport":"http","url":"https://example.com/mcp"`), "origin", true},
 		"a path":                         {declares(`"sandbox":{"filesystem":{"read-outside":["/etc"]}}`), "/etc", true},
 		"a host":                         {declares(`"sandbox":{"network":{"allow-hosts":["example.com"]}}`), "example.com", true},
+		"a repository":                   {declares(`"repository":{"path":"/usr"}`), "all history", true},
+		"a push rule":                    {declares(`"repository":{"path":"/usr","remote":"https://example.com/a.git","push":["a/*"]}`), "would be pushed", true},
+		"a secret":                       {declares(`"secrets":["TOKEN"]`), "that secret", true},
+		"a secret's value":               {declares(`"secrets":["TOKEN=x"]`), "only a secret's name", false},
+		"a registry":                     {declares(`"sandbox":{"network":{"allow-registries":["npm"]}}`), "package hosts", true},
 		"another seat's workspace":       {declares(`"workspace":{"path":"~/state/workspaces/beta"}`), "another seat", false},
 		"a model that is a flag":         {`{"runtime":{"model":"--help"}}`, "--help", false},
 		"an effort that is a line":       {`{"runtime":{"effort":"low\nx = 1"}}`, "effort", false},
@@ -168,4 +173,31 @@ func TestSettingsThatCannotBeReadAdmitNothing(t *testing.T) {
 	if wantText(t, m.apply(declares(shell)).LastError, "settings.json"); m.Record("alpha") != "" {
 		t.Error("a record was written")
 	}
+}
+
+func TestNarrowingNeedsNoApprovalAndAWithdrawnDeclarationGoes(t *testing.T) {
+	m := newMachine(t, instance.New)
+	hosts := func(list string) string {
+		return declares(`"sandbox":{"mode":"workspace","network":{"allow-hosts":[` + list + `]}}`)
+	}
+	m.apply(hosts(`"a.example","b.example"`))
+	m.approve()
+	m.apply(hosts(`"a.example","b.example"`))
+	if status := m.apply(hosts(`"a.example"`)); status.Troubled() || strings.Contains(m.Record("alpha"), "b.example") {
+		t.Errorf("with one host less: %+v\n%s", status, m.Record("alpha"))
+	}
+	if status := m.apply(hosts(`"a.example","c.example"`)); status.Phase != commonly.PhaseRefused {
+		t.Errorf("with another host: %+v", status)
+	}
+	if m.apply(`{}`); strings.Contains(m.Record("alpha"), "a.example") {
+		t.Errorf("with no declaration: %s", m.Record("alpha"))
+	}
+}
+
+func TestAnUnknownTrustConfinesAndAnUnknownAdapterIsRefusedByName(t *testing.T) {
+	m := newMachine(t, instance.New)
+	if status := m.apply(declares(`"sandbox":{"trust":"private"}`)); status.Troubled() || m.load().Environment.Sandbox.Trust == "" {
+		t.Errorf("%+v", status)
+	}
+	wantText(t, fmt.Sprint(m.apply(`{"runtime":{"adapter":"opencode"}}`).Refusals), "claude, codex, pi")
 }

@@ -94,6 +94,11 @@ func Register(ctx context.Context, d dirs.Dirs, user *commonly.Client, name stri
 	} else if !errors.Is(err, ErrNotRegistered) {
 		return Machine{}, err
 	}
+	return Replace(ctx, d, user, name)
+}
+
+// Replace is Register for a machine that may have a record, which is overwritten.
+func Replace(ctx context.Context, d dirs.Dirs, user *commonly.Client, name string) (Machine, error) {
 	hostname, _ := os.Hostname() // there is a fallback
 	name = cmp.Or(name, hostname, "machine")
 	got, err := user.RegisterMachine(ctx, commonly.MachineRequest{Name: name, Host: platform()})

@@ -171,16 +171,21 @@ func (s *slot) update(ctx context.Context, row commonly.Row, p pass) (*seat.Seat
 	}
 	proposed, err := d.site.Propose(current, row)
 	out := outcome{declared: proposed.Declared, refusals: proposed.BriefRefusals(), err: err}
+	next := proposed.Next
+	needsToken := current.Token == "" || row.ReconnectRequestedAt.After(current.ReconnectAppliedAt) || s.staleToken.Load()
 	if err != nil || out.refusals != nil {
 		out.approvable = proposed.Digest != ""
 		if current.Inherited() {
 			own, err := d.site.Recheck(current)
 			out.unapproved = err == nil && len(own.Refusals) > 0
 		}
-		return current, out
+		// A seat that goes on as it was still gives up its token when its owner says so.
+		if err != nil || !needsToken || current.Token == "" || out.unapproved || out.lacksAdapter() {
+			return current, out
+		}
+		next = new(*current)
 	}
-	next := proposed.Next
-	if current.Token == "" || row.ReconnectRequestedAt.After(current.ReconnectAppliedAt) || s.staleToken.Load() {
+	if needsToken {
 		if err := d.mint(ctx, next, row); err != nil {
 			s.staleToken.Store(s.staleToken.Load() && errors.Is(err, errLater))
 			return current, out.failed(err)
@@ -194,6 +199,28 @@ func (s *slot) update(ctx context.Context, row commonly.Row, p pass) (*seat.Seat
 	s.staleToken.Store(false)
 	s.log.Info("wrote the seat's record", "adapter", next.Adapter)
 	return next, out
+}
+
+func (out outcome) lacksAdapter() bool {
+	return len(out.refusals) > 0 && out.refusals[0].Item == seat.AdapterItem
+}
+
+// problem says why a seat whose row was refused does not answer.
+func (out outcome) problem(key string) *commonly.Problem {
+	switch {
+	case out.lacksAdapter():
+		return &commonly.Problem{
+			Cause: "The seat's machine lacks its agent: " + out.refusals[0].Reason + ".",
+			Next:  "Its operator can install the agent, or its owner can choose another.",
+		}
+	case out.approvable:
+		return &commonly.Problem{
+			Cause: "The seat's environment asks for more than its machine allows.",
+			Next:  "Its operator can review that with `usher daemon approve " + key + "`.",
+		}
+	default:
+		return &commonly.Problem{Cause: "The seat's machine cannot accept what is declared for it.", Next: "Its owner can see why on the seat's page, and correct it."}
+	}
 }
 
 // failed adds the error of a request about a binding.

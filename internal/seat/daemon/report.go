@@ -24,8 +24,9 @@ const (
 // A reporter tells the status file and the server how the seats are.
 type reporter struct {
 	*daemon
-	seed maphash.Seed
-	sent map[string]uint64 // a hash of each row that the hub has; nil if unknown
+	seed     maphash.Seed
+	sent     map[string]uint64 // a hash of each row that the hub has; nil if unknown
+	stopping bool
 }
 
 func newReporter(d *daemon) *reporter { return &reporter{daemon: d, seed: maphash.MakeSeed()} }
@@ -132,6 +133,7 @@ func (r *reporter) heartbeat(ctx context.Context) (err error) {
 		}
 		beat.Agents, size = append(beat.Agents, s.SeatState), size+sizes[s.Key]
 	}
+	beat.Stopping = r.stopping
 	err = r.client.Heartbeat(ctx, r.machine.ID, beat)
 	if err == nil && (beat.Agents != nil || onlyChanged) {
 		r.sent = hashes

@@ -102,6 +102,11 @@ func (s *slot) report() SeatStatus {
 	case out.err != nil:
 		state.State, state.Phase = commonly.StateCrashed, commonly.PhaseFailed
 	}
+	if state.Problem == nil && out.err != nil && state.State != commonly.StateRunning {
+		state.Problem = new(s.d.site.Problem(s.key, out.err))
+	} else if out.refusals != nil && state.State != commonly.StateRunning { // a new token would not help
+		state.Problem = out.problem(s.key)
+	}
 	return SeatStatus{Key: s.key, SeatState: state, Elsewhere: out.elsewhere}
 }
 
@@ -117,7 +122,9 @@ func (s *slot) run(ctx context.Context, record *seat.Seat) {
 		s.stop()
 		s.countRestart()
 	}
-	s.setState(record.State())
+	state := record.State()
+	state.Warnings = s.d.site.TakeoverNotes(record)
+	s.setState(state)
 	if s.d.once {
 		return
 	}
@@ -168,6 +175,7 @@ func (s *slot) supervise(ctx context.Context, record *seat.Seat) {
 		}
 		state := record.State()
 		state.LastError, state.Phase = printable.Line(err.Error()), commonly.PhaseRetrying
+		state.Problem = new(s.d.site.Problem(s.key, err))
 		if failures >= maxFailures || errors.Is(err, seat.ErrRejected) {
 			state.State, state.Phase = commonly.StateCrashed, commonly.PhaseFailed
 		}

@@ -51,6 +51,7 @@ var works = []work{
 	{"checkpoints", 10, 100_000, checkpoints},
 	{"mention", 1, 100, mentions},
 	{"mention-jailed", 1, 100, jailedMentions},
+	{"room", 100, 100_000, openRoom},
 	{"seats", 1, 1000, idleSeats},
 }
 

@@ -28,7 +28,7 @@ func idleSeats(w *world, seats int) ([]row, error) {
 		percent := 100 * float64(after-before) / float64(window)
 		r := row{
 			work:  "The daemon with " + count(seats, "idle stub seat"),
-			usher: fmt.Sprintf("%s, %.2f%% of a core", used, percent), target: "under 150 MB and 2%", met: used < 150*megabyte && percent < 2,
+			usher: fmt.Sprintf("%s, %.2f%% of a core", used, percent), target: "under 100 MB and 2%", met: used < 100*megabyte && percent < 2,
 		}
 		return []row{r.costing(after-before, used)}, errors.Join(timeErr, memoryErr, f.allIdle(seats))
 	})

@@ -90,7 +90,7 @@ func TestADeclaredWorkspaceSeatUsesItsShellInsideTheJail(t *testing.T) {
 			model.Text("done"),
 		)
 		startDaemon(m)
-		if got := m.Ask("alpha", "go"); got != "done" || m.Read(m.Path("workspaces/alpha/inside")) != "made\n" || m.Exists(m.Outside, "outside") {
+		if got := m.Ask("alpha", "go"); !strings.HasPrefix(got, "done\nThe seat needs write") || m.Read(m.Path("workspaces/alpha/inside")) != "made\n" || m.Exists(m.Outside, "outside") {
 			t.Errorf("answer %q, results %q", got, api.Last().Results)
 		}
 		found := m.Read(m.Path("workspaces/alpha/found"))

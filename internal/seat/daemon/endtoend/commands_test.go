@@ -48,7 +48,7 @@ func TestASeatByHandOnAnOldInstance(t *testing.T) {
 
 		runner := start(m, "agent", "run", "alpha", "--interval", "20ms")
 		write := "run: touch " + m.Outside + "/file 2>/dev/null; echo status $?"
-		if got := m.Ask("alpha", write); got != "status 1" {
+		if got := m.Ask("alpha", write); !strings.HasPrefix(got, "status 1\nThe seat needs write "+m.Outside) {
 			t.Errorf("before the grant: %q", got)
 		}
 		m.Must("add-dir", "--seat", "alpha", m.Outside)
@@ -71,7 +71,7 @@ func TestASeatFromATokenAlone(t *testing.T) {
 	fails(t, m.Run("agent", "run", "alpha"), "no such seat")
 	m.Vars = append(m.Vars, "COMMONLY_API_URL="+m.Server.URL, "COMMONLY_AGENT_TOKEN="+m.Server.Install(m.Server.Pod, "alpha"))
 	start(m, "agent", "run", "alpha")
-	if got := m.Ask("alpha", "run: env | grep -c cm_agent; touch "+m.Outside+"/file; echo status $?"); got != "0\nstatus 1" {
+	if got := m.Ask("alpha", "run: env | grep -c cm_agent; touch "+m.Outside+"/file; echo status $?"); !strings.HasPrefix(got, "0\nstatus 1\n") {
 		t.Errorf("got %q", got)
 	}
 }
