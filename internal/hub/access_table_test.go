@@ -138,7 +138,7 @@ var accessTable = []access{
 	{"GET /pods/live", "", "people=200"},
 	{"GET /search?q=e", "", "people=200"},
 	{"GET /search?q=e&pod={pod}", "", "people=403 members=200"},
-	{"POST /pods/{pod}/files", "", "people=403 members=400"},
+	{"POST /pods/{pod}/files", "", "people=403 members=303"},
 	{"GET /pods/{pod}/turns/{turn}", "", "people=403 members=200"},
 	{"POST /pods/{pod}/turns/{turn}/stop", "", "people=403 members=409"},
 	{"POST /pods/{pod}/turns/{turn}/undo", "", "people=403 installer=303"},

@@ -61,10 +61,8 @@ func newScene(t *testing.T) *scene {
 	expiry := time.Now().Add(time.Hour).Format(time.RFC3339)
 	server, _ := tracker(t)
 	installer.Do("POST /api/pods/"+pod+"/invites", "")
-	agent.Do("POST "+runtime+"/events/"+agent.Do("GET "+runtime+"/events", "").Get("events.0._id")+"/ack", "{}")
 	installer.Say(pod, "@alpha go on")
-	events := agent.Do("GET "+runtime+"/events", "")
-	turn := events.Get("events.0._id")
+	turn := agent.Do("GET "+runtime+"/events", "").Get("events.0._id")
 	agent.Do("PUT "+runtime+"/turns/"+turn, `{"state": "failed", "undoable": true, "changes": {"files": [{"path": %q, "patch": %[1]q}]}}`, private)
 	connection := admin.Do("POST /api/connections", `{"name": "tracker", "url": %q, "token": %q}`, server, trackerToken).Get("connectionId")
 	grant := fmt.Sprintf(`{"connectionId": %q, "target": {"kind": "pod", "id": %q}, "tools": [%q], "writeMode": "read", "expiresAt": %q}`, connection, pod, private, expiry)
@@ -121,11 +119,13 @@ func (s *scene) reset() {
 func (s *scene) request(row access, caller string) *http.Request {
 	method, path, _ := strings.Cut(s.words.fill(row.route), " ")
 	body, contentType := s.words.fill(row.body), "application/json"
-	if !strings.HasPrefix(path, "/api/") {
-		body, contentType = fmt.Sprintf("csrf=%x&%s", sha256.Sum256([]byte("csrf "+s.cookie[caller])), body), "application/x-www-form-urlencoded"
-	} else if strings.HasSuffix(path, "/uploads") {
-		form, formType := uploadBody("note.txt", "text/plain", nil)
+	csrf := fmt.Sprintf("%x", sha256.Sum256([]byte("csrf "+s.cookie[caller])))
+	switch {
+	case strings.HasSuffix(path, "/uploads"), row.route == "POST /pods/{pod}/files":
+		form, formType := uploadBody("note.txt", "text/plain", nil, "csrf", csrf)
 		body, contentType = form.String(), formType
+	case !strings.HasPrefix(path, "/api/"):
+		body, contentType = "csrf="+csrf+"&"+body, "application/x-www-form-urlencoded"
 	}
 	req := httptest.NewRequest(method, path, strings.NewReader(body))
 	req.Header.Set("Content-Type", contentType)

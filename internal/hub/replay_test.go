@@ -104,10 +104,12 @@ func (w words) match(got, want any) bool {
 	return ok && text == w.fill(pattern)
 }
 
-func uploadBody(name, contentType string, content []byte) (*bytes.Buffer, string) {
+func uploadBody(name, contentType string, content []byte, fields ...string) (*bytes.Buffer, string) {
 	var body bytes.Buffer
 	form := multipart.NewWriter(&body)
-	_ = form.WriteField("podId", "as in the path")
+	for field := range slices.Chunk(append(fields, "podId", "as in the path"), 2) {
+		_ = form.WriteField(field[0], field[1])
+	}
 	part, _ := form.CreatePart(textproto.MIMEHeader{"Content-Disposition": {multipart.FileContentDisposition("file", name)}, "Content-Type": {contentType}})
 	_, _ = part.Write(content)
 	_ = form.Close()

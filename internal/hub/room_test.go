@@ -3,6 +3,7 @@ package hub_test
 import (
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"strconv"
 	"strings"
@@ -97,8 +98,10 @@ func TestOnlyToolsThatAServerHasAreLent(t *testing.T) {
 	v.submit(grants, "close_issue can write", "connectionId", "tracker", "tools", "close_issue", "writeMode", "read", "hours", "1")
 	v.submit(grants, "held by @alpha", "connectionId", "tracker", "tools", "close_issue", "hours", "1")
 	expect(t, h.owner.Do("GET /api/pods/"+h.pod+"/grants", ""), "grants.#", "1", "grants.0.writeMode", "write")
-	admin.Do("POST /api/connections", `{"name": "stale", "url": %q, "token": "wrong"}`, server)
-	v.open("/tools?connectionId=stale", "token")
+	rejecting := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) }))
+	defer rejecting.Close()
+	admin.Do("POST /api/connections", `{"name": "stale", "url": %q, "token": "wrong"}`, rejecting.URL)
+	v.open("/tools?connectionId=stale", "stale rejects the hub")
 	v.lacks("list_issues")
 }
 

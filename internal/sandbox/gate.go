@@ -14,6 +14,7 @@ import (
 	"github.com/usher/usher/internal/jail/backend"
 	"github.com/usher/usher/internal/jail/gate"
 	"github.com/usher/usher/internal/policy"
+	"github.com/usher/usher/internal/policy/paths"
 	"github.com/usher/usher/internal/sandbox/request"
 	"github.com/usher/usher/internal/sandbox/resolve"
 	"github.com/usher/usher/internal/sys/panics"
@@ -91,8 +92,12 @@ func (s *Sandbox) answerGate(q jail.Question) jail.Answer {
 
 // refusedWrite logs a write, and files a request if a grant would let it through.
 func (s *Sandbox) refusedWrite(q jail.Question, cause error) {
-	verdict := s.resolved.Load().WhyPath(true, q.Path)
+	r := s.resolved.Load()
+	verdict := r.WhyPath(true, q.Path)
+	access, _ := r.Access(q.Path)
 	switch {
+	case cause == nil && access == policy.Private && paths.Find(path.Dir(q.Path)).Info == nil:
+		// The directory is missing outside too. Git finds that out by trying, and then makes it.
 	case cause != nil && !errors.Is(cause, errProtected):
 		s.reportWrite(q, "it is protected, and cannot be held: "+cause.Error(), "make the change outside")
 	case verdict.Allowed:

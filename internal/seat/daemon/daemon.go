@@ -57,6 +57,7 @@ type daemon struct {
 	client  *commonly.Client
 	turns   chan struct{}
 	changed chan struct{} // signalled when a seat's state changes
+	active  chan struct{} // the same, for trimWhenQuiet
 	retry   atomic.Bool   // reconcile the last list again soon
 	hasList atomic.Bool   // some list has been reconciled
 	once    bool          // start nothing
@@ -84,7 +85,7 @@ func open(cfg Config) (d *daemon, finish func(), err error) {
 	cfg.Second = cmp.Or(cfg.Second, time.Second)
 	return &daemon{
 		Config: cfg, site: seat.Site{Dirs: cfg.Dirs, Env: cfg.Env}, machine: machine, client: machine.client(),
-		turns: make(chan struct{}, maxTurns), changed: make(chan struct{}, 1), slots: map[string]*slot{},
+		turns: make(chan struct{}, maxTurns), changed: make(chan struct{}, 1), active: make(chan struct{}, 1), slots: map[string]*slot{},
 	}, func() { unlock(); flush() }, nil
 }
 
@@ -124,6 +125,7 @@ func Run(ctx context.Context, cfg Config) error {
 	var tasks sync.WaitGroup
 	tasks.Go(func() { stop(d.watch(running, lists, remembered)) })
 	tasks.Go(func() { reports.run(running) })
+	tasks.Go(func() { d.trimWhenQuiet(running) })
 	d.follow(running, lists)
 	tasks.Wait()
 	for _, s := range d.slots {
@@ -257,7 +259,10 @@ func (d *daemon) noteServer(err error) {
 }
 
 // reportSoon has the seats' states reported soon.
-func (d *daemon) reportSoon() { signal(d.changed) }
+func (d *daemon) reportSoon() {
+	signal(d.changed)
+	signal(d.active)
+}
 
 func signal(c chan<- struct{}) {
 	select {

@@ -107,6 +107,14 @@ func TestWhatIsAppliedIsTheChangeThatWasShown(t *testing.T) {
 	w.equal(w.Read(".envrc"), "other")
 }
 
+func TestGitInAPrivateDirectoryAsksForNothing(t *testing.T) {
+	w := ordinaryWorld(t)
+	w.Must("run", "--", "sh", "-ec", `cd "$(mktemp -d)"; git init -q; echo x >f; git add f`)
+	if said := w.Must("log") + w.Must("requests"); strings.Contains(said, "refused") {
+		t.Error(said)
+	}
+}
+
 func TestTheUsersOwnDeniesAreRefusedAndLogged(t *testing.T) {
 	w := ordinaryWorld(t)
 	w.Write(w.Home+"/.config/usher/settings.json", `{"sandbox": {"filesystem": {"denyWrite": [".envrc", "**/*.lock"]}}}`)
