@@ -8,12 +8,14 @@ import (
 	"log/slog"
 	"net/http"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/usher/usher/internal/protocol/commonly"
 	"github.com/usher/usher/internal/protocol/environment"
 	"github.com/usher/usher/internal/sandbox"
 	"github.com/usher/usher/internal/sys/backoff"
+	"github.com/usher/usher/internal/sys/panics"
 	"github.com/usher/usher/internal/sys/printable"
 	"github.com/usher/usher/internal/sys/statefile"
 )
@@ -88,14 +90,32 @@ func (site Site) Run(ctx context.Context, s *Seat, options RunOptions) error {
 	r.board.life, end = context.WithCancel(ctx)
 	defer r.board.watchers.Wait()
 	defer end()
-	if err = r.start(ctx); err == nil {
+	err = r.apart(func() error {
+		if err := r.start(ctx); err != nil {
+			return err
+		}
 		r.readRequests()
 		r.resume(ctx)
+		return nil
+	})
+	if err == nil {
 		err = r.poll(ctx)
 	}
 	if ctx.Err() != nil {
 		return nil // an error that stopping caused is no failure
 	}
+	return err
+}
+
+// apart runs work on a goroutine of its own and waits for it. An idle seat would
+// otherwise keep the large stack that building a jail needs.
+func (r *runner) apart(work func() error) (err error) {
+	var running sync.WaitGroup
+	running.Go(func() {
+		defer panics.Recover(func(bug *panics.Error) { err = LogPanic(r.log, bug) })
+		err = work()
+	})
+	running.Wait()
 	return err
 }
 
@@ -225,8 +245,14 @@ func (r *runner) poll(ctx context.Context) error {
 			r.publish()
 		}
 		if len(events) > 0 {
-			r.saveInbox(events)
-			r.work(ctx, events)
+			err := r.apart(func() error {
+				r.saveInbox(events)
+				r.work(ctx, events)
+				return nil
+			})
+			if err != nil {
+				return err
+			}
 		} else if time.Since(asked) < wait/2 {
 			backoff.Sleep(ctx, r.Interval)
 		}

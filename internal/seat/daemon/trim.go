@@ -2,29 +2,43 @@ package daemon
 
 import (
 	"context"
-	"runtime"
 	"runtime/debug"
 	"time"
 )
 
-// quietTime is how long no seat may change state before memory is given back.
-const quietTime = 5 * time.Second
+const (
+	// quietTime is how long no seat may change state before memory is given back.
+	quietTime = 5 * time.Second
+	// quietGrowth is how far, in percent, the heap may then grow between collections.
+	quietGrowth = 35
+)
 
 // trimWhenQuiet gives back what a burst of turns left behind. An idle process
 // seldom collects garbage, so it would keep its peak for many minutes.
 func (d *daemon) trimWhenQuiet(ctx context.Context) {
-	var quiet <-chan time.Time
+	for restore := func() {}; ; {
+		select {
+		case <-ctx.Done():
+		case <-d.active:
+		}
+		restore()
+		if !d.awaitQuiet(ctx) {
+			return
+		}
+		usual := debug.SetGCPercent(quietGrowth)
+		restore = func() { debug.SetGCPercent(usual) }
+		debug.FreeOSMemory()
+	}
+}
+
+func (d *daemon) awaitQuiet(ctx context.Context) bool {
 	for {
 		select {
 		case <-ctx.Done():
-			return
+			return false
 		case <-d.active:
-			quiet = time.After(quietTime)
-		case <-quiet:
-			// A turn leaves its seat a large stack, which each collection only halves.
-			runtime.GC()
-			runtime.GC()
-			debug.FreeOSMemory()
+		case <-time.After(quietTime):
+			return true
 		}
 	}
 }
