@@ -2,6 +2,8 @@ module github.com/usher/usher
 
 go 1.26.0
 
+ignore node_modules
+
 require (
 	github.com/bmatcuk/doublestar/v4 v4.10.7
 	github.com/chromedp/cdproto v0.160.1

@@ -24,12 +24,13 @@ function admit(path) {
 export default function floor(pi) {
   pi.on("tool_call", (event) => {
     if (event.toolName.startsWith("mcp__")) return undefined;
-    const real = admit(String(event.input.path || "."));
+    const input = /** @type {{path?: unknown}} */ (event.input);
+    const real = admit(String(input.path || "."));
     if (real === undefined) {
       return { block: true, reason: "That path does not exist, or lies outside the workspace and the declared paths." };
     }
     // pi rewrites some characters in a plain path, but takes a URL as it is.
-    event.input.path = pathToFileURL(real).href;
+    input.path = pathToFileURL(real).href;
     return undefined;
   });
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,7 +18,7 @@ func init() { register("exec", execCommand) }
 
 func execCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "exec NAME [--] COMMAND [ARG...]",
+		Use:   "exec [flags] NAME [--] COMMAND [ARG...]",
 		Short: "Run a command in a running sandbox",
 		Long: `Run a command in a running sandbox, under the policy in force there. It shares
 that sandbox's /tmp, loopback and processes. The exit status is as for run.`,
@@ -27,6 +28,8 @@ that sandbox's /tmp, loopback and processes. The exit status is as for run.`,
 		Args:              needCommand(1),
 		ValidArgsFunction: completeSandboxes,
 	}
+	dir := cmd.Flags().String("cwd", "", "start in `DIR`, which may be relative to the workspace")
+	env := cmd.Flags().StringArray("env", nil, "set a variable for this command: `NAME=VALUE`")
 	cmd.Flags().SetInterspersed(false)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if args[1] == "--" {
@@ -34,6 +37,11 @@ that sandbox's /tmp, loopback and processes. The exit status is as for run.`,
 		}
 		if err := cmd.Args(cmd, args); err != nil {
 			return err
+		}
+		for _, entry := range *env {
+			if strings.Index(entry, "=") < 1 {
+				return usagef("--env takes NAME=VALUE here, not %.40q", entry)
+			}
 		}
 		signals := run.Catch()
 		d, err := dirs.Current()
@@ -48,9 +56,9 @@ that sandbox's /tmp, loopback and processes. The exit status is as for run.`,
 		if !remote.Confined {
 			fmt.Fprintf(cmd.ErrOrStderr(), "usher: confinement is off in sandbox %s: the command runs unconfined\n", args[0])
 		}
-		command := sandbox.Command{Argv: args[1:]}
+		command := sandbox.Command{Argv: args[1:], Dir: *dir, Env: *env}
 		if kind := os.Getenv("TERM"); kind != "" {
-			command.Env = []string{"TERM=" + kind}
+			command.Env = slices.Insert(command.Env, 0, "TERM="+kind)
 		}
 		began := time.Now()
 		status, err := run.Command(cmd.Context(), &remote.Launcher, nil, command, signals)

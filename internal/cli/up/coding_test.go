@@ -60,8 +60,8 @@ func TestACodingSeatFixesABugAndHandsBackABranch(t *testing.T) {
 	clone := strings.Replace(strings.Fields(up.Await(`clone +~\S+`))[1], "~", w.Home, 1)
 	const seat, branch = "claude-work", "usher/claude-work/work"
 	b := newBrowser(t)
-	b.do(chromedp.Navigate(up.Await(linkPattern)))
-	b.see(".chips", "@"+seat)
+	b.Do(chromedp.Navigate(up.Await(linkPattern)))
+	b.See(".chips", "@"+seat)
 
 	m.Add(
 		model.Shell(`cat "$(find `+w.Home+`/`+state+`/seats/attachments -name '*.txt')"; cat private.txt`),
@@ -69,10 +69,10 @@ func TestACodingSeatFixesABugAndHandsBackABranch(t *testing.T) {
 		model.Shell("git commit -qam 'Add, do not subtract' && git push -q; git push -q origin HEAD:usher/other/work; usher allow-host docs.example --reason 'to read the manual'"),
 		model.Text(report),
 	)
-	b.do(chromedp.SetUploadFiles(chromedp.CSS("#file"), []string{w.Write(w.Outside+"/bug report.txt", "2 + 3 GIVES -1")}))
-	b.see(".attached button:enabled", "bug report.txt")
-	b.fill("[name=content]", "@"+seat+" please fix the attached bug\r")
-	b.see(".changes", "changed 1 file")
+	b.Do(chromedp.SetUploadFiles(chromedp.CSS("#file"), []string{w.Write(w.Outside+"/bug report.txt", "2 + 3 GIVES -1")}))
+	b.See(".attached button:enabled", "bug report.txt")
+	b.Fill("[name=content]", "@"+seat+" please fix the attached bug\r")
+	b.See(".changes", "changed 1 file")
 	results := strings.Join(m.Last().Results, "\n")
 	if !strings.Contains(results, "GIVES -1") || !strings.Contains(results, "TESTS PASS") || strings.Contains(results, "kept") {
 		t.Errorf("want the upload read, the test passed and the denied file unread:\n%s", results)
@@ -83,67 +83,67 @@ func TestACodingSeatFixesABugAndHandsBackABranch(t *testing.T) {
 	if shared := sh(t, w, "find "+clone+" -type f -links +1"); sh(t, w, checkout) != before || shared != "" {
 		t.Errorf("the checkout changed, or shares files with the clone: %s", shared)
 	}
-	b.see(".changes", "pushed "+branch)
-	b.see(".turn .notice", "The push of usher/other/work failed")
-	b.see(".turn .request", "usher approve")
-	b.see(".message table", "passes")
-	b.see(".message .file", "bug report.txt")
-	b.eval("void (navigator.clipboard.writeText = async (text) => { window.copied = text })")
-	b.do(chromedp.Click(chromedp.CSS(".code [data-copy]")))
-	if copied := b.eval("window.copied"); copied != "# see ```add``` in lib.sh\nadd() { echo $(($1 + $2)); }\n" {
+	b.See(".changes", "pushed "+branch)
+	b.See(".turn .notice", "The push of usher/other/work failed")
+	b.See(".turn .request", "usher approve")
+	b.See(".message table", "passes")
+	b.See(".message .file", "bug report.txt")
+	b.Eval("void (navigator.clipboard.writeText = async (text) => { window.copied = text })")
+	b.Do(chromedp.Click(chromedp.CSS(".code [data-copy]")))
+	if copied := b.Eval("window.copied"); copied != "# see ```add``` in lib.sh\nadd() { echo $(($1 + $2)); }\n" {
 		t.Errorf("copied %q", copied)
 	}
-	if requests := b.eval("[...document.querySelectorAll('.request')].map((e) => e.innerText)"); strings.Count(requests, "Asks for") != 1 {
+	if requests := b.Eval("[...document.querySelectorAll('.request')].map((e) => e.innerText)"); strings.Count(requests, "Asks for") != 1 {
 		t.Fatalf("want one request: %s\n%s", requests, w.Must("log"))
 	}
 	b.look("coding")
-	approve := strings.Fields(b.eval("document.querySelector('.request .command code').innerText"))
+	approve := strings.Fields(b.Eval("document.querySelector('.request .command code').innerText"))
 
-	b.follow(".changes header a")
-	b.see(".patch .added", "+add() { echo $(($1 + $2)); }")
-	if page := b.eval("document.body.innerText"); strings.Contains(page, "run.log") {
+	b.Follow(".changes header a")
+	b.See(".patch .added", "+add() { echo $(($1 + $2)); }")
+	if page := b.Eval("document.body.innerText"); strings.Contains(page, "run.log") {
 		t.Errorf("the diff holds an ignored file:\n%s", page)
 	}
 	b.look("diff")
-	b.follow(`#sidebar a[href="/seats"]`)
-	b.see(".seat .request", "docs.example")
-	b.see(".seat .met", "usher/"+seat+"/*")
+	b.Follow(`#sidebar a[href="/seats"]`)
+	b.See(".seat .request", "docs.example")
+	b.See(".seat .met", "usher/"+seat+"/*")
 	b.look("coding-seat")
 	w.Must(approve[1:]...)
-	b.follow(`#sidebar .pods a`)
-	b.see(".turn", "has been answered")
+	b.Follow(`#sidebar .pods a`)
+	b.See(".turn", "has been answered")
 
 	undo := func() {
-		b.eval("window.confirm = () => true")
-		b.do(chromedp.Click(chromedp.CSS(`form[action$="/undo"] button`)))
+		b.Eval("window.confirm = () => true")
+		b.Do(chromedp.Click(chromedp.CSS(`form[action$="/undo"] button`)))
 	}
 	later := w.Write(clone+"/later.txt", "the operator's")
 	undo()
-	b.see(".changes", "The clone has changed since that turn")
+	b.See(".changes", "The clone has changed since that turn")
 	must(t, os.Remove(later))
 	undo()
-	b.see(".changes .status", "Undone")
+	b.See(".changes .status", "Undone")
 	if got := sh(t, w, "cd "+clone+"; git log --format=%s; cat lib.sh"); got != "first\nadd() { echo $(($1 - $2)); }" {
 		t.Errorf("after the undo: %s", got)
 	}
 
 	m.Add(model.Shell("touch begun; sleep 600"))
-	b.fill("[name=content]", "@"+seat+" take your time\r")
+	b.Fill("[name=content]", "@"+seat+" take your time\r")
 	kit.Eventually(t, "the command", func() bool { return w.Exists(clone, "begun") })
-	b.see(".activity", "Stop")
+	b.See(".activity", "Stop")
 	b.look("running")
-	b.do(chromedp.Click(chromedp.CSS(`form[action$="/stop"] button`)))
-	b.see(".turn", "was stopped by owner")
+	b.Do(chromedp.Click(chromedp.CSS(`form[action$="/stop"] button`)))
+	b.See(".turn", "was stopped by owner")
 
 	owner := savedLogin(t, w)
 	asked := len(m.Requests())
 	owner.Do("POST /api/pods/"+owner.Do("GET /api/pods", "").Get("0._id")+"/visibility", `{"tier": "community"}`)
-	b.fill("[name=content]", "@"+seat+" now in public\r")
-	b.see(".turn", "takes no turn in a public pod")
+	b.Fill("[name=content]", "@"+seat+" now in public\r")
+	b.See(".turn", "takes no turn in a public pod")
 	if len(m.Requests()) != asked {
 		t.Error("the model was asked in a public pod")
 	}
-	if complaints := b.console.String(); complaints != "" {
+	if complaints := b.Console.String(); complaints != "" {
 		t.Errorf("the browser complained:\n%s", complaints)
 	}
 }

@@ -14,6 +14,7 @@ import (
 type Scope struct {
 	User   bool `json:"user"`
 	NoSave bool `json:"noSave"`
+	Only   bool `json:"only"` // for this sandbox alone, and not saved
 }
 
 // DirParams are the params of dirs/add and dirs/remove.
@@ -64,8 +65,10 @@ func (s Scope) change(ctx context.Context, sb *sandbox.Sandbox, kind policy.Kind
 		return ChangeResult{}, invalid("a port cannot be saved for every workspace")
 	case s.User && s.NoSave:
 		return ChangeResult{}, invalid("user and noSave exclude each other")
+	case s.User && s.Only:
+		return ChangeResult{}, invalid("user and only exclude each other")
 	}
-	outcome, err := sb.Change(ctx, sandbox.Change{Kind: kind, Remove: remove, Targets: []string{target}, User: s.User, NoSave: s.NoSave})
+	outcome, err := sb.Change(ctx, sandbox.Change{Kind: kind, Remove: remove, Targets: []string{target}, User: s.User, NoSave: s.NoSave, Only: s.Only})
 	return changed(sb, outcome, err)
 }
 

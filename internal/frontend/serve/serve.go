@@ -17,11 +17,16 @@ import (
 	"github.com/usher/usher/internal/sys/version"
 )
 
-// protocolVersion rises only with a change that would break a client.
-const protocolVersion = 1
+const (
+	// protocolVersion rises only with a change that would break a client.
+	protocolVersion = 1
+	// revision rises when something is added that a client may depend on.
+	revision = 2
+)
 
 type server struct {
 	sb        *sandbox.Sandbox
+	command   []string
 	conn      *rpc.Conn
 	calls     *rpc.Calls
 	streams   job.Table[*stream]
@@ -31,13 +36,14 @@ type server struct {
 	leave     func() // ends the subscription to requests
 }
 
-// Serve answers one client until its input or the context ends.
-func Serve(ctx context.Context, sb *sandbox.Sandbox, in io.Reader, out io.Writer) error {
+// Serve answers one client until its input or the context ends. command starts
+// the program that the sandbox was opened for, if there is one.
+func Serve(ctx context.Context, sb *sandbox.Sandbox, command []string, in io.Reader, out io.Writer) error {
 	conn := rpc.NewConn(in, out)
 	conn.OnPanic = sb.ReportPanic
 	defer conn.Close()
 	defer conn.Flush()
-	s := &server{sb: sb, conn: conn, calls: rpc.NewCalls(conn)}
+	s := &server{sb: sb, command: command, conn: conn, calls: rpc.NewCalls(conn)}
 	defer s.relayEvents()()
 	defer s.streaming.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -122,7 +128,7 @@ func (s *server) call(ctx context.Context, m rpc.Message) (any, error) {
 	case "requests/subscribe":
 		return with(m, s.subscribe)
 	case "requests/review":
-		return with(m, func(p requestID) (any, error) { return s.sb.Review(p.ID) })
+		return with(m, s.review)
 	case "requests/approve", "requests/deny":
 		return with(m, func(p answerParams) (any, error) { return s.answerRequest(ctx, p, m.Method == "requests/approve") })
 	case "fs/write":
@@ -158,16 +164,18 @@ type cancelResult struct {
 }
 
 type description struct {
-	ProtocolVersion int    `json:"protocolVersion"`
-	Version         string `json:"version"`
-	Sandbox         string `json:"sandbox"`
-	Workspace       string `json:"workspace"`
-	Backend         string `json:"backend"`
-	Confined        bool   `json:"confined"`
-	Digest          string `json:"digest"`
+	ProtocolVersion int      `json:"protocolVersion"`
+	Revision        int      `json:"revision"`
+	Version         string   `json:"version"`
+	Sandbox         string   `json:"sandbox"`
+	Workspace       string   `json:"workspace"`
+	Backend         string   `json:"backend"`
+	Confined        bool     `json:"confined"`
+	Digest          string   `json:"digest"`
+	Command         []string `json:"command,omitempty"`
 }
 
 func (s *server) describe() description {
 	r := s.sb.Report()
-	return description{protocolVersion, version.String(), s.sb.Name(), s.sb.Workspace(), r.Backend, r.Confined, r.Digest}
+	return description{protocolVersion, revision, version.String(), s.sb.Name(), s.sb.Workspace(), r.Backend, r.Confined, r.Digest, s.command}
 }

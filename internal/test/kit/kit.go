@@ -47,7 +47,7 @@ func Eventually(t testing.TB, what string, holds func() bool) {
 // run it. USHER_TEST_BINARY saves each package the build.
 func Binary(t testing.TB) string {
 	t.Helper()
-	path, err := build()
+	path, err := Build()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -71,7 +71,8 @@ var startDir, _ = os.Getwd()
 // outsideEnv is taken early, as a test may replace the variables that go needs.
 var outsideEnv = os.Environ()
 
-var build = sync.OnceValues(func() (string, error) {
+// Build is Binary for a TestMain.
+var Build = sync.OnceValues(func() (string, error) {
 	if path := os.Getenv("USHER_TEST_BINARY"); path != "" {
 		return path, nil
 	}

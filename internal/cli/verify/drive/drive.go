@@ -25,7 +25,7 @@ type FrontEnd struct {
 func FrontEnds() []FrontEnd {
 	return []FrontEnd{
 		{"run", openRun}, {"exec", openExec}, {"shell", openShell}, {"serve", openServe}, {"mcp", openMCP},
-		{"lsp", openLSP}, {"acp", openACP}, {"plugin", openPlugin}, {Seat, openSeat},
+		{"lsp", openLSP}, {"acp", openACP}, {"plugin", openPlugin}, {"go", openAPI}, {Seat, openSeat},
 	}
 }
 

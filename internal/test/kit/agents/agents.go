@@ -24,7 +24,21 @@ func toolsDir() string {
 }
 
 func binDirs() []string {
-	return []string{filepath.Join(toolsDir(), "npm/bin"), filepath.Join(toolsDir(), "node/bin"), filepath.Join(toolsDir(), "uv/bin"), filepath.Join(toolsDir(), "gh/bin"), filepath.Join(toolsDir(), "fnm/bin")}
+	var dirs []string
+	for _, tool := range []string{"npm", "node", "uv", "gh", "fnm"} {
+		dirs = append(dirs, filepath.Join(toolsDir(), tool, "bin"))
+	}
+	return dirs
+}
+
+// Editor returns the directory of code-server and of the Node that it is built for.
+func Editor(t testing.TB) string {
+	t.Helper()
+	dir := filepath.Join(toolsDir(), "editor/bin")
+	if _, err := os.Stat(filepath.Join(dir, "code-server")); err != nil {
+		kit.Unavailable(t, "code-server is not installed; run scripts/install-tools")
+	}
+	return dir
 }
 
 // Tool returns the path of an installed program, such as claude, node, pnpm or uv.

@@ -44,15 +44,18 @@ func init() {
 // test process's own PATH is Path.
 func Isolate(t *testing.T) bool {
 	t.Helper()
-	return os.Getenv(isolated) != "" || rerun(t, "")
+	return Isolated() || rerun(t, "")
 }
+
+// Isolated reports whether this is that second run.
+func Isolated() bool { return os.Getenv(isolated) != "" }
 
 // IsolateWithEtc is Isolate with a mount namespace too, in which a nearly empty
 // directory covers /etc. The second run gets that directory's own path, at
 // which it can add an administrator's files; the first gets "".
 func IsolateWithEtc(t *testing.T) string {
 	t.Helper()
-	if os.Getenv(isolated) != "" {
+	if Isolated() {
 		return os.Getenv(privateEtc)
 	}
 	w := kit.NewWorld(t, kit.Self())
