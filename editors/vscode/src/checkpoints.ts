@@ -78,7 +78,7 @@ export class Checkpoints {
     return {
       id: `${step.folder.index} ${id} ${step.to ?? "now"}`,
       label: step.to ? `${id} → ${step.to}` : `${id} → now`,
-      description: `from ${new Date(time).toLocaleTimeString()}, ${kind}${command ? ` of ${command}` : ""}`,
+      description: `from ${new Date(time).toLocaleTimeString()}, ${kind}${command ? ` of ${command === "serve" ? "a terminal" : command}` : ""}`,
       tooltip: `What changed after checkpoint ${id}, taken on ${new Date(time).toLocaleString()}. Undo goes back to it.`,
       iconPath: new vscode.ThemeIcon("history"),
       collapsibleState: step.to ? Collapsed : Expanded,

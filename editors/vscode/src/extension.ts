@@ -4,7 +4,7 @@ import * as vscode from "vscode";
 import { Checkpoints, type Step, type UndoNode } from "./checkpoints";
 import { addDirectory, removeDirectory } from "./directories";
 import { Documents, scheme } from "./documents";
-import { attempt, describe, inert } from "./messages";
+import { attempt } from "./messages";
 import { type RuleNode, policyNodes } from "./policy";
 import type { ChangedFile } from "./protocol";
 import { Requests } from "./requests";
@@ -55,10 +55,6 @@ export function activate(context: vscode.ExtensionContext): void {
 
   context.subscriptions.push(
     ...Object.entries(commands).map(([name, run]) => vscode.commands.registerCommand(`usher.${name}`, (...args: never[]) => attempt(() => run(...args)))),
-    vscode.window.registerTerminalProfileProvider("usher.terminal", {
-      // The editor shows the error, and opens no other terminal in its place.
-      provideTerminalProfile: () => terminals.profile().catch((error: unknown) => Promise.reject(new Error(inert(describe(error))))),
-    }),
     vscode.window.onDidCloseTerminal((terminal) => terminals.closed(terminal)),
     vscode.window.createTreeView("usher.policy", { treeDataProvider: policyTree }),
     vscode.workspace.registerTextDocumentContentProvider(scheme, documents),

@@ -9,7 +9,7 @@ export function inert(text: string): string {
 }
 
 export function tell(text: string): void {
-  void vscode.window.showInformationMessage(inert(text));
+  void vscode.window.showInformationMessage(inert(text.trim().replace(/\s*\n\s*/g, " · ")));
 }
 
 export function describe(error: unknown): string {

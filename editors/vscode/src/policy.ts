@@ -1,5 +1,7 @@
 // The policy view: each sandbox's rules, by where they come from.
 
+import { homedir } from "node:os";
+import * as path from "node:path";
 import * as vscode from "vscode";
 import type { Directory } from "./directories";
 import type { Rule } from "./protocol";
@@ -41,14 +43,14 @@ async function sandboxNode({ server, label, about, folder }: Sandbox): Promise<N
     description: `${about.sandbox}, ${backend}`,
     iconPath: new vscode.ThemeIcon("shield"),
     collapsibleState: Expanded,
-    children: () => [...(notes ?? []).map(({ source, message }) => remark(`${source}: ${message}`, "warning")), ...groups],
+    children: () => [...(notes ?? []).map(({ source, message }) => remark(`${message} (${shorten(source, workspace)})`, "warning")), ...groups],
   };
 }
 
 function ruleNode({ kind, target, source, status, reason, detail }: Rule, folder: vscode.WorkspaceFolder, workspace: string): RuleNode {
   const node: RuleNode = {
-    label: target,
-    description: status === "enforced" ? source : `${status}, ${source}`,
+    label: target === workspace ? folder.name : shorten(target, workspace),
+    description: (status === "enforced" ? "" : `${status}, `) + shorten(source, workspace),
     tooltip: [target, `${status}, from ${source}`, reason, detail].filter(Boolean).join("\n"),
     iconPath: new vscode.ThemeIcon({ enforced: "check", watched: "eye", ignored: "circle-slash" }[status]),
   };
@@ -62,4 +64,12 @@ function ruleNode({ kind, target, source, status, reason, detail }: Rule, folder
     node.directory = { folder, path: target };
   }
   return node;
+}
+
+/** The view is narrow, so a path near the workspace or in the home is written from there. */
+function shorten(text: string, workspace: string): string {
+  const parent = path.dirname(workspace);
+  if (text.startsWith(workspace + "/")) return path.relative(workspace, text);
+  if (text.startsWith(homedir() + "/")) return "~" + text.slice(homedir().length);
+  return text.startsWith(parent + "/") ? path.relative(workspace, text) : text;
 }

@@ -48,7 +48,7 @@ export class Requests implements vscode.Disposable {
 
   private async ask({ sandbox, request }: Waiting): Promise<void> {
     const { id, kind, summary } = request;
-    const text = inert(`The ${sandbox.label} in ${sandbox.folder.name} asks to ${summary}`);
+    const text = inert(`${sandbox.label} (${sandbox.folder.name}) asks to ${summary}`);
     const choice = await vscode.window.showWarningMessage(text, ...(kind === "held" ? ["Review", "Discard"] : ["Allow Once", "Always Allow", "Deny"]));
     if (!choice) return;
     // A held file outlasts its sandbox.

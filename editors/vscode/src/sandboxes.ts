@@ -120,7 +120,7 @@ export class Sandboxes {
     this.changes.fire();
     const [button, command] = sandbox.role === "agent" ? ["Start Agent", "usher.startAgent"] : ["Open Confined Terminal", "usher.openTerminal"];
     void vscode.window
-      .showErrorMessage(inert(`usher has stopped, and all that ran in its ${sandbox.label} with it: ${why}`), button)
+      .showErrorMessage(inert(`usher has stopped, and ${sandbox.label} (${sandbox.folder.name}) with it: ${why}`), button)
       .then((chosen) => chosen && vscode.commands.executeCommand(command));
   }
 

@@ -9,14 +9,8 @@ export class Terminals {
   constructor(private readonly sandboxes: Sandboxes) {}
 
   async open(): Promise<void> {
-    const profile = await this.profile();
-    if (profile) vscode.window.createTerminal(profile.options).show();
-  }
-
-  async profile(): Promise<vscode.TerminalProfile | undefined> {
     const folder = await pickFolder();
-    if (!folder) return undefined;
-    return new vscode.TerminalProfile(options(await this.sandboxes.forTerminals(folder), "usher", [process.env.SHELL ?? "sh"]));
+    if (folder) vscode.window.createTerminal(options(await this.sandboxes.forTerminals(folder), "usher", [process.env.SHELL ?? "sh"])).show();
   }
 
   async startAgent(): Promise<void> {
@@ -47,11 +41,20 @@ function options({ server, about }: Sandbox, name: string, command: string[]): v
     shellPath: server.program,
     shellArgs: ["exec", "--", about.sandbox, "--", ...command],
     cwd: about.workspace,
-    // A workspace's terminal.integrated.env would otherwise reach usher itself, outside the sandbox.
     strictEnv: true,
-    env: process.env,
+    env: ownVariables(),
     isTransient: true,
   };
+}
+
+/**
+ * A workspace's terminal.integrated.env must not reach usher itself, which runs
+ * outside the sandbox. A remote window ignores strictEnv, so each name is unset too.
+ */
+function ownVariables(): Record<string, string | null | undefined> {
+  const settings = [undefined, ...(vscode.workspace.workspaceFolders ?? [])].map((folder) => vscode.workspace.getConfiguration("terminal.integrated.env", folder));
+  const names = settings.flatMap((env) => ["linux", "osx"].flatMap((system) => Object.keys(env.get<object | null>(system) ?? {})));
+  return { ...Object.fromEntries(names.map((name) => [name, null])), ...process.env };
 }
 
 function sandboxName({ creationOptions }: vscode.Terminal): string | undefined {

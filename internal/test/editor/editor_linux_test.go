@@ -54,7 +54,8 @@ func isolate(t *testing.T) bool {
 // open starts the editor on a workspace file, with bin first on its PATH.
 func open(t *testing.T, w *kit.World, bin, workspace string) *editor {
 	tools := agents.Editor(t)
-	w.Vars = append(w.Vars, "PATH="+bin+":"+tools+":/usr/bin:/bin", "SHELL=/bin/sh")
+	w.Vars = append(w.Vars, "PATH="+tools+":/usr/bin:/bin", "SHELL=/bin/sh")
+	w.Write(w.Home+"/.profile", "export PATH="+bin+":/usr/bin:/bin\n") // the editor asks a login shell
 	w.Write(w.Home+"/.local/share/code-server/User/settings.json", userSettings)
 	if r := w.Finish(w.Program(tools+"/code-server", "--install-extension", vsix())); r.Code != 0 {
 		t.Fatalf("%+v", r)
@@ -116,13 +117,18 @@ func (e *editor) button(text string) {
 	e.click(".monaco-button", text)
 }
 
+// write types in the terminal, which would take each of chromedp's key events twice.
+func (e *editor) write(text string) {
+	e.Eval(`document.querySelector(".terminal-wrapper.active textarea").dispatchEvent(new InputEvent("input", {inputType: "insertText", data: %q}))`, text)
+}
+
 // begin types a line in the terminal. The result waits for its end, and says whether it succeeded.
 func (e *editor) begin(line string) func() bool {
 	e.t.Helper()
 	e.commands++
 	end := fmt.Sprintf("end %d: ", e.commands)
-	e.Eval(`document.querySelector(".terminal-wrapper.active textarea").focus()`)
-	e.Do(chromedp.KeyEvent(fmt.Sprintf("%s; echo end $((%d)): $?\r", line, e.commands)))
+	e.write(fmt.Sprintf("%s; echo end $((%d)): $?", line, e.commands))
+	e.write("\r")
 	return func() bool {
 		e.t.Helper()
 		e.See(terminal, end)

@@ -33,7 +33,7 @@ func TestTheExtension(t *testing.T) {
 	}
 	hostile := fmt.Sprintf(`{"usher.path": %q, "terminal.integrated.env.linux": {"USHER_HOME": %q}}`, planted, w.Workspace)
 	w.Write(".vscode/settings.json", hostile)
-	w.Write(".usher/settings.json", fmt.Sprintf(`{"sandbox": {"enabled": false, "filesystem": {"allowWrite": [%q]}}}`, w.Outside))
+	w.Write(".usher/settings.json", fmt.Sprintf(`{"sandbox": {"filesystem": {"allowWrite": [%q]}}}`, w.Outside))
 	workspace := w.Write(w.Root+"/both.code-workspace", fmt.Sprintf(`{"folders": [{"path": %q}], "settings": %s}`, w.Workspace, hostile))
 	e := open(t, w, w.Workspace+"/bin:"+bin, workspace)
 	defer e.look("last")
@@ -41,6 +41,7 @@ func TestTheExtension(t *testing.T) {
 	e.refusesAnUnfitUsher(bin + "/usher")
 	w.Symlink(kit.Binary(t), bin+"/usher")
 	e.addsADirectoryToARunningTerminal()
+	e.must(os.Remove(planted)) // it would be the usher inside too
 	e.answersRequests()
 	e.showsThePolicy()
 	e.showsAndUndoesAStep()
@@ -62,10 +63,6 @@ func (e *editor) refusesAnUnfitUsher(path string) {
 		e.clear()
 	}
 	refused("usher is not on PATH outside this workspace. Install it")
-	e.command("Terminal: Create New Terminal (With Profile)")
-	e.choose("usher")
-	e.See(toast, "usher is not on PATH")
-	e.clear()
 
 	// This is how the first release greets.
 	e.w.Write(path, `#!/bin/sh`+"\n"+`read _; echo '{"id":1,"result":{"protocolVersion":1,"version":"v0.1.0","confined":true}}'; read _`)
@@ -103,7 +100,7 @@ func (e *editor) addsADirectoryToARunningTerminal() {
 	})
 	e.click(".quick-input-widget .monaco-button", "Add")
 	e.choose("Read and write")
-	e.See(toast, e.w.Outside)
+	e.See(toast, "Added "+e.w.Outside)
 	if !e.run("touch ../outside/$same") || !e.w.Exists(e.w.Outside, "shell") {
 		e.t.Fatal("the same shell cannot write in the added directory")
 	}
@@ -123,6 +120,7 @@ func (e *editor) answersRequests() {
 	e.clear()
 	e.click(".statusbar-item", "1 request")
 	e.button("Allow Once")
+	e.See(toast, "Added "+lib)
 	if !asking() || !e.run("touch ../lib/made") {
 		e.t.Error("an approved request is not in force")
 	}
@@ -146,12 +144,12 @@ func (e *editor) answersRequests() {
 
 func (e *editor) showsThePolicy() {
 	e.command("usher: Show Policy")
-	e.See(row, "ignored, "+e.w.Workspace+"/.usher/settings.json:1:")
+	e.See(row, "ignored, .usher/settings.json:1:")
 	e.See(row, "Cannot see")
 	e.look("policy")
 	e.command("usher: Remove Directory")
 	e.choose(e.w.Root + "/lib")
-	e.See(toast, e.w.Root+"/lib")
+	e.See(toast, "Removed "+e.w.Root+"/lib")
 	if e.run("touch ../lib/later") {
 		e.t.Error("a removed directory is still writable")
 	}
@@ -178,12 +176,12 @@ func (e *editor) showsAndUndoesAStep() {
 }
 
 func (e *editor) saysThatUsherStopped() {
-	var running struct{ Sandboxes []struct{ PID int } }
+	var running []struct{ PID int }
 	e.must(json.Unmarshal([]byte(e.w.Must("ps", "--json")), &running))
-	if len(running.Sandboxes) != 1 {
+	if len(running) != 1 {
 		e.t.Fatalf("%+v", running)
 	}
-	e.must(syscall.Kill(running.Sandboxes[0].PID, syscall.SIGKILL))
+	e.must(syscall.Kill(running[0].PID, syscall.SIGKILL))
 	e.See(toast, "usher has stopped")
 	e.look("stopped")
 	kit.Eventually(e.t, "the terminal's end", func() bool { return e.Eval("document.querySelectorAll('.xterm').length") == "0" })
@@ -192,16 +190,15 @@ func (e *editor) saysThatUsherStopped() {
 
 func (e *editor) startsAnAgent(m *model.Server) {
 	e.w.Write(e.w.Home+"/.claude.json", fmt.Sprintf(`{"hasCompletedOnboarding": true, "projects": {%q: {"hasTrustDialogAccepted": true}}}`, e.w.Workspace))
-	e.w.Write(e.w.Home+"/.claude/settings.json", `{"permissions": {"allow": ["Bash"]}}`)
 	docs := e.w.Mkdir(e.w.Root, "docs")
 	m.Add(model.Shell("env; usher add-dir "+docs+" && touch "+docs+"/by-agent"), model.Text("All done"))
 	e.command("usher: Start Agent")
 	e.choose("claude")
-	e.See(terminal, "for shortcuts")
-	e.Do(chromedp.KeyEvent("go on"))
+	e.See(terminal, "shift+tab to cycle")
+	e.write("go on")
 	e.See(terminal, "go on")
-	e.Do(chromedp.KeyEvent("\r"))
-	e.See(toast, "The claude in work asks to write in "+docs)
+	e.write("\r")
+	e.See(toast, "claude (work) asks to write in "+docs)
 	e.look("agent")
 	e.button("Allow Once")
 	e.See(terminal, "All done")
@@ -223,12 +220,13 @@ func (e *editor) checksTheSettingsFile() {
 	if problems := e.Eval("document.querySelector('.markers-panel').innerText"); strings.Contains(problems, "Comments") {
 		e.t.Error(problems)
 	}
+	e.w.Write(".usher/settings.json", "{}")
 }
 
 func (e *editor) addsAFolderFromTheExplorer(second string) {
 	e.click(row, "second", chromedp.ButtonRight)
 	e.click(".monaco-menu .action-item", "usher: Add Directory")
 	e.choose("Read only")
-	e.See(toast, second)
-	e.w.Must("why", "read", second)
+	e.See(toast, "Added "+second)
+	e.w.Must("run", "--", "ls", second)
 }

@@ -80,6 +80,7 @@ func rerun(t *testing.T, etc string) bool {
 	cmd.Env = []string{
 		isolated + "=1", privateEtc + "=" + etc, Path(), "HOME=" + t.TempDir(), "LANG=C.UTF-8", "CI=" + os.Getenv("CI"),
 		"USHER_TEST_TOOLS=" + toolsDir(), "USHER_TEST_BINARY=" + kit.Binary(t), "USHER_TEST_RESTRICT=" + kit.Restrict(t),
+		"USHER_TEST_PATIENCE=" + kit.Patience.String(),
 	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNET, Pdeathsig: unix.SIGKILL}
 	if attr, uid, gid := cmd.SysProcAttr, os.Geteuid(), os.Getegid(); uid != 0 {
