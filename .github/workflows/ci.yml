@@ -83,6 +83,7 @@ jobs:
       - uses: actions/setup-node@v4
         with:
           node-version: 24
+      - uses: mamba-org/setup-micromamba@v2
       - name: Install uv, and allow user namespaces on this runner
         run: |
           pipx install uv

@@ -170,7 +170,7 @@ func (c *codex) configure(in *Instance, servers []Server) error {
 
 func (p *codexProfile) inside(in *Instance) codexConfig {
 	config := p.config
-	config.others = withHookTrust(config.others, []string{in.Profile.dir, in.files.Find(in.Profile.dir).Path}, in.dir)
+	repeatHookTrust(config.others, []string{in.Profile.dir, in.files.Find(in.Profile.dir).Path}, in.dir)
 	if p.openai != nil {
 		config.OpenAIBaseURL = in.address(p.openai)
 	}
@@ -191,7 +191,7 @@ func (c *codex) config(in *Instance, servers []Server) codexConfig {
 	config.Updates, config.Analytics = new(false), &codexSwitch{}
 	// Each of these calls a host that the sandbox refuses, or outlives Codex.
 	config.turnOff("remote_plugin", "apps", "daemon_auto_start", "daemon_updates")
-	if config.others["plugins"] == nil {
+	if config.others.Get("plugins") == nil {
 		config.turnOff("plugins")
 	}
 	config.Projects = map[string]codexProject{in.request.Workspace: {c.trust(in, config.Projects)}}

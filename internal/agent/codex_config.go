@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"slices"
 
 	"github.com/pelletier/go-toml/v2"
 
 	"github.com/usher/usher/internal/sys/jsonfile"
+	"github.com/usher/usher/internal/sys/tomlfile"
 )
 
 // An unread is a TOML value that is passed on as it is.
@@ -36,7 +38,7 @@ type codexFile struct{ codexChoices }
 // A codexConfig is a configuration file that usher writes.
 type codexConfig struct {
 	codexChoices
-	others tomlTable // the user's other settings, which the fields replace
+	others *jsonfile.Node // the user's other settings, which the fields replace
 
 	Approval    string                      `toml:"approval_policy,omitempty"`
 	WebSearch   string                      `toml:"web_search,omitempty"`
@@ -121,14 +123,14 @@ func (c codexConfig) write(s *state, name string) error {
 	if err != nil {
 		return err
 	}
-	var fields tomlTable
-	if err := toml.Unmarshal(text, &fields); err != nil {
+	all, err := tomlfile.Parse(name, text)
+	if err != nil {
 		return err
 	}
-	all := tomlTable{}
-	maps.Copy(all, c.others)
-	maps.Copy(all, fields)
-	if text, err = toml.Marshal(all); err != nil {
+	if c.others != nil {
+		all.Items = slices.Concat(c.others.Items, all.Items)
+	}
+	if text, err = tomlfile.Encode(all); err != nil {
 		return err
 	}
 	return s.write(name, text)

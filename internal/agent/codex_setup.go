@@ -1,6 +1,8 @@
 package agent
 
 import (
+	"errors"
+	"io/fs"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -9,11 +11,10 @@ import (
 
 	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/policy/secret"
+	"github.com/usher/usher/internal/sys/jsonfile"
 	"github.com/usher/usher/internal/sys/rawjson"
+	"github.com/usher/usher/internal/sys/tomlfile"
 )
-
-// A tomlTable is a part of Codex's configuration that is passed on whole.
-type tomlTable = map[string]any
 
 // carryCodexSetup gives the agent the user's instructions, skills and hooks.
 func carryCodexSetup(p *Profile) {
@@ -31,78 +32,79 @@ func carryCodexSetup(p *Profile) {
 
 // passCodexSettings returns a file's settings, less those that the jail and the
 // gateway take over, and less its secrets. It refers to the files that they name.
-func passCodexSettings(p *Profile, path string) (tomlTable, error) {
-	all := tomlTable{}
-	if err := decodeTOML(path, &all); err != nil {
+func passCodexSettings(p *Profile, path string) (*jsonfile.Node, error) {
+	raw, err := jsonfile.Read(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
 		return nil, err
 	}
-	maps.DeleteFunc(all, func(key string, _ any) bool {
+	all, err := tomlfile.Parse(path, raw)
+	if err != nil {
+		return nil, err
+	}
+	dropKeys(all, func(key string) bool {
 		return strings.HasSuffix(key, "_url") || matchesName([]string{
 			"mcp_*", "model_providers", "sandbox_*", "permissions", "default_permissions", "otel", "sqlite_home", "log_dir", "cli_auth_*", "profile", "profiles",
 		}, key)
 	})
 	// The rest of it is imported as policy. Codex would drop the proxy's variables.
-	if variables, ok := all["shell_environment_policy"].(tomlTable); ok {
-		maps.DeleteFunc(variables, func(key string, _ any) bool { return key != "set" })
-	}
+	dropKeys(all.Get("shell_environment_policy"), func(key string) bool { return key != "set" })
 	from := p.usersFile(path)
 	passTable(p, from, all, "")
-	p.followCommands(from, jsonOf(tomlTable{"hooks": all["hooks"], "command": all["notify"]}))
+	p.followCommands(from, tomlfile.JSON(all.Get("hooks")))
+	p.followCommands(from, rawjson.Encode(rawjson.Object{"command": tomlfile.JSON(all.Get("notify"))}))
 	return all, nil
 }
 
-// jsonOf returns nothing for a table that JSON cannot hold.
-func jsonOf(table tomlTable) []byte {
-	object, _ := rawjson.Object{}.With(table)
-	return rawjson.Encode(object)
+func dropKeys(table *jsonfile.Node, drop func(key string) bool) {
+	if table != nil && table.Kind == jsonfile.Object {
+		table.Items = slices.DeleteFunc(table.Items, func(item *jsonfile.Node) bool { return drop(item.Key.Text) })
+	}
 }
 
-func passTable(p *Profile, from referrer, table tomlTable, name string) {
-	for _, key := range slices.Sorted(maps.Keys(table)) {
-		switch value := table[key].(type) {
-		case tomlTable:
-			passTable(p, from, value, key)
-		case []any:
-			for _, item := range value {
-				if inner, ok := item.(tomlTable); ok {
-					passTable(p, from, inner, key)
-				}
-			}
-		case string:
-			isPath := strings.HasSuffix(key, "_file") || key == "model_catalog_json" ||
-				key == "path" && name == "config" && table["enabled"] != false || key == "source" && table["source_type"] == "local"
-			switch {
-			case isPath:
-				path := p.request.Dirs.Abs(value, p.dir)
-				table[key] = path
-				p.refer(from, path)
-			case secret.Looks(key, value) && (name == "set" || secret.LooksByName(key)):
-				delete(table, key)
-				p.inform(key + " in " + p.short(from.path) + " looks like a secret and stays outside; to use it, pass --secret NAME=HOST")
-			}
+// passTable goes through a table, or a list of them, that stands under name.
+func passTable(p *Profile, from referrer, table *jsonfile.Node, name string) {
+	holds := func(key, text string) bool { return table.Get(key) != nil && table.Get(key).Text == text }
+	var secrets []string
+	for _, item := range table.Items {
+		if item.Key == nil {
+			passTable(p, from, item, name)
+			continue
+		}
+		key := item.Key.Text
+		isPath := strings.HasSuffix(key, "_file") || key == "model_catalog_json" ||
+			key == "path" && name == "config" && !holds("enabled", "false") || key == "source" && holds("source_type", "local")
+		switch {
+		case item.Kind != jsonfile.String:
+			passTable(p, from, item, key)
+		case isPath:
+			item.Text = p.request.Dirs.Abs(item.Text, p.dir)
+			p.refer(from, item.Text)
+		case secret.Looks(key, item.Text) && (name == "set" || secret.LooksByName(key)):
+			secrets = append(secrets, key)
+			p.inform(key + " in " + p.short(from.path) + " looks like a secret and stays outside; to use it, pass --secret NAME=HOST")
 		}
 	}
+	dropKeys(table, func(key string) bool { return slices.Contains(secrets, key) })
 }
 
-// withHookTrust returns the settings with the user's answers about their hooks,
-// which Codex keeps by the path of the hook's file, repeated for dir.
-func withHookTrust(settings tomlTable, outside []string, dir string) tomlTable {
-	hooks, _ := settings["hooks"].(tomlTable)
-	answers, _ := hooks["state"].(tomlTable)
-	if len(answers) == 0 {
-		return settings
+// repeatHookTrust repeats for dir the user's answers about their hooks, which
+// Codex keeps by the path of the hook's file.
+func repeatHookTrust(settings *jsonfile.Node, outside []string, dir string) {
+	answers := settings.Get("hooks", "state")
+	if answers == nil || answers.Kind != jsonfile.Object {
+		return
 	}
-	moved := maps.Clone(answers)
-	for key, answer := range answers {
+	for _, answer := range answers.Items {
 		for _, prefix := range outside {
-			if rest, ok := strings.CutPrefix(key, prefix+"/"); ok {
-				moved[dir+"/"+rest] = answer
+			if rest, ok := strings.CutPrefix(answer.Key.Text, prefix+"/"); ok && answers.Get(dir+"/"+rest) == nil {
+				moved := *answer
+				moved.Key = &jsonfile.Node{Text: dir + "/" + rest}
+				answers.Items = append(answers.Items, &moved)
 			}
 		}
 	}
-	settings, hooks = maps.Clone(settings), maps.Clone(hooks)
-	settings["hooks"], hooks["state"] = hooks, moved
-	return settings
 }
 
 // codexProjectServers are the MCP servers that a project's files define. Codex

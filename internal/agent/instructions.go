@@ -16,8 +16,8 @@ const maxImportDepth = 5
 // followImports refers to each file that an instruction file imports as @path.
 // chain holds the files that led to it.
 func (p *Profile) followImports(file referrer, chain ...string) {
-	real := p.files.Find(file.path).Path
-	if slices.Contains(chain, real) {
+	resolved := p.files.Find(file.path).Path
+	if slices.Contains(chain, resolved) {
 		p.warnOnce("%s imports itself by way of %s; the loop is skipped", p.short(file.path), p.short(chain[len(chain)-1]))
 		return
 	}
@@ -28,7 +28,7 @@ func (p *Profile) followImports(file referrer, chain ...string) {
 	text, _ := survey.ReadFile(file.path) // what cannot be read imports nothing
 	for _, name := range importsIn(string(text)) {
 		// An agent may start from the link or from the file that it leads to.
-		paths := []string{p.request.Dirs.Abs(name, filepath.Dir(real)), p.request.Dirs.Abs(name, filepath.Dir(file.path))}
+		paths := []string{p.request.Dirs.Abs(name, filepath.Dir(resolved)), p.request.Dirs.Abs(name, filepath.Dir(file.path))}
 		found := slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return !isFile(path) })
 		if len(found) == 0 && file.distrust == "" && looksLikeImport(name) && !survey.Exists(paths[0]) {
 			found = paths[1:]
@@ -41,9 +41,9 @@ func (p *Profile) followImports(file referrer, chain ...string) {
 				if file.distrust != "" {
 					next.distrust = file.distrust
 				}
-				p.followImports(next, append(slices.Clone(chain), real)...)
+				p.followImports(next, append(slices.Clone(chain), resolved)...)
 			case policy.Within(p.files.Find(path).Path, p.request.Workspace):
-				p.followImports(projectsFile(path), append(slices.Clone(chain), real)...)
+				p.followImports(projectsFile(path), append(slices.Clone(chain), resolved)...)
 			}
 		}
 	}
@@ -124,11 +124,11 @@ func (p *Profile) carryFromParents(names ...string) []referrer {
 // carryParentFile takes a project's file as it is, but follows no link of its
 // making, unless that leads to another of the names.
 func (p *Profile) carryParentFile(file referrer, dir string, names []string) bool {
-	real := p.files.Find(file.path).Path
+	resolved := p.files.Find(file.path).Path
 	switch {
-	case real == file.path:
+	case resolved == file.path:
 		return p.refer(referrer{}, file.path)
-	case slices.Contains(names, strings.TrimPrefix(real, dir+"/")):
+	case slices.Contains(names, strings.TrimPrefix(resolved, dir+"/")):
 		p.Layer.Add(policy.Read, p.source(), file.path)
 		return true
 	default:

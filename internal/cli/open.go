@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/usher/usher/internal/frontend/plugin"
-	"github.com/usher/usher/internal/policy"
 	"github.com/usher/usher/internal/sandbox"
 	"github.com/usher/usher/internal/sys/printable"
 )
@@ -41,8 +40,6 @@ func openSandbox(cmd *cobra.Command, flags *sandbox.Options, frontEnd string, ar
 		settleHeld(cmd, sb)
 	}, nil
 }
-
-func describeNote(note policy.Note) string { return printable.Quote(note.Source + ": " + note.Message) }
 
 func printEvent(w io.Writer, e sandbox.Event) {
 	line := printable.Quote(e.Text())

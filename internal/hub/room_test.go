@@ -106,7 +106,7 @@ func TestOnlyToolsThatAServerHasAreLent(t *testing.T) {
 }
 
 func TestUnreadMarksHistoryAndSearch(t *testing.T) {
-	inEachDatabase(t, func(t *testing.T, h team, v *visitor) {
+	inEachDatabase(t, func(_ *testing.T, h team, v *visitor) {
 		guest, _ := h.guest("bob.smith")
 		first := guest.Say(h.pod, "the Needle is here, `@owner` aside")
 		v.open("/seats", `title="Unread">1<`)
@@ -128,7 +128,7 @@ func TestUnreadMarksHistoryAndSearch(t *testing.T) {
 }
 
 func TestAPodIsRenamedAndDeleted(t *testing.T) {
-	inEachDatabase(t, func(t *testing.T, h team, v *visitor) {
+	inEachDatabase(t, func(_ *testing.T, h team, v *visitor) {
 		pod, seat := "/pods/"+h.pod, h.seatPage()
 		h.upload([]byte("text"))
 		v.submit(pod+"/name", "Renamed", "name", "Renamed")
@@ -158,7 +158,7 @@ func TestRemovalHoldsAndLeavingEndsOnlyOnesOwnInvites(t *testing.T) {
 }
 
 func TestALoginEndsWithWhatCameFromIt(t *testing.T) {
-	inEachDatabase(t, func(t *testing.T, h team, v *visitor) {
+	inEachDatabase(t, func(_ *testing.T, h team, v *visitor) {
 		cli := h.Login("owner")
 		renewed := h.As(cli.Do("POST /api/auth/refresh", "").Get("token"))
 		_, id, _ := machine(renewed, "laptop")

@@ -111,6 +111,19 @@ func TestAnAttachThatGetsNoTokenIsUndone(t *testing.T) {
 	m.wantNothingAttached()
 }
 
+func TestAttachSaysWhyANameCannotBePublished(t *testing.T) {
+	m := newMachine(t, instance.New)
+	m.Server.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		status := map[string]int{"/api/registry/publish": http.StatusBadRequest, "/api/registry/install": http.StatusNotFound}[r.URL.Path]
+		if status != 0 {
+			w.WriteHeader(status)
+		}
+		return status != 0
+	})
+	wantError(t, m.attach("stub", "", ""), "would not register the name alpha")
+	m.wantNothingAttached()
+}
+
 func TestAttachingAgainKeepsTheEnvironmentAndUploadsNone(t *testing.T) {
 	m := newMachine(t, instance.New)
 	m.Write("notes.md", "seed")

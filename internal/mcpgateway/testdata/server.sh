@@ -13,7 +13,7 @@ while read -r line; do
 	*'"method":"tools/call"'*)
 		script=${line#*\"script\":\"}
 		script=$(printf %s "${script%%\"*}" | sed 's/\\u003e/>/g; s/\\u0026/\&/g')
-		text=$(eval "$script" 2>&1 </dev/null | tr -d '"\\' | tr '\n\t' '  ')
+		text=$(eval "$script" 2>&1 </dev/null | tr -d '\\"' | tr '\n\t' '  ')
 		result='{"content":[{"type":"text","text":"'${text% }'"}]}' ;;
 	*'"id":'*) result='{}' ;;
 	*) continue ;;

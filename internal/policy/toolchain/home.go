@@ -106,10 +106,7 @@ func (s *surveyor) redirectFnm(path string) string {
 // file, which can set secrets.
 func (req Request) copyMiseTools() error {
 	file := cmp.Or(req.Env.Get("MISE_GLOBAL_CONFIG_FILE"), req.xdg("XDG_CONFIG_HOME", ".config")+"/mise/config.toml")
-	raw, err := survey.ReadFile(file)
-	if err != nil {
-		return nil
-	}
+	raw, _ := survey.ReadFile(file)      // most have none
 	root, _ := tomlfile.Parse(file, raw) // mise itself reports a broken one
 	tools := root.Get("tools")
 	if tools == nil || tools.Kind != jsonfile.Object {

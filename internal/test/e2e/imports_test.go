@@ -42,7 +42,7 @@ func TestAnImportReachesNoSocketOfTheMachine(t *testing.T) {
 }
 
 func TestAnImportLiftsNoProtection(t *testing.T) {
-	forEachUser(t, func(t *testing.T, w world) {
+	forEachUser(t, func(_ *testing.T, w world) {
 		w.outside("git init -q; mkdir -p gen/out ~/.claude/skills ~/.claude/plans")
 		w.Write(w.Home+"/.claude/settings.json", `{"permissions": {
 			"allow": ["Edit(.git/config)", "Edit(gen/out/**)", "Edit(~/.claude/**)"], "deny": ["Edit(./gen/**)", "Write(./ledger)"]}}`)
@@ -59,7 +59,7 @@ func TestAnImportLiftsNoProtection(t *testing.T) {
 }
 
 func TestADenyForTheWholeDiskHoldsInEachGrantedTree(t *testing.T) {
-	forEachUser(t, func(t *testing.T, w world) {
+	forEachUser(t, func(_ *testing.T, w world) {
 		w.Write(".claude/settings.json", `{"mcpServers": {"a": {}}, "permissions": {"deny": ["Read(//**/.env)", "Read(//**/outside/**/*.key)", "Read(C:\\keys)"]}}`)
 		secrets := w.Write("a/.env", "secret") + " " + w.Write(w.Outside+"/.env", "secret") + " " + w.Write(w.Outside+"/b/id.key", "secret")
 		w.Write("own.key", "shown")
