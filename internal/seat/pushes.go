@@ -50,10 +50,12 @@ func (t *turn) tellPushes(p *pushes, sp *spawn, refusals []sandbox.Event) []stri
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, branch := range slices.Sorted(maps.Keys(p.failed)) {
-		t.progress.tell(commonly.Problem{
-			Cause: sentence(fmt.Sprintf("The push of %s failed: %s", cmp.Or(branch, "the seat's work"), p.failed[branch])),
-			Next:  "The commits are still in the seat's clone, so it can push them once that is put right.",
-		})
+		next := "The commits are still in the seat's clone, so it can push them once that is put right."
+		why, _, byRule := strings.Cut(p.failed[branch], gitremote.PushHint)
+		if byRule { // a seat is started with no flags
+			next = "Ask it to push a branch that matches, or have its operator add one to repository.push."
+		}
+		t.progress.tell(commonly.Problem{Cause: sentence(fmt.Sprintf("The push of %s failed: %s", cmp.Or(branch, "the seat's work"), why)), Next: next})
 	}
 	if sp.Environment.Repository.Remote == "" && slices.ContainsFunc(refusals, t.site.atRemoteOf(sp.Paths.Repository)) {
 		t.progress.tell(commonly.Problem{

@@ -29,18 +29,12 @@ func sh(t *testing.T, w *kit.World, script string) string {
 // project makes the workspace a checkout of a private remote, with a bug and a test that finds it.
 func project(t *testing.T, w *kit.World) *forge.Forge {
 	f := forge.New(t)
-	f.Create("acme/app.git")
-	address, certificate := forge.Serve(t, f)
-	authority := w.Write(w.Home+"/company.pem", certificate)
-	w.Vars = append(w.Vars, "GIT_CONFIG_NOSYSTEM=1", "GIT_SSL_CAINFO="+authority, "SSL_CERT_FILE="+authority)
-	w.Write(w.Home+"/.git-credentials", "https://"+forge.User+":"+forge.Token+"@"+address+"\n")
-	w.Write(w.Home+"/.gitconfig", "[user]\nname = Operator\nemail = operator@example.com\n[credential]\nhelper = store\n")
 	w.Write("lib.sh", "add() { echo $(($1 - $2)); }\n")
 	w.Write("test.sh", `. ./lib.sh; [ "$(add 2 3)" = 5 ] && echo TESTS PASS`+"\n")
 	w.Write(".gitignore", "*.log\n")
 	w.Write("private.txt", "kept\n")
 	w.Write(".usher/settings.json", `{"sandbox": {"filesystem": {"denyRead": ["private.txt"]}}}`)
-	sh(t, w, "git init -qb main; git add -A; git commit -qm first; git remote add origin https://"+address+"/acme/app.git; git push -qu origin main")
+	f.Publish(w, "acme/app.git")
 	return f
 }
 
@@ -84,7 +78,7 @@ func TestACodingSeatFixesABugAndHandsBackABranch(t *testing.T) {
 		t.Errorf("the checkout changed, or shares files with the clone: %s", shared)
 	}
 	b.See(".changes", "pushed "+branch)
-	b.See(".turn .notice", "The push of usher/other/work failed")
+	b.See(".turn .notice", "The push of usher/other/work failed: it does not match usher/"+seat+"/*. Ask it to push")
 	b.See(".turn .request", "usher approve")
 	b.See(".message table", "passes")
 	b.See(".message .file", "bug report.txt")

@@ -19,12 +19,18 @@ type Screen struct {
 // ends, the terminal shows "exit" and its status.
 func (w *World) Screen(args ...string) *Screen {
 	w.T.Helper()
+	return w.Terminal(append([]string{Binary(w.T)}, args...)...)
+}
+
+// Terminal is Screen for any program.
+func (w *World) Terminal(argv ...string) *Screen {
+	w.T.Helper()
 	if _, err := exec.LookPath("tmux"); err != nil {
 		Unavailable(w.T, "tmux is not installed; run scripts/install-tools")
 	}
 	s := &Screen{w, filepath.Join(TempDir(w.T, w.User), "tmux")}
-	line := policy.ShellWord(Binary(w.T))
-	for _, arg := range args {
+	var line string
+	for _, arg := range argv {
 		line += " " + policy.ShellWord(arg)
 	}
 	s.Tmux("-f", "/dev/null", "new-session", "-d", "-x", "100", "-y", "30", "sh", "-c", line+`; echo "exit $?"; exec cat`)

@@ -13,6 +13,9 @@ import (
 	"github.com/usher/usher/internal/policy"
 )
 
+// PushHint stands between a refused push's reason and the pattern that would allow it.
+const PushHint = "; to allow it, start the sandbox with --allow-push "
+
 // receive forwards a push if the rule allows all of it, and otherwise none.
 func (f *filter) receive(w http.ResponseWriter, r *http.Request) {
 	body := io.Reader(r.Body)
@@ -68,7 +71,7 @@ func (f *filter) judge(r *http.Request, p *push) {
 
 func (f *filter) refusal(p *push, u update, links func() (symrefs, error)) string {
 	branch, isBranch := strings.CutPrefix(u.ref, heads)
-	hint := "; to allow it, start the sandbox with --allow-push " + policy.Quote(f.Qualifier+branch)
+	hint := PushHint + policy.Quote(f.Qualifier+branch)
 	switch {
 	case strings.HasPrefix(u.ref, "refs/tags/"):
 		return "tags cannot be pushed from a sandbox"
