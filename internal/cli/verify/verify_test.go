@@ -83,7 +83,7 @@ func TestWithNoSettingsAllHoldsAndNothingIsLeft(t *testing.T) {
 		w.Vars = []string{"TMPDIR=" + temp}
 		before := snapshot(w, w.Home, temp)
 		out := w.Must("verify")
-		for _, want := range []string{"run exec shell serve mcp lsp acp plugin seat", "~/.ssh", "./.envrc", "after add-dir", "create ./.usher", "all as declared"} {
+		for _, want := range []string{"run exec shell serve mcp lsp acp plugin go seat", "~/.ssh", "./.envrc", "after add-dir", "create ./.usher", "all as declared"} {
 			if !strings.Contains(out, want) {
 				t.Errorf("no %q in:\n%s", want, out)
 			}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -39,16 +38,12 @@ func TestTheReadmesFirstCommandShowsBothVerdicts(t *testing.T) {
 			// The build cache knows a package by its directory. So this clone has
 			// only the main package, and takes the rest from the real one.
 			const module = "github.com/usher/usher"
-			err = os.CopyFS(clone+"/cmd", os.DirFS(root+"/cmd"))
-			if err == nil {
-				err = os.WriteFile(clone+"/go.mod", []byte("module "+module+"/clone\n"), 0o644)
-			}
-			if err != nil {
-				t.Fatal(err)
-			}
+			must(t, os.CopyFS(clone+"/cmd", os.DirFS(root+"/cmd")))
+			w.Write(clone+"/go.sum", w.Read(root, "go.sum"))
+			w.Write(clone+"/go.mod", strings.Replace(w.Read(root, "go.mod"), module, module+"/clone", 1)+
+				fmt.Sprintf("require %s v0.0.0\nreplace %[1]s => %q\n", module, root))
 			w.Vars = []string{
 				"PATH=" + os.Getenv("PATH"), "CGO_ENABLED=0", "GOPROXY=off", "GOCACHE=" + build, "GOMODCACHE=" + modules,
-				"GOWORK=" + filepath.Join(w.Outside, "go.work"),
 			}
 			run := func(script string) string {
 				cmd := w.Program("sh", "-c", script)
@@ -60,7 +55,7 @@ func TestTheReadmesFirstCommandShowsBothVerdicts(t *testing.T) {
 				return string(out)
 			}
 			const list = "find . | sort"
-			before := run(fmt.Sprintf("go work init %q . && git init -q && mkdir -p .git/hooks && %s", root, list))
+			before := run("git init -q && mkdir -p .git/hooks && " + list)
 			if out := run(command); !strings.Contains(out, "allowed: ") || !strings.Contains(out, "\nrefused: ") {
 				t.Errorf("%s printed:\n%s", command, out)
 			}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"os/exec"
+	"slices"
 
 	"github.com/usher/usher"
 )
@@ -13,7 +14,7 @@ import (
 // openAPI uses the package at the module's root. The launch's own context ends its processes.
 func openAPI(l Launch) (*Session, error) {
 	ctx := context.Background()
-	sb, err := usher.Open(ctx, usher.Options{Workspace: l.Workspace, Log: io.Discard, Program: func(args ...string) *exec.Cmd {
+	sb, err := usher.Open(ctx, usher.Options{Workspace: l.Workspace, Unconfined: slices.Contains(l.Flags, "--unconfined"), Log: io.Discard, Program: func(args ...string) *exec.Cmd {
 		if args[0] == "serve" {
 			args = append(args, l.Flags...)
 		}
