@@ -11,6 +11,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/usher/usher/internal/policy"
@@ -27,6 +28,9 @@ type Locator struct {
 	// Earlier, if set, is the last locator of a running sandbox. A pattern that
 	// now passes a limit keeps its matches from there, with a warning.
 	Earlier *Locator
+	// GrantedFiles, if set, gathers over one sandbox's life the paths of the files
+	// that were granted for writing inside a writable directory.
+	GrantedFiles *sync.Map
 	// NoScan keeps every pattern's matches from Earlier.
 	NoScan bool
 	// Gate says which denies hold by name, whenever a file appears.

@@ -108,14 +108,31 @@ func (res *resolver) drop(r policy.Rule, reason string) error {
 
 func (res *resolver) grant(r policy.Rule) error {
 	p := res.Find(r.Target)
-	if reason := res.objection(r, p); reason != "" {
+	reason := res.objection(r, p)
+	// Git replaces a file by removing it first. Its grant must outlast that moment,
+	// or the new file would be held.
+	replaceable := r.Kind == policy.Write && res.GrantedFiles != nil && res.inRoot(path.Dir(p.Path))
+	if replaceable && reason == missing {
+		if _, seen := res.GrantedFiles.Load(p.Path); seen {
+			res.keep(retarget(r, p))
+			return nil
+		}
+	}
+	if reason != "" {
 		return res.drop(r, reason)
+	}
+	if replaceable && p.Info.Mode().IsRegular() {
+		res.GrantedFiles.Store(p.Path, true)
 	}
 	if r.Kind == policy.Write && rootIsShutOut(p.Info) {
 		res.out.Warn(r.Source, "%s belongs to another user, and root has no special rights in a sandbox; run usher as its owner to write there", p.Path)
 	}
 	res.keep(retarget(r, p))
 	return nil
+}
+
+func (res *resolver) inRoot(dir string) bool {
+	return slices.ContainsFunc(policy.Lineage(dir), func(root string) bool { return res.roots[root] })
 }
 
 // writable reports whether a sandbox can write in a directory, or once could.

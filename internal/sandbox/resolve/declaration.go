@@ -6,6 +6,7 @@ import (
 	"context"
 	"runtime"
 	"slices"
+	"sync"
 
 	"github.com/usher/usher/internal/agent"
 	"github.com/usher/usher/internal/egress"
@@ -37,6 +38,8 @@ type Declaration struct {
 	// Gate is settled by the first resolution, as a jail's filter cannot change.
 	Gate    paths.Gate
 	settled bool
+	// grantedFiles is shared by every resolution; see paths.Locator.
+	grantedFiles *sync.Map
 	// UnconfinedBy says what turned confinement off, if anything did.
 	UnconfinedBy string
 	// trusted holds the source of each grant that rests on trust in the project.
@@ -61,6 +64,7 @@ func Declare(ctx context.Context, s Location, privateHome string) (*Declaration,
 		return nil, err
 	}
 	d := &Declaration{Location: s, files: loaded.Files, trusted: projectSources(loaded), Backend: loaded.Backend, readOnly: opts.ReadOnly || loaded.ReadOnly}
+	d.grantedFiles = new(sync.Map)
 	d.Preferences, d.Checkpoints = loaded.Preferences, loaded.Checkpoints
 	if opts.Backend != "" {
 		d.Backend = opts.Backend

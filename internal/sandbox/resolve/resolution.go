@@ -78,7 +78,7 @@ func (d *Declaration) resolve(files *paths.Locator) (*Resolution, error) {
 }
 
 func (d *Declaration) locate(files *paths.Locator, layers []policy.Layer, roots []string, found git.Findings) (*Resolution, error) {
-	files.OnceWritten, files.Gate = d.onceWritten, d.Gate
+	files.OnceWritten, files.Gate, files.GrantedFiles = d.onceWritten, d.Gate, d.grantedFiles
 	located, err := files.Layers(files.Confine(layers), roots)
 	if err != nil {
 		return nil, err

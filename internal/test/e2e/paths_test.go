@@ -150,6 +150,17 @@ func TestGrantByNameOverridesAProtectedFile(t *testing.T) {
 	})
 }
 
+func TestAGrantByNameLastsWhileItsFileIsReplaced(t *testing.T) {
+	w := ordinaryWorld(t)
+	w.Write(".vscode/tasks.json", "1")
+	s := w.open("--add-dir", ".vscode/tasks.json")
+	s.can("rm .vscode/tasks.json")
+	w.Must("add-dir", "--no-save", w.Outside) // every path is looked at again
+	s.can("echo 2 >.vscode/tasks.json")
+	s.end()
+	w.equal(w.outside("cat .vscode/tasks.json"), "2")
+}
+
 func TestTemporaryFilesAndStateInTheHomeWork(t *testing.T) {
 	forEachUser(t, func(_ *testing.T, w world) {
 		w.Vars = []string{"TMPDIR=" + w.Outside}
