@@ -111,12 +111,7 @@ func TestANewUserAddsASeatTalksToItAndSeesAForeignCommandRefused(t *testing.T) {
 	b.look("pod")
 	invite := b.Eval("document.querySelector('.command code').innerText")
 	b.Follow(`#sidebar a[href="/account"]`)
-	// The page's live part may notice first, and reload it.
-	b.Do(chromedp.Click(chromedp.CSS(`form[action="/logout"] button`)))
-	kit.Eventually(t, "the login page", func() bool {
-		shown, _ := chromedp.Run(b.Ctx, chromedp.Evaluate[bool](`location.pathname == "/login" && document.readyState == "complete"`))
-		return shown
-	})
+	b.Follow(`form[action="/logout"] button`)
 	b.look("login")
 
 	b.Do(chromedp.Navigate(invite))

@@ -2,7 +2,7 @@
 // Smooths the console's forms. Every page works without this script.
 
 import { complain, compose, forgetDrafts, post } from "./composer.js";
-import { follow, loadEarlier, localise, remember } from "./live.js";
+import { follow, loadEarlier, localise, pause, remember } from "./live.js";
 
 /** Numbers the lines, marks those with problems, and jumps to one on a click. @param {HTMLTextAreaElement} text */
 function edit(text) {
@@ -41,6 +41,7 @@ document.addEventListener("submit", async (event) => {
     event.preventDefault();
     complain((await post(form.action, new URLSearchParams({ csrf: String(new FormData(form).get("csrf")) }))).failure);
   }
+  if (!event.defaultPrevented) pause();
 });
 
 /** Copies an element's text exactly. @param {Element} code */

@@ -92,17 +92,27 @@ export async function loadEarlier(region, link) {
   else location.assign(link.href);
 }
 
+/** Settles once a page that was being left turns out to have stayed. @type {Promise<unknown> | undefined} */
+let leaving;
+
+/** Stops following while a form is sent. It may end the reader's access, and a reload would then cut it short. */
+export function pause() {
+  leaving = sleep(10_000);
+  document.dispatchEvent(new Event("pause"));
+}
+
 /** Asks for a region over and over; the server holds each request until it changes. @param {HTMLElement} region */
 export async function follow(region) {
   const url = new URL(region.dataset.live ?? "", location.href);
   const offline = /** @type {HTMLElement} */ (document.getElementById("offline"));
   for (;;) {
+    await leaving;
     // Browsers allow a site few connections, so hidden tabs give theirs up.
     if (document.hidden) await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
-    const hidden = new AbortController();
-    document.addEventListener("visibilitychange", () => hidden.abort(), { signal: hidden.signal });
+    const unwanted = new AbortController();
+    for (const cause of ["visibilitychange", "pause"]) document.addEventListener(cause, () => unwanted.abort(), { signal: unwanted.signal });
     try {
-      const reply = await fetch(url, { headers, signal: hidden.signal });
+      const reply = await fetch(url, { headers, signal: unwanted.signal });
       if ([401, 403, 404].includes(reply.status)) return location.reload();
       if (!reply.ok) throw new Error(reply.statusText);
       if (reply.status === 200) {
@@ -112,12 +122,12 @@ export async function follow(region) {
       offline.hidden = true;
       await sleep(100);
     } catch {
-      if (hidden.signal.aborted) continue;
+      if (unwanted.signal.aborted) continue;
       url.searchParams.delete("revision"); // so that the next reply comes at once
       await sleep(2000);
       offline.hidden = false;
     } finally {
-      hidden.abort();
+      unwanted.abort();
     }
   }
 }
