@@ -5,7 +5,7 @@ import (
 	"strconv"
 )
 
-// The errors that errors.Is tells apart. After any of the first four, nothing was run.
+// The errors that errors.Is tells apart. After any of the first three, nothing was run.
 var (
 	// ErrNotInstalled means that the usher program could not be started.
 	ErrNotInstalled = errors.New("usher is not installed; put it on PATH, or name it in Options.Program")

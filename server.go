@@ -1,6 +1,7 @@
 package usher
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -111,10 +112,8 @@ func (s *server) call(ctx context.Context, method string, params, result any) er
 	case <-s.exited:
 		if len(answer) > 0 {
 			return (<-answer).decode(result)
-		} else if s.failure != nil {
-			return fmt.Errorf("%w (%s)", ErrClosed, s.lastWords())
 		}
-		return ErrClosed
+		return cmp.Or(s.close(), ErrClosed)
 	}
 }
 

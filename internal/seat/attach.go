@@ -149,7 +149,7 @@ func (site Site) tryOut(ctx context.Context, s *Seat) ([]string, error) {
 	if s.declaration().Unconfined() {
 		notes = append(notes, "this seat is not confined, because its environment declares no sandbox; to confine it, "+confineHint)
 	}
-	notes = append(notes, warnings(sb)...)
+	notes = append(notes, warnings(sb, sb.Report())...)
 	if sp.adapter.Command() == nil {
 		return notes, nil
 	}

@@ -57,7 +57,7 @@ func (t *turn) tellPushes(p *pushes, sp *spawn, refusals []sandbox.Event) []stri
 		}
 		t.progress.tell(commonly.Problem{Cause: sentence(fmt.Sprintf("The push of %s failed: %s", cmp.Or(branch, "the seat's work"), why)), Next: next})
 	}
-	if sp.Environment.Repository.Remote == "" && slices.ContainsFunc(refusals, t.site.atRemoteOf(sp.Paths.Repository)) {
+	if sp.Environment.Repository.Remote == "" && t.site.anyAtRemoteOf(sp.Paths.Repository, refusals) {
 		t.progress.tell(commonly.Problem{
 			Cause: "The seat tried to reach the host of its remote, and may neither push nor fetch.",
 			Next:  "Its operator can allow that with `usher up --repo PATH --allow-push 'usher/*'`, or fetch its commits from its clone.",
@@ -66,13 +66,15 @@ func (t *turn) tellPushes(p *pushes, sp *spawn, refusals []sandbox.Event) []stri
 	return p.accepted
 }
 
-// atRemoteOf returns a test for events about the host of a checkout's remote.
-func (site Site) atRemoteOf(checkout string) func(sandbox.Event) bool {
-	return func(e sandbox.Event) bool {
-		config, _ := git.ReadRemotes(git.Request{Dirs: site.Dirs, Env: site.Env, Workspace: checkout, Roots: []string{checkout}}) // as many as there are
-		return slices.ContainsFunc(config.List, func(r git.Remote) bool {
-			address, err := gitremote.ParseAddress(r.Fetch[0])
-			return err == nil && (&url.URL{Host: address.Host}).Hostname() == e.Host
-		})
+// anyAtRemoteOf reports whether one of the events is about the host of a checkout's remote.
+func (site Site) anyAtRemoteOf(checkout string, events []sandbox.Event) bool {
+	if len(events) == 0 {
+		return false
 	}
+	config, _ := git.ReadRemotes(git.Request{Dirs: site.Dirs, Env: site.Env, Workspace: checkout, Roots: []string{checkout}}) // as many as there are
+	return slices.ContainsFunc(config.List, func(r git.Remote) bool {
+		address, err := gitremote.ParseAddress(r.Fetch[0])
+		host := (&url.URL{Host: address.Host}).Hostname()
+		return err == nil && slices.ContainsFunc(events, func(e sandbox.Event) bool { return e.Host == host })
+	})
 }

@@ -192,7 +192,7 @@ func (r *runner) inSandbox(ctx context.Context, forTurn func(*spawn), use func(*
 func (r *runner) describe(sp *spawn, sb *sandbox.Sandbox, servers []string) {
 	report := sb.Report()
 	r.state.Enforced, r.state.Backend, r.state.Digest = sp.enforced(report, servers), report.Backend, report.Digest
-	r.state.Warnings = brief(append(r.site.TakeoverNotes(r.seat), warnings(sb)...))
+	r.state.Warnings = brief(append(r.site.TakeoverNotes(r.seat), warnings(sb, report)...))
 }
 
 func (r *runner) report(phase commonly.Phase, err error) {

@@ -54,14 +54,14 @@ func (sp *spawn) enforced(report sandbox.Report, servers []string) *commonly.Con
 
 // warnings returns what does not work as it was declared. That a seat is
 // unconfined is said elsewhere, in words that fit a seat.
-func warnings(sb *sandbox.Sandbox) []string {
+func warnings(sb *sandbox.Sandbox, report sandbox.Report) []string {
 	var lines []string
 	for _, note := range sb.Policy().Notes() {
 		if note.Level != policy.Info {
 			lines = append(lines, note.Source+": "+note.Message)
 		}
 	}
-	for _, rule := range sb.Report().Rules {
+	for _, rule := range report.Rules {
 		said := slices.ContainsFunc(lines, func(line string) bool { return strings.Contains(line, rule.Reason) })
 		if !rule.Active() && strings.HasPrefix(rule.Source, "environment: ") && !said {
 			lines = append(lines, fmt.Sprintf("%s: %s has no effect: %s", rule.Source, rule.Target, rule.Reason))

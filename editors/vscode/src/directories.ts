@@ -4,6 +4,7 @@ import * as path from "node:path";
 import * as vscode from "vscode";
 import { tell } from "./messages";
 import { type Sandboxes, pickFolder } from "./sandboxes";
+import type { Server } from "./server";
 
 const ways = [
   { label: "Read and write", description: "saved for this workspace", readOnly: false, noSave: false },
@@ -35,11 +36,15 @@ export async function removeDirectory(sandboxes: Sandboxes, directory?: Director
   const folder = directory?.folder ?? (await pickFolder());
   if (!folder) return;
   const { server } = await sandboxes.any(folder);
+  const target = directory?.path ?? (await pickDirectory(server));
+  if (target) tell((await server.call("dirs/remove", { path: target })).message);
+}
+
+async function pickDirectory(server: Server): Promise<string | undefined> {
   const { rules, workspace } = await server.call("policy/explain", {});
   const choices = rules
     .filter(({ kind, target }) => (kind === "write" || kind === "read") && target !== workspace)
     .sort((a, b) => b.kind.localeCompare(a.kind))
     .map(({ kind, target, source }) => ({ label: target, description: `${kind}, from ${source}` }));
-  const target = directory?.path ?? (await vscode.window.showQuickPick(choices, { title: "usher: remove which directory?" }))?.label;
-  if (target) tell((await server.call("dirs/remove", { path: target })).message);
+  return (await vscode.window.showQuickPick(choices, { title: "usher: remove which directory?" }))?.label;
 }

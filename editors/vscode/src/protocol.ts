@@ -47,7 +47,6 @@ export interface Checkpoint {
 
 export interface Listing {
   checkpoints: Checkpoint[];
-  lastRun?: string;
   leftOut: { path: string; reason: string; more?: number }[];
 }
 

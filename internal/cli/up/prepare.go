@@ -17,10 +17,7 @@ import (
 	"github.com/usher/usher/internal/sys/dirs"
 )
 
-const (
-	stub     = "stub"
-	maxSeats = 10_000 // that a daemon takes
-)
+const stub = "stub"
 
 // A setup is one pass over what up needs.
 type setup struct {
@@ -100,7 +97,7 @@ func (s *setup) startOver(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	seats, err := s.server.Seats(ctx, s.owner, "", maxSeats)
+	seats, err := s.server.Seats(ctx, s.owner, "", daemon.MaxSeats)
 	for _, one := range seats {
 		inOwnPod := slices.ContainsFunc(one.Pods, func(p store.Pod) bool { return slices.Contains(pods, p.ID) })
 		wasHere := slices.ContainsFunc(last.Seats, func(r daemon.SeatStatus) bool { return r.Identity == one.Identity })

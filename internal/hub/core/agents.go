@@ -101,15 +101,21 @@ type Minted struct {
 	Rotated bool
 }
 
-// mintAgentToken keeps an agent to one token. The old token's holder can no
-// longer finish its events, so they are due again.
+// endAgentToken revokes an agent's token, and reports whether it had one. Its
+// holder can no longer finish its events, so they are due again.
+func endAgentToken(tx *store.Tx, agentID string) bool {
+	had := tx.DeleteTokens(store.AgentToken, agentID)
+	tx.EndLeases(agentID)
+	return had
+}
+
+// mintAgentToken keeps an agent to one token.
 func mintAgentToken(tx *store.Tx, t store.Token, replace bool) (m Minted) {
 	t.Kind = store.AgentToken
 	if old := tx.Tokens(t.Kind, t.Subject); len(old) > 0 && !replace {
 		return Minted{Token: old[0]}
 	}
-	m.Rotated = tx.DeleteTokens(t.Kind, t.Subject)
-	tx.EndLeases(t.Subject)
+	m.Rotated = endAgentToken(tx, t.Subject)
 	m.Secret, m.Token = mint(tx, t, 0)
 	return m
 }

@@ -59,8 +59,7 @@ func place(tx *store.Tx, c Caller, a *store.Agent, machine string) (store.Machin
 // same transaction, which is what keeps a seat from running on two.
 func unplace(tx *store.Tx, a *store.Agent) {
 	if a.Bound {
-		tx.DeleteTokens(store.AgentToken, a.ID)
-		tx.EndLeases(a.ID)
+		endAgentToken(tx, a.ID)
 		a.Reconnect = max(tx.Now, a.Reconnect+1) // should it come back, its record holds the dead token
 	}
 	a.MachineID, a.Bound = "", false
@@ -123,8 +122,7 @@ func (h *Hub) Reconnect(ctx context.Context, c Caller, id commonly.Identity) (ma
 		if !a.Bound {
 			return conflict("not_bound", "No machine has adopted this agent")
 		}
-		tx.DeleteTokens(store.AgentToken, a.ID)
-		tx.EndLeases(a.ID)
+		endAgentToken(tx, a.ID)
 		a.Reconnect = max(tx.Now, a.Reconnect+1)
 		tx.PutAgent(a)
 		machine, at = boundTo(tx, a), a.Reconnect

@@ -115,8 +115,7 @@ func (h *Hub) RevokeSeat(ctx context.Context, c Caller, id commonly.Identity) er
 	return h.changeAs(ctx, c, store.Directory, func(tx *store.Tx) error {
 		a, err := managedAgent(tx, c, id)
 		if err == nil {
-			tx.DeleteTokens(store.AgentToken, a.ID)
-			tx.EndLeases(a.ID)
+			endAgentToken(tx, a.ID)
 		}
 		return err
 	})

@@ -35,7 +35,8 @@ var ErrRevoked = errors.New("the server no longer knows this machine")
 const DefaultInterval = 30 * time.Second
 
 const (
-	maxSeats = 10_000
+	// MaxSeats is how many seats a daemon takes.
+	MaxSeats = 10_000
 	// maxTurns bounds the jails that exist at once. Further turns wait.
 	maxTurns = 32
 )
@@ -225,8 +226,8 @@ func (d *daemon) watch(ctx context.Context, lists chan list, remembered []common
 func (d *daemon) assigned(ctx context.Context, revision string) (reply commonly.Assigned, err error) {
 	defer panics.Recover(func(bug *panics.Error) { err = seat.LogPanic(d.Log, bug) })
 	reply, err = d.client.Assigned(ctx, revision, min(d.Interval, commonly.HubMaxWait))
-	if err == nil && len(reply.Agents) > maxSeats {
-		err = fmt.Errorf("the server assigns %d seats and the limit is %d", len(reply.Agents), maxSeats)
+	if err == nil && len(reply.Agents) > MaxSeats {
+		err = fmt.Errorf("the server assigns %d seats and the limit is %d", len(reply.Agents), MaxSeats)
 	}
 	return reply, err
 }

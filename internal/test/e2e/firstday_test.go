@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/usher/usher/internal/policy/survey"
 	"github.com/usher/usher/internal/test/kit"
 	"github.com/usher/usher/internal/test/kit/agents"
 	"github.com/usher/usher/internal/test/kit/forge"
@@ -91,7 +92,7 @@ func TestTheFirstDay(t *testing.T) {
 	kit.Eventually(t, "the request", func() bool { return strings.Contains(w.Must("requests"), "add.sh") })
 	r.Press("C-]")
 	r.Await("> write in "+w.Home+"/lib", "o once")
-	if dir := "testdata/screenshots"; exists(dir) {
+	if dir := "testdata/screenshots"; survey.Exists(dir) {
 		must(t, os.WriteFile(filepath.Join(dir, "panel.svg"), []byte(picture(strings.ReplaceAll(r.Tmux("capture-pane", "-p", "-e"), w.Home, "/home/me"))), 0o644))
 	}
 	r.Press("o")
@@ -120,9 +121,4 @@ func TestTheFirstDay(t *testing.T) {
 	if len(r.lines) > 0 {
 		t.Errorf("not run: %q", r.lines)
 	}
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
 }
